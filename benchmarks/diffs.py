@@ -5,10 +5,10 @@ import time
 
 import msgspec
 
-from cacheblame.exchange import Exchange
-from cacheblame.formats import Reader
-from cacheblame_detector.diffs import unified_diff
-from cacheblame_detector.words import parse_diff
+from cacheblame.model.exchange import Exchange
+from cacheblame.parsing.reader import Reader
+from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.diff.words import parse_diff
 
 SIZE = 1_000_000
 dice = random.Random(0)

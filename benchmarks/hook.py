@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cacheblame
-from cacheblame_cli.demo.workload import agent_request
+from tests.support.agent_workload import agent_request
 from tests.support.sdks import SDKS, close, finish
 from tests.support.service import Service
 from tests.support.stub import provider_process

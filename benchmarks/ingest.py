@@ -13,12 +13,12 @@ from pathlib import Path
 import click
 import msgspec
 
-from cacheblame.formats import Reader
-from cacheblame.prompt import EMPTY, Block, Marker, Node
-from cacheblame.snapshot import Snapshot, Usage
-from cacheblame.transfer import Packer
-from cacheblame_cli.demo.workload import MODEL, START_SECONDS, agent_exchanges
-from cacheblame_collector.store import Store
+from cacheblame.model.prompt import EMPTY, Block, Marker, Node
+from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.parsing.reader import Reader
+from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame_collector.db.store import Store
+from tests.support.agent_workload import MODEL, START_SECONDS, agent_exchanges
 from tests.support.postgres import Postgres
 from tests.support.service import Service, wait_for
 
@@ -90,7 +90,7 @@ def bodies_of(records, size=BATCH):
 
 
 def packed(snapshots, content="prompts", size=BATCH):
-    return bodies_of(map(Packer(content).pack, snapshots), size)
+    return bodies_of(map(EnvelopeEncoder(content).pack, snapshots), size)
 
 
 def post(service, body):

@@ -20,7 +20,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 from benchmarks.ingest import agent_snapshots, bodies_of, disk_bytes, packed, plain_records, timed
-from cacheblame_cli.demo.workload import agent_exchanges
+from tests.support.agent_workload import agent_exchanges
 from tests.support.service import Service, wait_for
 
 PHOENIX = Path(".peers/phoenix/bin/phoenix").absolute()

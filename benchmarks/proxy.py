@@ -14,7 +14,7 @@ import threading
 import time
 from pathlib import Path
 
-from cacheblame_cli.demo.workload import agent_request
+from tests.support.agent_workload import agent_request
 from tests.support.proxy import running_proxy
 from tests.support.service import Service
 from tests.support.stub import provider_process

@@ -19,16 +19,16 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from cacheblame.formats import Reader
-from cacheblame.plain import read_plain
-from cacheblame_cli.demo.workload import agent_exchanges
+from cacheblame.parsing.plain_snapshot import read_plain
+from cacheblame.parsing.reader import Reader
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_collector.queries import budgets, incidents, traffic
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.store import Store
-from cacheblame_collector.store.ingest import Batch, ingest
-from cacheblame_collector.store.judging import judge_all
 from cacheblame_migrations import upgrade
+from tests.support.agent_workload import agent_exchanges
 from tests.support.dashboard import payload, server_callbacks
 from tests.support.postgres import Postgres
 from tests.support.service import Service

@@ -13,8 +13,8 @@ from random import Random
 import anthropic
 
 import cacheblame
-from cacheblame.formats import Reader
 from cacheblame.hooks import observe
+from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo import shop
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_detector.analysis import analyze

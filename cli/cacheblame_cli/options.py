@@ -9,7 +9,7 @@ from urllib.parse import quote
 import click
 
 if TYPE_CHECKING:
-    from cacheblame_detector.prices import Prices
+    from cacheblame_detector.pricing.prices import Prices
 
 Command = Callable[..., Any]
 Ask = Callable[..., Any]  # takes the parts of a path below /api/v1, and query parameters
@@ -27,7 +27,7 @@ def collector_options(command: Command) -> Command:
     @click.option("--key", envvar="CACHEBLAME_KEY", show_envvar=True, help="Its access key, if it needs one.")
     @wraps(command)
     def with_failures_told(**options: Any) -> Any:
-        from cacheblame.client import CollectorError
+        from cacheblame.transport.http import CollectorError
 
         try:
             return command(**options)
@@ -44,7 +44,7 @@ def asking_options(command: Command) -> Command:
     @click.option("--project", envvar="CACHEBLAME_PROJECT", help="Only this project; otherwise all that the key sees.")
     @wraps(command)
     def with_ask(*, url: str, key: str | None, project: str | None, **options: Any) -> Any:
-        from cacheblame.client import Collector
+        from cacheblame.transport.http import Collector
 
         def ask(*parts: str, **parameters: Any) -> Any:
             path = "/".join(quote(part, safe="", errors="replace") for part in parts)
@@ -100,7 +100,7 @@ def detector_options(command: Command) -> Command:
 def _read_prices(path: Path | None) -> "Prices":
     import msgspec
 
-    from cacheblame_detector.prices import Prices, PrivatePrice
+    from cacheblame_detector.pricing.prices import Prices, PrivatePrice
 
     if path is None:
         return Prices()

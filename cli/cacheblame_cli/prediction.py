@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
-from cacheblame.exchange import Exchange
-from cacheblame.formats import Reader, UnreadableError
-from cacheblame.formats.body import Body
-from cacheblame.formats.values import label
 from cacheblame.hooks.recording import deliver_open_streams
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.exchange import Exchange
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.body import Body
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.reader import Reader
+from cacheblame.parsing.values import label
 from cacheblame_cli.terminal import counted, open_console, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector

@@ -15,18 +15,18 @@ from ipaddress import ip_address
 import click
 import uvicorn
 
-from cacheblame.addresses import is_loopback
+from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.alerts.delivery import deliver_next
 from cacheblame_collector.alerts.messages import Target
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.transitions import Watch
+from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.app import create_app
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.store import Store
-from cacheblame_collector.store.judging import judge_pending
-from cacheblame_collector.store.retention import prune
-from cacheblame_collector.store.tables import DAY_US
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import DAY_US
+from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.workers import Worker
 from cacheblame_dashboard.app import create_dashboard
 
@@ -102,7 +102,7 @@ def serve(
 
 def _alert_workers(store: Store, alerting: Alerting) -> list[Worker]:
     """One for each target, so that a receiver that hangs delays no other."""
-    watch = Watch(store, alerting)
+    watch = AlertEvaluator(store, alerting)
 
     def deliver(target: Target) -> bool:
         return deliver_next(store, target, alerting.targets[target], now_us())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from cacheblame_collector.store import Store
+    from cacheblame_collector.db.store import Store
 
 database_option = click.option(
     "--database",
@@ -25,9 +25,9 @@ def open_store(location: str | None, *, create: bool = True, **options: Any) -> 
     """A migrated store. `options` are those of `Store`."""
     from platformdirs import user_data_path
 
-    from cacheblame_collector.outages import OUTAGES, outage_reason
-    from cacheblame_collector.store import DatabaseError, Store
-    from cacheblame_collector.store.engines import database_url
+    from cacheblame_collector.db.engines import DatabaseError, database_url
+    from cacheblame_collector.db.outages import OUTAGES, outage_reason
+    from cacheblame_collector.db.store import Store
     from cacheblame_migrations import MigrationError, upgrade
 
     place = location or user_data_path("cacheblame") / "cacheblame.db"

@@ -16,13 +16,13 @@ from cacheblame_collector.access.grant import ForbiddenError
 from cacheblame_collector.access.guard import Guard
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.intake import Intake
-from cacheblame_collector.metrics import Refusals
-from cacheblame_collector.outages import OUTAGES, unavailable
+from cacheblame_collector.db.outages import OUTAGES, unavailable
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.ingest.bodies import Intake
+from cacheblame_collector.monitoring.metrics import Refusals
 from cacheblame_collector.routes import alerts, budgets, incidents, ingest, operations, otlp, reports, status, traffic
-from cacheblame_collector.store import Store
 
-_MOST_CALLBACK_BYTES = 4 * 2**20
+_MAX_CALLBACK_BYTES = 4 * 2**20
 
 
 def create_app(
@@ -60,7 +60,7 @@ def create_app(
 
 def _with_dashboard(not_found: ASGIApp, wsgi: Callable[..., Any]) -> ASGIApp:
     """Dash answers any path with a page and 200, which a sender would take for success: the API's are kept from it."""
-    dashboard = RequestBodyLimitMiddleware(cast(ASGIApp, WSGIMiddleware(wsgi)), _MOST_CALLBACK_BYTES)
+    dashboard = RequestBodyLimitMiddleware(cast(ASGIApp, WSGIMiddleware(wsgi)), _MAX_CALLBACK_BYTES)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         in_api = f"{scope['path']}/".startswith(("/api/", "/v1/"))

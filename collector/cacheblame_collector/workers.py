@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from cacheblame_collector.outages import OUTAGES, outage_reason
+from cacheblame_collector.db.outages import OUTAGES, outage_reason
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0

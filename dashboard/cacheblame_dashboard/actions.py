@@ -5,12 +5,12 @@ from typing import Literal
 
 import msgspec
 
-from cacheblame.events import Limits
-from cacheblame.prompt import Label
+from cacheblame.model.events import Limits
+from cacheblame.model.prompt import Label
 from cacheblame_collector.access.grant import Grant
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries import budgets, incidents
 from cacheblame_collector.queries.errors import NotFoundError
-from cacheblame_collector.store import Store
 from cacheblame_dashboard.vocabulary import LIMITS
 
 _LARGEST = 2**31 - 1

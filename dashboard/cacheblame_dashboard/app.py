@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from cacheblame_collector.store import Store
+from cacheblame_collector.db.store import Store
 
 
 def create_dashboard(store: Store, *, simulated: bool = False) -> WSGIApplication:

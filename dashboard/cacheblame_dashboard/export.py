@@ -5,14 +5,14 @@ import csv
 import msgspec
 
 from cacheblame_collector.queries.results import StoredIncident
+from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.incidents import Selection
-from cacheblame_dashboard.visit import Visit
 
 # A spreadsheet runs a cell that starts with one of these, also after blanks.
 _FORMULA = r"^(?=[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
 
-def incidents_csv(visit: Visit) -> bytes:
+def incidents_csv(visit: PageContext) -> bytes:
     """Every incident that the page's filters match, in its order. An unknown price is an empty cell."""
     import pandas as pd
 

@@ -7,7 +7,7 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.errors import CursorError, NotFoundError
-from cacheblame_dashboard.address import AddressError
+from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages import (
     budgets,
     conversation,
@@ -21,7 +21,7 @@ from cacheblame_dashboard.pages import (
 )
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import badge, box, link, notice, text
-from cacheblame_dashboard.visit import Visit
+from cacheblame_dashboard.urls import PageUrlError
 
 _SECTIONS = {
     "Overview": "/",
@@ -30,7 +30,7 @@ _SECTIONS = {
     "Budgets": "/budgets",
     "Releases": "/releases",
 }
-_PAGES: dict[str, Callable[[Visit], View]] = {
+_PAGES: dict[str, Callable[[PageContext], View]] = {
     "/": overview.draw,
     "/incidents": incidents.draw,
     "/conversations": conversations.draw,
@@ -42,7 +42,7 @@ _PAGES: dict[str, Callable[[Visit], View]] = {
 }
 
 
-def draw(visit: Visit, *, simulated: bool, signed_in: bool) -> tuple[str, Component]:
+def draw(visit: PageContext, *, simulated: bool, signed_in: bool) -> tuple[str, Component]:
     """The window's title and content."""
     view = _view(visit)
     parent = link(view.section, visit.address.to(_SECTIONS[view.section]), "parent") if view.section else None
@@ -55,7 +55,7 @@ def draw(visit: Visit, *, simulated: bool, signed_in: bool) -> tuple[str, Compon
     return view.subject or view.title, box("frame", skip, rail, html.Main(page, id="content", tabIndex=-1))
 
 
-def _view(visit: Visit) -> View:
+def _view(visit: PageContext) -> View:
     path = visit.address.path
     page = incident.draw if path.startswith("/incidents/") else _PAGES.get(path)
     try:
@@ -65,7 +65,7 @@ def _view(visit: Visit) -> View:
         return welcome.draw(visit) if path == "/" and not visit.extent else page(visit)
     except NotFoundError as error:
         return _dead_end("Not found", error)
-    except (AddressError, CursorError) as error:
+    except (PageUrlError, CursorError) as error:
         return _dead_end("This address cannot be read", error)
 
 
@@ -73,7 +73,7 @@ def _dead_end(title: str, error: Exception) -> View:
     return View(title, [notice("Nothing to show", str(error), link("Go to the overview", "/", "button"))])
 
 
-def _rail(visit: Visit, section: str, signed_in: bool) -> Component:
+def _rail(visit: PageContext, section: str, signed_in: bool) -> Component:
     links = [link(name, visit.address.to(path), current=name == section) for name, path in _SECTIONS.items()]
     pending = traffic.pending(visit.store, visit.project)
     content = [

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from cacheblame.times import parse_time
+from cacheblame.parsing.times import parse_time
 from cacheblame_collector.queries.results import Extent
-from cacheblame_dashboard.address import Address, AddressError
+from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 MINUTE = 60_000_000  # the grain of the rollups
 HOUR = 60 * MINUTE
@@ -42,13 +42,13 @@ class Period:
         return Period("custom", max(0, self.since_us - self.length_us), self.since_us)
 
 
-def period_of(address: Address, now_us: int, extent: Extent | None, has_requests: Callable[[Period], bool]) -> Period:
+def period_of(address: PageUrl, now_us: int, extent: Extent | None, has_requests: Callable[[Period], bool]) -> Period:
     """The range that an address asks for, or else one that holds data."""
     first, last = (extent.first_us, extent.last_us) if extent else (now_us, now_us)
     if address.get("from") or address.get("to"):
         since, until = _time(address, "from", first), _time(address, "to", max(now_us, last) + 1)
         if since >= until:
-            raise AddressError("The time range ends before it starts.")
+            raise PageUrlError("The time range ends before it starts.")
         return _covering("custom", since, until)
     name = address.choice("range", [*PRESETS, "all"]) or _default(now_us, first, last, has_requests)
     return _covering(name, first, last + 1) if name == "all" else _preset(name, now_us)
@@ -71,8 +71,8 @@ def _covering(name: str, since_us: int, until_us: int) -> Period:
     return Period(name, since_us // MINUTE * MINUTE, -(-until_us // MINUTE) * MINUTE)
 
 
-def _time(address: Address, name: str, default: int) -> int:
+def _time(address: PageUrl, name: str, default: int) -> int:
     try:
         return parse_time(value) if (value := address.get(name)) else default
     except ValueError:
-        raise AddressError(f"“{name}” must be a time such as 2027-01-02T10:00:00Z.") from None
+        raise PageUrlError(f"“{name}” must be a time such as 2027-01-02T10:00:00Z.") from None

@@ -8,15 +8,15 @@ import msgspec
 from dash import ALL, ClientsideFunction, Dash, Input, Output, State, dcc, html, no_update
 from dash.development.base_component import Component
 
-from cacheblame.fingerprints import fingerprint
+from cacheblame.model.fingerprints import fingerprint
 from cacheblame_collector.access.grant import ForbiddenError, Grant
-from cacheblame_collector.outages import OUTAGES
-from cacheblame_collector.store import Store
+from cacheblame_collector.db.outages import OUTAGES
+from cacheblame_collector.db.store import Store
 from cacheblame_dashboard import frame
 from cacheblame_dashboard.actions import Action, perform
-from cacheblame_dashboard.address import Address, AddressError
+from cacheblame_dashboard.context import PageContext, zone_named
 from cacheblame_dashboard.export import incidents_csv
-from cacheblame_dashboard.visit import Visit, zone_named
+from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 _REFRESH_MS = 10_000
 _WAITING_REFRESH_MS = 2_000
@@ -58,7 +58,7 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
     )
     def show(place: object, _refresh: object, _acted: object, shown: object) -> tuple[Any, Any, Any]:
         at = msgspec.convert(place, _Place)
-        visit = Visit(store, _grant(), Address.parse(at.url), zone_named(at.zone))
+        visit = PageContext(store, _grant(), PageUrl.parse(at.url), zone_named(at.zone))
         title, view = frame.draw(visit, simulated=simulated, signed_in=bool(_state().get("signed_in")))
         tree = msgspec.to_builtins(view, enc_hook=Component.to_plotly_json)
         # A refresh that finds nothing new leaves the page alone.
@@ -77,7 +77,7 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
 
     @server.get("/incidents.csv")
     def export() -> flask.Response:
-        visit = Visit(store, _grant(), Address.parse(flask.request.full_path))
+        visit = PageContext(store, _grant(), PageUrl.parse(flask.request.full_path))
         headers = {"Content-Disposition": "attachment; filename=incidents.csv"}
         return flask.Response(incidents_csv(visit), mimetype="text/csv", headers=headers)
 
@@ -91,7 +91,7 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
         return response
 
     server.register_error_handler(ForbiddenError, partial(_refusal, 403))
-    for error in (AddressError, msgspec.ValidationError, UnicodeEncodeError):
+    for error in (PageUrlError, msgspec.ValidationError, UnicodeEncodeError):
         server.register_error_handler(error, partial(_refusal, 400))
     for outage in OUTAGES:
         server.register_error_handler(outage, lambda _: ({"detail": "The database is unavailable."}, 503))

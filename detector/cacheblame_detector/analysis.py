@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from cacheblame.calls import distinct_calls
-from cacheblame.events import EventKind, Limits
-from cacheblame.snapshot import CompactionLevel, Snapshot, Usage
+from cacheblame.model.dedupe import distinct_calls
+from cacheblame.model.events import EventKind, Limits
+from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage
+from cacheblame_detector.baseline.history import MemoryHistory
+from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
-from cacheblame_detector.diffs import unified_diff
+from cacheblame_detector.diff.render import unified_diff
 from cacheblame_detector.findings import time_of
-from cacheblame_detector.history import MemoryHistory
-from cacheblame_detector.incidents import Incident
-from cacheblame_detector.keys import filing_keys
+from cacheblame_detector.grouping import Incident
 from cacheblame_detector.summary import Summary, known_sum
 from cacheblame_detector.verdict import Finding, Verdict
 
@@ -85,7 +85,7 @@ def _verdicts(
         history = histories[snapshot.project]
         history.keep_texts(snapshot)
         verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits)
-        history.file(snapshot, filing_keys(snapshot))
+        history.file(snapshot, index_keys(snapshot))
         if verdict.finding and verdict.baseline:
             diff = unified_diff(verdict.baseline, snapshot, history.text)
             verdict = msgspec.structs.replace(verdict, finding=msgspec.structs.replace(verdict.finding, diff=diff))

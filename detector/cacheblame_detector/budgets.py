@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from cacheblame.events import BudgetEvent, EventKind, Limits
-from cacheblame.fingerprints import fingerprint
-from cacheblame.prompt import EMPTY, Block, Node
-from cacheblame.snapshot import Snapshot
-from cacheblame_detector.alignment import Split, lineages, split
-from cacheblame_detector.baselines import Baseline
-from cacheblame_detector.differences import comparable
-from cacheblame_detector.kinship import was_compacted
-from cacheblame_detector.layout import describe
-from cacheblame_detector.prices import Prices
+from cacheblame.model.events import BudgetEvent, EventKind, Limits
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.relation import was_compacted
+from cacheblame_detector.baseline.search import Baseline
+from cacheblame_detector.diff.alignment import Split, lineages, split
+from cacheblame_detector.diff.compare import comparable
+from cacheblame_detector.diff.offsets import describe
+from cacheblame_detector.pricing.prices import Prices
 
 
 def budget_events(new: Snapshot, baseline: Baseline | None, prices: Prices, limits: Limits) -> tuple[BudgetEvent, ...]:

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from cacheblame.events import Limits
-from cacheblame.snapshot import Snapshot
-from cacheblame_detector.baselines import find_baseline
+from cacheblame.model.events import Limits
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.search import find_baseline
 from cacheblame_detector.budgets import budget_events
-from cacheblame_detector.cold import never_warm
+from cacheblame_detector.causes.never_cached import never_cached
+from cacheblame_detector.causes.predicted import predicted_miss
+from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.findings import write_finding
-from cacheblame_detector.history import History
-from cacheblame_detector.incidents import longer_lifetime_saving_usd
-from cacheblame_detector.predictions import predicted_miss
-from cacheblame_detector.prices import Prices
-from cacheblame_detector.shortfalls import shortfall
+from cacheblame_detector.grouping import longer_lifetime_saving_usd
+from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.thresholds import Thresholds
 from cacheblame_detector.verdict import Verdict
 
@@ -30,7 +30,7 @@ class Detector(NamedTuple):
             if baseline and baseline.is_continued:
                 miss = shortfall(snapshot, baseline, history, self.thresholds)
             if not miss and not snapshot.summed:
-                miss = never_warm(snapshot, usage.prompt_tokens, read, baseline, history, self.thresholds)
+                miss = never_cached(snapshot, usage.prompt_tokens, read, baseline, history, self.thresholds)
         rates = self.prices.rates(snapshot)
         finding = write_finding(snapshot, miss, history, rates) if miss else None
         compared = miss.baseline if miss else baseline

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from cacheblame.fingerprints import fingerprint
-from cacheblame.prompt import Section
-from cacheblame.snapshot import Snapshot
-from cacheblame_detector.alignment import split
-from cacheblame_detector.baselines import Baseline
-from cacheblame_detector.culprits import Culprit, culprit_in
-from cacheblame_detector.differences import Difference, comparable, dimension_states
-from cacheblame_detector.history import History
-from cacheblame_detector.prices import Rates
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import Section
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.search import Baseline
+from cacheblame_detector.causes.volatile_text import VolatileText, volatile_text_in
+from cacheblame_detector.diff.alignment import split
+from cacheblame_detector.diff.compare import Difference, comparable, dimension_states
+from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.reasons import Reason, spell_duration
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds
 from cacheblame_detector.verdict import Finding, owner_of
@@ -73,14 +73,14 @@ def write_finding(
     )
 
 
-def culprit_behind(old: Snapshot, new: Snapshot, reason: Reason, history: History) -> Culprit | None:
+def culprit_behind(old: Snapshot, new: Snapshot, reason: Reason, history: History) -> VolatileText | None:
     section = _SECTIONS.get(reason.cause)
     pair = comparable(old, new, section) if section and reason.place not in ("set", "order", "key order") else None
     if not pair:
         return None
     parted = split(*pair)
     before, after = (history.text(blocks[0].fingerprint) if blocks else None for blocks in (parted.old, parted.new))
-    return culprit_in(before, after) if before and after else None
+    return volatile_text_in(before, after) if before and after else None
 
 
 def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 

@@ -4,9 +4,9 @@ from typing import Literal, get_args
 
 import msgspec
 
-from cacheblame.events import BudgetEvent
-from cacheblame.snapshot import Snapshot
-from cacheblame_detector.prices import Rates
+from cacheblame.model.events import BudgetEvent
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.pricing.prices import Rates
 
 Cause = Literal[
     "model_changed",
@@ -29,8 +29,8 @@ Owner = Literal["app", "idle", "expected", "unknown"]
 _OWNERS: dict[str, Owner] = {"expired": "idle", "compacted": "expected", "unexplained": "unknown"}
 
 # Why a request was compared with its baseline.
-Kinship = Literal["parent", "prefix", "turns", "answered", "sibling", "tags", "source", "head"]
-KINSHIP_TEXT: dict[Kinship, str] = {
+Relation = Literal["parent", "prefix", "turns", "answered", "sibling", "tags", "source", "head"]
+RELATION_TEXT: dict[Relation, str] = {
     "parent": "This request names it as the one that it continues.",
     "prefix": "This request begins with all of its messages.",
     "turns": "It shares the most message blocks with this request.",
@@ -76,7 +76,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 class Verdict(msgspec.Struct, frozen=True):
     baseline: Snapshot | None = None
-    kinship: Kinship | None = None
+    kinship: Relation | None = None
     finding: Finding | None = None
     events: tuple[BudgetEvent, ...] = ()
     # What this request would have cost less (or, if negative, more) with the provider's longer lifetime.

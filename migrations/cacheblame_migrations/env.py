@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 import cacheblame_collector.access.tables
 import cacheblame_collector.alerts.tables
-import cacheblame_collector.tallies  # noqa: F401 (these three add their tables to `metadata`)
-from cacheblame_collector.store import Store
-from cacheblame_collector.store.tables import metadata
+import cacheblame_collector.monitoring.outcomes  # noqa: F401 (these three add their tables to `metadata`)
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import metadata
 
 
 def _run(connection: Connection) -> None:

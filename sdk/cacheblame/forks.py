@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cacheblame.objects import Json, as_sent
+from cacheblame.parsing.sdk_objects import Json, as_sent
 
-_MOST_MARKERS = 4
+_MAX_MARKERS = 4
 # Earlier OpenAI models take no markers, and charge nothing for a write.
 _HAS_BREAKPOINTS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 
@@ -46,7 +46,7 @@ def _place_cache_control(request: Json, history: list[Json], tail: list[Json], c
     in_history = _marked(history, "cache_control")
     if cache_tail and in_history and _mark_end(tail, "cache_control", in_history[-1]["cache_control"]):
         inherited = _marked([request.get("tools"), request.get("system")], "cache_control") + in_history
-        if len(inherited) >= _MOST_MARKERS:
+        if len(inherited) >= _MAX_MARKERS:
             del inherited[-2]["cache_control"]
 
 

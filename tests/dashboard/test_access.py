@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cacheblame_collector.access.keys import Keyring
-from cacheblame_collector.store import Store
+from cacheblame_collector.db.store import Store
 from tests.support.dashboard import call, edited_prompt, page_text, payload, send, server_callbacks, show
 from tests.support.service import Service
 

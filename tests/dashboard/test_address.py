@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from cacheblame_collector.queries.results import Extent
 from cacheblame_dashboard.actions import FormError, read_limits
-from cacheblame_dashboard.address import Address, AddressError
 from cacheblame_dashboard.links import to_conversation
 from cacheblame_dashboard.period import DAY, HOUR, MINUTE, period_of
+from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 NOW = 1_798_891_260_000_000
 NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
@@ -16,17 +16,17 @@ def default_period(*times):
     def has_requests(period):
         return any(period.since_us <= time_us < period.until_us for time_us in times)
 
-    return period_of(Address.parse("/"), NOW, Extent(*times), has_requests)
+    return period_of(PageUrl.parse("/"), NOW, Extent(*times), has_requests)
 
 
 @given(NAMES, NAMES)
 def test_any_name_survives_a_link(project, name):
-    address = Address.parse(to_conversation(Address.parse("/"), project, name))
+    address = PageUrl.parse(to_conversation(PageUrl.parse("/"), project, name))
     assert (address.path, address.params) == ("/conversation", {"project": project, "id": name})
 
 
 def test_range_and_filters_follow_to_another_page_and_a_page_s_own_parameters_do_not():
-    address = Address.parse("/incidents?range=24h&model=m&q=clock&page=3")
+    address = PageUrl.parse("/incidents?range=24h&model=m&q=clock&page=3")
     assert address.to("/budgets") == "/budgets?range=24h&model=m"
     assert address.changed({"model": None}) == "/incidents?range=24h&q=clock"
 
@@ -57,8 +57,8 @@ def test_the_default_range_holds_the_latest_request_with_a_credible_time(first, 
 
 @pytest.mark.parametrize("query", ["range=2y", "from=yesterday", "from=2027-01-02T00:00:00Z&to=2027-01-01T00:00:00Z"])
 def test_a_range_that_makes_no_sense_is_refused(query):
-    with pytest.raises(AddressError):
-        period_of(Address.parse(f"/?{query}"), NOW, None, bool)
+    with pytest.raises(PageUrlError):
+        period_of(PageUrl.parse(f"/?{query}"), NOW, None, bool)
 
 
 def test_limits_are_read_as_people_type_them():

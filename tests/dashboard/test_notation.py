@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
 from cacheblame_dashboard.pages.headline import answer
 from cacheblame_dashboard.parts.tiles import change_tile
 from cacheblame_detector.summary import Summary
@@ -18,7 +18,7 @@ NOW = datetime(2027, 1, 2, 12, tzinfo=UTC)
     [(None, "unknown"), (0, "$0.00"), (0.0004, "<$0.01"), (1234.5, "$1,234.50"), (-2, "\N{MINUS SIGN}$2.00")],
 )
 def test_neither_an_unknown_nor_a_tiny_price_reads_as_zero(amount, words):
-    assert notation.dollars(amount) == words
+    assert formatting.dollars(amount) == words
 
 
 @pytest.mark.parametrize(
@@ -26,12 +26,12 @@ def test_neither_an_unknown_nor_a_tiny_price_reads_as_zero(amount, words):
     [(None, "unknown"), (9_999, "9,999"), (48_210, "48.2k"), (999_700, "1M"), (2_500_000_000, "2.5B")],
 )
 def test_large_counts_are_short(number, words):
-    assert notation.compact(number) == words
+    assert formatting.compact(number) == words
 
 
 @given(st.integers(0, 10**14))
 def test_a_short_count_is_within_half_a_percent(number):
-    words = notation.compact(number).replace(",", "")
+    words = formatting.compact(number).replace(",", "")
     unit = {"k": 1e3, "M": 1e6, "B": 1e9, "T": 1e12}.get(words[-1], 1)
     assert float(words.rstrip("kMBT")) * unit == pytest.approx(number, rel=0.005)
 
@@ -41,17 +41,17 @@ def test_a_short_count_is_within_half_a_percent(number):
     [(5, "just now"), (600, "10 min ago"), (7_200, "2 h ago"), (30 * 86_400, "Dec 3"), (400 * 86_400, "Nov 28, 2025")],
 )
 def test_recent_times_are_relative_and_old_ones_have_their_year(seconds, words):
-    assert notation.ago(NOW - timedelta(seconds=seconds), NOW) == words
+    assert formatting.ago(NOW - timedelta(seconds=seconds), NOW) == words
 
 
 @pytest.mark.parametrize(
     ("new", "old", "write", "words"),
     [
-        (0.61, 0.93, notation.percent, ["61.0%", "▼ 32.0 points", "from 93.0%"]),
-        (150, 100, notation.dollars, ["$150.00", "▲ 50%", "from $100.00"]),
-        (5, 0, notation.dollars, ["$5.00", "▲ $5.00", "from $0.00"]),
-        (None, 3, notation.dollars, ["unknown", "Before: $3.00"]),
-        (2, 2, notation.exact, ["2", "Same as before"]),
+        (0.61, 0.93, formatting.percent, ["61.0%", "▼ 32.0 points", "from 93.0%"]),
+        (150, 100, formatting.dollars, ["$150.00", "▲ 50%", "from $100.00"]),
+        (5, 0, formatting.dollars, ["$5.00", "▲ $5.00", "from $0.00"]),
+        (None, 3, formatting.dollars, ["unknown", "Before: $3.00"]),
+        (2, 2, formatting.exact, ["2", "Same as before"]),
     ],
 )
 def test_a_tile_sets_its_figure_against_the_one_before(new, old, write, words):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cacheblame_collector.store.judging import judge_all
+from cacheblame_collector.detection.worker import judge_all
 from cacheblame_dashboard.app import create_dashboard
 from tests.support.dashboard import FORMULA, MARKUP, edited_prompt, page_text, send
 from tests.support.operating import client_of, talk

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from cacheblame.events import EVENT_KINDS
+from cacheblame.model.events import EVENT_KINDS
 from tests.support.service import CACHEBLAME, wait_for
 
 

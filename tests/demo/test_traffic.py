@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from cacheblame.events import EVENT_KINDS
+from cacheblame.model.events import EVENT_KINDS
 from cacheblame_cli.demo.releases import BAD, BEFORE, CLOCK, FIX
 from cacheblame_cli.demo.traffic import demo_snapshots
 from cacheblame_detector.analysis import analyze

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from cacheblame_cli.demo.workload import agent_exchanges, agent_request
+from tests.support.agent_workload import agent_exchanges, agent_request
 
 
 def test_requests_grow_from_61_to_309_kilobytes():

@@ -1,6 +1,6 @@
 import pytest
 
-from cacheblame.events import Limits
+from cacheblame.model.events import Limits
 from tests.support.scenes import Scene, as_chat, image, text
 
 

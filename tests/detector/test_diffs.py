@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame_detector.culprits import culprit_in
-from cacheblame_detector.hunks import format_part
-from cacheblame_detector.sequences import changed_runs
-from cacheblame_detector.words import parse_diff
+from cacheblame_detector.causes.volatile_text import volatile_text_in
+from cacheblame_detector.diff.hunks import format_part
+from cacheblame_detector.diff.sequences import changed_runs
+from cacheblame_detector.diff.words import parse_diff
 from tests.support.scenes import Scene
 
 LINES = st.lists(st.sampled_from(["a", "b", "-- c", "++ d", "@@ -1,1 +1,1 @@"]), max_size=30)
@@ -70,7 +70,7 @@ def test_scattered_changes_in_a_very_long_repetitive_text_stay_apart():
     ],
 )
 def test_the_usual_culprits_are_recognised(old, new, what):
-    culprit = culprit_in(old, new)
+    culprit = volatile_text_in(old, new)
     assert (culprit and culprit.what) == what
 
 

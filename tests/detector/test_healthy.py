@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame_detector.history import MemoryHistory
+from cacheblame_detector.baseline.history import MemoryHistory
 from tests.support.scenes import MARKER, Scene, as_chat, text, unmark
 
 REMINDER = text("<reminder>" + "Follow the house rules at all times. " * 300 + "</reminder>")

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame.snapshot import Snapshot, Usage
+from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.prices import Prices, PrivatePrice
+from cacheblame_detector.pricing.prices import Prices, PrivatePrice
 
 WHEN = datetime(2026, 12, 1, 12, tzinfo=UTC)
 TOKENS = st.integers(0, 150_000)

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cacheblame_detector.words import parse_diff
+from cacheblame_detector.diff.words import parse_diff
 from tests.support.scenes import Scene, as_chat, text
 
 

@@ -5,8 +5,8 @@ import json
 import msgspec
 import pytest
 
-from cacheblame.plain import read_plain
-from cacheblame.snapshot import DIMENSIONS
+from cacheblame.model.snapshot import DIMENSIONS
+from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.thresholds import Thresholds

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from cacheblame.snapshot import Usage
+from cacheblame.model.snapshot import Usage
 from tests.support.agent_logs import START, Rollout, microseconds
 from tests.support.captures import analyzed, snapshots_in
 

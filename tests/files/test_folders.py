@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame import files
-from cacheblame.calls import distinct_calls
 from cacheblame.files import read_paths
 from cacheblame.files.follow import Follower
-from cacheblame.prompt import EMPTY
+from cacheblame.model.dedupe import distinct_calls
+from cacheblame.model.prompt import EMPTY
 from tests.files.test_layouts import SAMPLES
 from tests.support.agent_logs import jsonl
 from tests.support.captures import conversation, plain_snapshots, save, snapshots_in

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cacheblame.forks import fork
 from cacheblame_cli.demo.cache import PromptCache, count_tokens
-from cacheblame_cli.demo.workload import agent_request
+from tests.support.agent_workload import agent_request
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 TAIL = [{"role": "assistant", "content": "Done. " * 300}, {"role": "user", "content": "Suggest a title."}]

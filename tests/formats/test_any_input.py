@@ -8,15 +8,16 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from cacheblame.formats import Reader, UnreadableError
-from cacheblame.formats.body import Body
-from cacheblame.formats.chains import Chains
-from cacheblame.formats.chat import message
-from cacheblame.formats.records import read_exchange
-from cacheblame.plain import read_plain
-from cacheblame.prompt import Block
-from cacheblame.transfer import encode_snapshot, snapshot_decoder
-from cacheblame_cli.demo.workload import agent_exchanges
+from cacheblame.model.prompt import Block
+from cacheblame.parsing.body import Body
+from cacheblame.parsing.chains import Chains
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.exchange_record import read_exchange
+from cacheblame.parsing.plain_snapshot import read_plain
+from cacheblame.parsing.reader import Reader
+from cacheblame.providers.openai_chat import message
+from cacheblame.transport.envelope import encode_snapshot, snapshot_decoder
+from tests.support.agent_workload import agent_exchanges
 from tests.support.wire import ANSWERS, EVENTS, MARK, REQUESTS, exchange, sse
 
 ROUNDS = 500

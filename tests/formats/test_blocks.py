@@ -1,8 +1,8 @@
 import pytest
 
-from cacheblame.chunks import pack_chunks
-from cacheblame.formats.blocks import is_saved
-from cacheblame.prompt import EMPTY
+from cacheblame.model.chunks import pack_chunks
+from cacheblame.model.prompt import EMPTY
+from cacheblame.parsing.blocks import is_saved
 from tests.support.wire import (
     ANTHROPIC,
     CHAT,

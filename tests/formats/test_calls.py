@@ -3,10 +3,10 @@ from itertools import permutations
 import pytest
 from msgspec.structs import replace
 
-from cacheblame import calls
-from cacheblame.calls import distinct_calls, merge
-from cacheblame.prompt import EMPTY
-from cacheblame.snapshot import Snapshot, Usage
+from cacheblame.model import dedupe
+from cacheblame.model.dedupe import distinct_calls, merge
+from cacheblame.model.prompt import EMPTY
+from cacheblame.model.snapshot import Snapshot, Usage
 from tests.support.wire import ANTHROPIC, read
 
 LOGGED = Snapshot(id="msg_1", provider_request_id="req_1", time_us=5, usage=Usage(1, 2, 3, 4), duration_ms=9)
@@ -31,9 +31,9 @@ def test_logged_responses_under_one_request_id_stay_apart():
 
 
 def test_calls_that_all_have_one_id_are_told_apart_without_comparing_every_pair(monkeypatch):
-    compared, same_call = [], calls.same_call
-    monkeypatch.setattr(calls, "same_call", lambda *pair: compared.append(0) or same_call(*pair))
-    monkeypatch.setattr(calls, "_MOST_NAMESAKES", 3)
+    compared, same_call = [], dedupe.same_call
+    monkeypatch.setattr(dedupe, "same_call", lambda *pair: compared.append(0) or same_call(*pair))
+    monkeypatch.setattr(dedupe, "_MAX_NAMESAKES", 3)
     records = [replace(asked(str(number)), id="msg_mock") for number in range(100)]
     assert len(distinct_calls(records * 2)) == 100
     assert len(compared) < 1_000

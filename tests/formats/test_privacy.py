@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame.content import CONTENT_LEVELS
-from cacheblame.masking import mask
-from cacheblame.transfer import Packer
+from cacheblame.model.content import CONTENT_LEVELS
+from cacheblame.parsing.masking import mask
+from cacheblame.transport.envelope import EnvelopeEncoder
 from tests.support.wire import ANTHROPIC, GEMINI, REQUESTS, RESPONSES, read
 
 SECRET = "Zq81xWv7Lm40PtRs92KbYh35NcDf66Gj"
@@ -104,7 +104,7 @@ def test_no_credential_leaves_even_with_all_text(url):
     headers = dict.fromkeys(("authorization", "x-api-key", "x-goog-api-key", "cookie", "x-custom"), SECRET)
     signed = url.replace("://", f"://ann:{SECRET}@") + f"?key={SECRET}"
     fields = {"request_headers": headers, "response_headers": headers, "dimensions": {"cached_mc": {"token": SECRET}}}
-    sent = Packer("all").pack(read(signed, REQUESTS[url] | LEAKY[url], **fields)).decode()
+    sent = EnvelopeEncoder("all").pack(read(signed, REQUESTS[url] | LEAKY[url], **fields)).decode()
     assert SECRET not in sent
     assert "mcp.test/sse" in sent
 
@@ -120,7 +120,7 @@ def test_a_rotated_server_credential_is_not_a_changed_tool():
 )
 def test_each_content_setting_keeps_only_its_own_text(content, visible):
     snapshot = read(RESPONSES, {"arm": "blue", "prompt_cache_key": "ann-7"}, content=content)
-    kept = Packer("all").pack(snapshot).decode() + str(snapshot.texts())
+    kept = EnvelopeEncoder("all").pack(snapshot).decode() + str(snapshot.texts())
     assert set(re.findall("brief|Finds|Where|Monday|blue|ann-7", kept)) == visible
 
 
@@ -133,4 +133,4 @@ def test_all_but_the_text_is_the_same_at_every_content_setting(url):
 
 def test_stored_prompt_variables_count_as_message_text():
     snapshot = read(RESPONSES, {"prompt": {"id": "pmpt_1", "variables": {"customer": "Annabel"}}}, content="all")
-    assert [b"Annabel" in Packer(content).pack(snapshot) for content in CONTENT_LEVELS] == [False, False, True]
+    assert [b"Annabel" in EnvelopeEncoder(content).pack(snapshot) for content in CONTENT_LEVELS] == [False, False, True]

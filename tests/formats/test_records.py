@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from cacheblame.formats import Reader, UnreadableError
-from cacheblame.formats.records import read_exchange
-from cacheblame.plain import read_plain
-from cacheblame.prompt import EMPTY
-from cacheblame.snapshot import Usage
-from cacheblame.times import parse_time
+from cacheblame.model.prompt import EMPTY
+from cacheblame.model.snapshot import Usage
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.exchange_record import read_exchange
+from cacheblame.parsing.plain_snapshot import read_plain
+from cacheblame.parsing.reader import Reader
+from cacheblame.parsing.times import parse_time
 from tests.support.wire import ANSWERS, ANTHROPIC, CONVERSE, EVENTS, REQUESTS, read, sse
 
 NOON_US = 1_798_891_200_000_000  # 2027-01-02

@@ -6,10 +6,11 @@ import struct
 
 import pytest
 
-from cacheblame.calls import distinct_calls
-from cacheblame.formats import Reader, is_model_call
-from cacheblame.formats.records import read_exchange
-from cacheblame.snapshot import Usage
+from cacheblame.model.dedupe import distinct_calls
+from cacheblame.model.snapshot import Usage
+from cacheblame.parsing.exchange_record import read_exchange
+from cacheblame.parsing.reader import Reader
+from cacheblame.providers.endpoints import is_model_call
 from tests.support.wire import (
     ANSWERS,
     ANTHROPIC,

@@ -1,7 +1,7 @@
 import pytest
 
-from cacheblame.prompt import Marker
-from cacheblame.snapshot import DIMENSIONS, digest
+from cacheblame.model.prompt import Marker
+from cacheblame.model.snapshot import DIMENSIONS, digest
 from tests.support.wire import ANTHROPIC, BEDROCK, CHAT, CONVERSE, GEMINI, MARK, REQUESTS, RESPONSES, SCHEMA, read, user
 
 TEXT = {"type": "text", "text": "Hi"}

@@ -1,11 +1,11 @@
 import httpcore2
 import pytest
 
-from cacheblame.addresses import pool_options
-from cacheblame.client import BATCH_RECORDS, Collector, CollectorError
-from cacheblame.prompt import EMPTY, Block, Node
-from cacheblame.snapshot import Snapshot, Usage
-from cacheblame.transfer import Packer
+from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.transport.addresses import pool_options
+from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
 
 SYSTEM = Node(EMPTY, (Block(1, "text", "system[0]", 10),))
 
@@ -15,7 +15,7 @@ def snapshots(count):
 
 
 def test_a_receipt_covers_every_batch_and_resent_record(scripted_collector):
-    packer, count = Packer("prompts"), 2 * BATCH_RECORDS + 1
+    packer, count = EnvelopeEncoder("prompts"), 2 * BATCH_RECORDS + 1
     packer.pack(next(snapshots(1)))  # it now takes the collector to have the system prompt
     scripted_collector.rejects = lambda snapshot: snapshot.id in ("3", str(count - 1))
 
@@ -28,18 +28,18 @@ def test_a_receipt_covers_every_batch_and_resent_record(scripted_collector):
 
 def test_a_busy_collector_is_tried_again(scripted_collector):
     scripted_collector.script.append((503, {}))
-    assert Collector(scripted_collector.url).send(Packer("none"), snapshots(2)).accepted == 2
+    assert Collector(scripted_collector.url).send(EnvelopeEncoder("none"), snapshots(2)).accepted == 2
 
 
 def test_an_address_where_nothing_listens_is_named_at_once(no_collector):
     with pytest.raises(CollectorError, match=f"No answer from the collector at {no_collector}"):
-        Collector(no_collector, patience_seconds=10_000).send(Packer("none"), snapshots(1))
+        Collector(no_collector, patience_seconds=10_000).send(EnvelopeEncoder("none"), snapshots(1))
 
 
 def test_a_success_that_is_no_receipt_is_not_taken_for_one(scripted_collector):
     scripted_collector.script.append((200, {}))
     with pytest.raises(CollectorError, match="not a cacheblame collector"):
-        Collector(scripted_collector.url).send(Packer("none"), snapshots(1))
+        Collector(scripted_collector.url).send(EnvelopeEncoder("none"), snapshots(1))
 
 
 def test_paths_and_parameters_are_escaped(provider):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import cacheblame
 from cacheblame import context, notify_compaction
-from cacheblame.events import BudgetEvent
 from cacheblame.hooks import report_event
+from cacheblame.model.events import BudgetEvent
 from tests.support.sdks import anthropic_client, messages
 
 

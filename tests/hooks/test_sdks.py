@@ -6,7 +6,7 @@ import gc
 import pytest
 
 import cacheblame
-from cacheblame.calls import distinct_calls
+from cacheblame.model.dedupe import distinct_calls
 from tests.support.sdks import KEY, SDKS, close, finish, start
 from tests.support.servers import unserved_socket
 from tests.support.service import wait_for

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import cacheblame
-from cacheblame.hooks import outbox, sender
+from cacheblame.transport import queue, worker
 from tests.support.sdks import anthropic_client, messages
 from tests.support.servers import unserved_socket
 from tests.support.service import wait_for
@@ -74,7 +74,7 @@ def test_a_rejected_record_is_counted_reported_and_costs_no_other(client, delive
 def test_a_record_that_fails_its_whole_batch_is_singled_out(
     status, reason, client, delivered, scripted_collector, monkeypatch
 ):
-    monkeypatch.setattr("cacheblame.client.CollectorError.backoff_seconds", lambda *_: 0)
+    monkeypatch.setattr("cacheblame.transport.http.CollectorError.backoff_seconds", lambda *_: 0)
     scripted_collector.judge = lambda batch: any("bad" in snapshot.tags for snapshot in batch) and status
     good = [messages(client).id for _ in range(3)]
     with cacheblame.context(bad=1):
@@ -99,7 +99,7 @@ def test_a_refused_key_is_logged_once_and_reported_when_the_collector_listens_ag
 
 
 def test_the_unread_queue_is_bounded_while_the_collector_hangs(provider, monkeypatch):
-    monkeypatch.setattr(sender, "MOST_UNREAD_BYTES", 250_000)
+    monkeypatch.setattr(worker, "MAX_UNREAD_BYTES", 250_000)
     listener, url = unserved_socket(hanging=True)
     with listener:
         client = cacheblame.watch(anthropic_client(provider.url), url=url)
@@ -111,7 +111,7 @@ def test_the_unread_queue_is_bounded_while_the_collector_hangs(provider, monkeyp
 
 
 def test_the_backlog_is_bounded_and_a_repeated_prompt_is_held_once(client, delivered, scripted_collector, monkeypatch):
-    monkeypatch.setattr(outbox, "MOST_HELD_BYTES", 250_000)
+    monkeypatch.setattr(queue, "MAX_HELD_BYTES", 250_000)
     scripted_collector.judge = lambda _: 503
     for letter in "aaaaaabcde":
         messages(client, letter * 99_000)

@@ -9,9 +9,9 @@ import zstandard
 from click.testing import CliRunner
 
 import cacheblame
-from cacheblame.client import Collector
-from cacheblame.events import BudgetEvent
 from cacheblame.hooks import report_event
+from cacheblame.model.events import BudgetEvent
+from cacheblame.transport.http import Collector
 from cacheblame_cli.main import main
 from cacheblame_cli.storage import open_store
 from cacheblame_collector.access.keys import Keyring

@@ -13,9 +13,9 @@ import pytest
 import requests
 
 import cacheblame
-from cacheblame.calls import distinct_calls
-from cacheblame.formats import Reader
 from cacheblame.hooks import observe, recording
+from cacheblame.model.dedupe import distinct_calls
+from cacheblame.parsing.reader import Reader
 from tests.support.sdks import (
     BEDROCK_CLAUDE,
     CLAUDE,

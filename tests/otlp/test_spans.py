@@ -4,12 +4,12 @@ import random
 import pytest
 from fastapi.testclient import TestClient
 
-from cacheblame.calls import distinct_calls
-from cacheblame.snapshot import Snapshot, Usage
+from cacheblame.model.dedupe import distinct_calls
+from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame_collector.app import create_app
-from cacheblame_collector.otlp import signals
-from cacheblame_collector.otlp.calls import read_calls
-from cacheblame_collector.otlp.nesting import Nesting
+from cacheblame_collector.ingest.otlp import signals
+from cacheblame_collector.ingest.otlp.calls import read_calls
+from cacheblame_collector.ingest.otlp.nesting import Nesting
 from tests.support.wire import ANSWERS, ANTHROPIC, MARK, REQUESTS, read
 
 START_NS = 1_800_000_000 * 10**9

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import BigInteger, Double, LargeBinary, cast, select
 
+from cacheblame_collector.db.columns import SafeText
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.store.columns import SafeText
 
 
 @given(

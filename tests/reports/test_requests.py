@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from cacheblame.formats import Reader
-from cacheblame.snapshot import DIMENSIONS
+from cacheblame.model.snapshot import DIMENSIONS
+from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo.provider import Provider
+from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, compare, findings, requests
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.store.retention import prune
 from tests.support.fleet import DETECTOR, HOUR, SECOND, START, UNPRICED, Call, fill
 
 SYSTEM = "Answer from the logs.\n" * 1_000

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
+from cacheblame_collector.db.tables import OTHER
+from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, findings, incidents, requests, traffic
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.store.ingest import ingest
-from cacheblame_collector.store.retention import prune
-from cacheblame_collector.store.tables import OTHER
 from tests.support.fleet import (
     DAY,
     DETECTOR,

@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from cacheblame.plain import read_plain
+from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame_collector.alerts import delivery
 from cacheblame_collector.alerts.delivery import deliver_next
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.transitions import Watch
+from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.store.incidents import set_state
-from cacheblame_collector.store.ingest import ingest
-from cacheblame_collector.store.judging import judge_all
+from cacheblame_collector.detection.incidents import set_state
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.snapshots import ingest
 from tests.support.operating import PROMPT_TEXT, bearer, client_of, new_key, send, talk
 from tests.support.servers import unserved_socket
 
@@ -28,7 +28,7 @@ class Rig:
         self.store, self.receiver, self.target = store, receiver, target
         self.alerting = Alerting({target: receiver.url}, service_url="https://cache.test")
         self.client = client_of(store, alerting=self.alerting)
-        self.watch = Watch(store, self.alerting)
+        self.watch = AlertEvaluator(store, self.alerting)
 
     def feed(self, records):
         send(self.client, records)

@@ -13,12 +13,12 @@ import psycopg
 import pytest
 from sqlalchemy import select
 
-from cacheblame.client import Collector
-from cacheblame.formats import Reader
-from cacheblame.transfer import Packer
-from cacheblame_cli.demo.workload import agent_exchanges
-from cacheblame_collector.store.judging import judge_all
-from cacheblame_collector.store.tables import requests
+from cacheblame.parsing.reader import Reader
+from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame.transport.http import Collector
+from cacheblame_collector.db.tables import requests
+from cacheblame_collector.detection.worker import judge_all
+from tests.support.agent_workload import agent_exchanges
 from tests.support.operating import client_of, send, talk
 from tests.support.postgres import Postgres
 from tests.support.service import wait_for
@@ -148,7 +148,7 @@ def test_two_collectors_judge_as_one_and_the_survivor_takes_over(start_service, 
     for number, turn in enumerate(turns[:10]):
         send(services[number % 2].http, turn)
     # A sender leans on what it sent before, whichever collector took that.
-    packer, reader = Packer("prompts"), Reader("prompts")
+    packer, reader = EnvelopeEncoder("prompts"), Reader("prompts")
     agent = [reader.read(exchange) for exchange in agent_exchanges(turns=6)]
     for number, snapshot in enumerate(agent):
         assert Collector(services[number % 2].url).send(packer, [snapshot]).accepted == 1

@@ -6,8 +6,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from cacheblame_collector.access.guard import OPEN_PATHS
-from cacheblame_collector.store.judging import judge_all
-from cacheblame_collector.store.tables import metadata
+from cacheblame_collector.db.tables import metadata
+from cacheblame_collector.detection.worker import judge_all
 from cacheblame_dashboard.app import create_dashboard
 from cacheblame_dashboard.server import create_server
 from tests.support.dashboard import edited_prompt

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cacheblame_collector.ceilings import MOST_BODY_BYTES, MOST_NESTING, MOST_RECORDS, MOST_VALUES, nested_too_deeply
-from cacheblame_collector.store.judging import judge_all
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_NESTING, MAX_RECORDS, MAX_VALUES, nested_too_deeply
 from tests.support.operating import client_of, send, talk
 from tests.support.service import wait_for
 
@@ -37,16 +37,16 @@ def exchange(name, text, schema=None):
     return {"url": "https://api.anthropic.com/v1/messages", "request": request, "response": response}
 
 
-@given(st.text('[]{}"\\ a'), st.integers(MOST_NESTING - 2, MOST_NESTING + 2))
+@given(st.text('[]{}"\\ a'), st.integers(MAX_NESTING - 2, MAX_NESTING + 2))
 def test_nesting_is_counted_exactly_whatever_strings_hold(text, levels):
-    assert nested_too_deeply(json.dumps(nest(text, levels)).encode()) == (levels > MOST_NESTING)
+    assert nested_too_deeply(json.dumps(nest(text, levels)).encode()) == (levels > MAX_NESTING)
 
 
 def test_values_are_counted_but_not_the_commas_of_a_text(sqlite_store):
     record, client = exchange("many", "Hi"), client_of(sqlite_store)
-    record["request"]["messages"][0]["content"] = ',"[' * MOST_VALUES + ","
+    record["request"]["messages"][0]["content"] = ',"[' * MAX_VALUES + ","
     assert client.post("/api/v1/exchanges", json=[record]).json()["accepted"] == 1
-    answer = client.post("/api/v1/exchanges", json=[exchange("more", "Hi", [",", 0] * (MOST_VALUES // 2))])
+    answer = client.post("/api/v1/exchanges", json=[exchange("more", "Hi", [",", 0] * (MAX_VALUES // 2))])
     assert (answer.status_code, "4,000,000 JSON values" in answer.text) == (413, True)
 
 
@@ -58,7 +58,7 @@ def test_bodies_that_cannot_be_taken_get_a_4xx_that_says_why(sqlite_store):
     client, bomb = client_of(sqlite_store), gzip.compress(b" " * 2**20) * 10_000
     cases = [
         (bomb, GZIP, 413, "64 MiB"),
-        (b"[]", {"Content-Length": str(MOST_BODY_BYTES + 1)}, 413, "64 MiB"),
+        (b"[]", {"Content-Length": str(MAX_BODY_BYTES + 1)}, 413, "64 MiB"),
         (b"[]", GZIP, 400, "gzip"),
         (gzip.compress(b"[]")[:-4], GZIP, 400, "gzip"),
         (b"[]", {"Content-Encoding": "br"}, 415, "gzip"),
@@ -74,8 +74,8 @@ def test_bodies_that_cannot_be_taken_get_a_4xx_that_says_why(sqlite_store):
 @pytest.mark.parametrize("path", POSTS[:3])
 def test_a_batch_over_the_limit_is_refused_whole(sqlite_store, path):
     client = client_of(sqlite_store)
-    assert client.post(path, json=[{}] * (MOST_RECORDS + 1)).status_code == 413
-    assert len(client.post(path, json=[{}] * MOST_RECORDS).json()["rejected"]) == MOST_RECORDS
+    assert client.post(path, json=[{}] * (MAX_RECORDS + 1)).status_code == 413
+    assert len(client.post(path, json=[{}] * MAX_RECORDS).json()["rejected"]) == MAX_RECORDS
 
 
 def test_a_record_past_a_limit_costs_only_itself(sqlite_store):
@@ -83,11 +83,11 @@ def test_a_record_past_a_limit_costs_only_itself(sqlite_store):
     records[0]["tags"]["release"] = "r" * 256
     records[1]["tags"]["release"] = "r" * 257
     records[2]["tags"] = {f"tag{number}": "x" for number in range(33)}
-    records[3]["dimensions"]["extra_body"] = nest(1, MOST_NESTING - 2)
-    records[4]["dimensions"]["extra_body"] = nest(1, MOST_NESTING - 1)
+    records[3]["dimensions"]["extra_body"] = nest(1, MAX_NESTING - 2)
+    records[4]["dimensions"]["extra_body"] = nest(1, MAX_NESTING - 1)
     receipt = client.post("/api/v1/snapshots", json=records).json()
     assert (receipt["accepted"], [each["index"] for each in receipt["rejected"]]) == (3, [1, 2, 4])
-    exchanges = [exchange(f"m{levels}", "Hi", nest(1, levels)) for levels in (MOST_NESTING - 5, MOST_NESTING - 4)]
+    exchanges = [exchange(f"m{levels}", "Hi", nest(1, levels)) for levels in (MAX_NESTING - 5, MAX_NESTING - 4)]
     receipt = client.post("/api/v1/exchanges", json=exchanges).json()
     assert (receipt["accepted"], [each["index"] for each in receipt["rejected"]]) == (1, [1])
     judge_all(sqlite_store)
@@ -142,13 +142,13 @@ def test_under_overload_senders_are_told_to_wait_and_memory_stays_bounded(servic
     assert (200, None) in answers
     assert answers <= {(200, None), (429, "1")}
 
-    head = f"POST /api/v1/snapshots HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MOST_BODY_BYTES}\r\n\r\n".encode()
+    head = f"POST /api/v1/snapshots HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MAX_BODY_BYTES}\r\n\r\n".encode()
     with (
         socket.create_connection(("127.0.0.1", service.port)) as one,
         socket.create_connection(("127.0.0.1", service.port)) as other,
     ):
         for stalled in (one, other):
-            stalled.sendall(head + b" " * (MOST_BODY_BYTES - 1))
+            stalled.sendall(head + b" " * (MAX_BODY_BYTES - 1))
         assert wait_for(lambda: (answer := post(0))[0] != 200 and answer) == (429, "1")
         assert service.get("/api/v1/summary")["requests"] == 1
     wait_for(lambda: post(0)[0] == 200)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cacheblame_collector import metrics
-from cacheblame_collector.store.judging import judge_all
-from cacheblame_collector.tallies import MOST_REASONS
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.monitoring import metrics
+from cacheblame_collector.monitoring.outcomes import MAX_REASONS
 from cacheblame_detector.detector import Detector
 from tests.support.operating import PROMPT_TEXT, bearer, client_of, new_key, send, talk
 
@@ -47,7 +47,7 @@ def test_metrics_agree_with_the_summary(store):
 
 
 def test_project_labels_are_bounded_and_totals_still_add_up(sqlite_store, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_PROJECTS", 2)
+    monkeypatch.setattr(metrics, "MAX_PROJECTS", 2)
     client = client_of(sqlite_store)
     send(client, [record for size in range(1, 6) for record in talk(f"t{size}", size, project=f"p{size}")])
     requests = {labels[1]: value for labels, value in scrape(client).items() if labels[0] == "requests_total"}
@@ -82,10 +82,10 @@ def test_status_tells_a_sender_what_was_seen_dropped_and_rejected(store):
 def test_senders_cannot_grow_the_reasons_without_bound(sqlite_store):
     client = client_of(sqlite_store)
     for batch in range(3):
-        reasons = {f"reason-{batch}-{number}": 1 for number in range(MOST_REASONS)}
+        reasons = {f"reason-{batch}-{number}": 1 for number in range(MAX_REASONS)}
         client.post("/api/v1/drops", json={"counts": reasons}).raise_for_status()
     dropped = counts(client.get("/api/v1/status").json()["dropped"])
-    assert (len(dropped), sum(dropped.values())) == (MOST_REASONS + 1, 3 * MOST_REASONS)
+    assert (len(dropped), sum(dropped.values())) == (MAX_REASONS + 1, 3 * MAX_REASONS)
     assert "counts" in client.post("/api/v1/drops", json={"counts": {"full": -1}}).json()["detail"]
 
 

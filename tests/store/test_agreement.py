@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import delete
 
-from cacheblame.transfer import Packer
-from cacheblame_collector.store import judging, tables
-from cacheblame_collector.store.deletion import delete_conversation
-from cacheblame_collector.store.judging import judge_all, judge_pending
-from cacheblame_collector.store.memory import Memory
+from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.cache import SnapshotCache
+from cacheblame_collector.detection import worker
+from cacheblame_collector.detection.worker import judge_all, judge_pending
+from cacheblame_collector.maintenance.deletion import delete_conversation
 from tests.support.messy import messy_calls, messy_records
 from tests.support.stored import (
     assert_agrees_with_analyze,
@@ -42,14 +43,14 @@ def test_verdicts_do_not_depend_on_batches_order_repeats_restarts_or_the_collect
     open_store, database_url, monkeypatch
 ):
     stores = [open_store(database_url, "all") for _ in range(2)]
-    stores[1].memory = Memory(most_bytes=20_000)
+    stores[1].memory = SnapshotCache(most_bytes=20_000)
 
     @settings(max_examples=14)
     @given(SEEDS, ORDERS)
     def check(seed, order):
         empty(stores[0])
-        random, packer, records = Random(order), Packer("all"), messy_records(seed, order)
-        monkeypatch.setattr(judging, "_STEP", random.choice([2, 7, 1_000]))
+        random, packer, records = Random(order), EnvelopeEncoder("all"), messy_records(seed, order)
+        monkeypatch.setattr(worker, "_STEP", random.choice([2, 7, 1_000]))
         waiting = records
         while waiting:
             size = random.choice([1, 2, 5, 20])
@@ -88,7 +89,7 @@ def test_collectors_that_take_the_same_calls_at_once_count_each_once(open_store,
     stores = [open_store(database_url, "all") for _ in range(3)]
 
     def feed(number):
-        packer, records = Packer("all"), messy_records(1, number)
+        packer, records = EnvelopeEncoder("all"), messy_records(1, number)
         for start in range(0, len(records), 6):
             send_whole(stores[number], packer, records[start : start + 6])
             judge_pending(stores[number])

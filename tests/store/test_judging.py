@@ -1,13 +1,15 @@
 from msgspec.structs import replace
 
-from cacheblame.events import Limits
+from cacheblame.model.events import Limits
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.store import judging, rollups, tables
-from cacheblame_collector.store.incidents import set_state
-from cacheblame_collector.store.ingest import ingest
-from cacheblame_collector.store.judging import judge_pending
-from cacheblame_collector.store.loading import Loader
-from cacheblame_collector.store.projects import set_limits, update_project
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.projects import set_limits, update_project
+from cacheblame_collector.detection import worker
+from cacheblame_collector.detection.incidents import set_state
+from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.rollups import buckets
 from cacheblame_detector.detector import Detector
 from tests.support.messy import plain
 from tests.support.scenes import Scene
@@ -77,8 +79,8 @@ def test_a_snapshot_that_the_detector_cannot_handle_is_set_aside(open_store, dat
 
 
 def test_a_second_collector_judges_only_once_the_lease_has_lapsed(open_store, postgres, monkeypatch):
-    monkeypatch.setattr(judging, "_STEP", 1)
-    monkeypatch.setattr(judging, "LEASE_US", 10**9)
+    monkeypatch.setattr(worker, "_STEP", 1)
+    monkeypatch.setattr(worker, "LEASE_US", 10**9)
     url = postgres.create_database()
     first, second = open_store(url), open_store(url)
     ingest(first, [plain(number) for number in range(5)])
@@ -99,7 +101,7 @@ def test_a_projects_limits_decide_its_events(sqlite_store):
 
 
 def test_values_past_the_days_cap_share_one_rollup(store, monkeypatch):
-    monkeypatch.setattr(rollups, "MOST_VALUES", 2)
+    monkeypatch.setattr(buckets, "MAX_VALUES", 2)
     for number in range(5):
         take(store, [plain(number, release=f"r{number}")])
     days = [row for row in rows(store, tables.usage_rollups) if row.span_us == tables.DAY_US]

@@ -8,7 +8,8 @@ import pytest
 from alembic import command
 from sqlalchemy import text
 
-from cacheblame_collector.store import DatabaseError, Store
+from cacheblame_collector.db.engines import DatabaseError
+from cacheblame_collector.db.store import Store
 from cacheblame_migrations import MigrationError, alembic_config, upgrade
 
 
@@ -18,7 +19,7 @@ def test_models_and_migrations_agree(store):
 
 
 def test_collectors_that_start_at_the_same_moment_all_come_up(database_url):
-    script = "import sys; from cacheblame_collector.store import Store; from cacheblame_migrations import upgrade;"
+    script = "import sys; from cacheblame_collector.db.store import Store; from cacheblame_migrations import upgrade;"
     script += "store = Store(sys.argv[1]); print(flush=True); input(); upgrade(store)"
     command = [sys.executable, "-c", script, database_url]
     processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(3)]

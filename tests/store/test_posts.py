@@ -7,12 +7,12 @@ import msgspec
 import pytest
 from fastapi.testclient import TestClient
 
-from cacheblame.transfer import Packer
+from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.app import create_app
-from cacheblame_collector.store import tables
-from cacheblame_collector.store.deletion import delete_conversation
-from cacheblame_collector.store.judging import judge_all
+from cacheblame_collector.db import tables
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.maintenance.deletion import delete_conversation
 from tests.support.messy import plain_record
 from tests.support.scenes import Scene
 from tests.support.stored import assert_totals_equal_rows, rows, stored_findings, stored_snapshots, take
@@ -103,7 +103,7 @@ def test_nul_characters_lone_surrogates_and_long_tags_are_survived(store):
 
 
 def test_no_more_text_is_stored_than_the_cap_allows_and_the_sender_is_told(sqlite_store):
-    scene, packer = Scene(), Packer("all")
+    scene, packer = Scene(), EnvelopeEncoder("all")
     scene.agent().run(1)
     body = msgspec.json.encode([msgspec.Raw(packer.pack(snapshot)) for snapshot in scene.snapshots()])
     assert post(sqlite_store, "snapshots", body).json()["content"] == "prompts"

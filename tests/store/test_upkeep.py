@@ -7,13 +7,14 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
-from cacheblame.transfer import Packer
+from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_cli.main import main
-from cacheblame_collector.store import retention, tables
-from cacheblame_collector.store.deletion import delete_conversation
-from cacheblame_collector.store.ingest import ingest
-from cacheblame_collector.store.loading import Loader
-from cacheblame_collector.store.retention import prune
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.maintenance import retention
+from cacheblame_collector.maintenance.deletion import delete_conversation
+from cacheblame_collector.maintenance.retention import prune
 from tests.support.messy import messy_calls, plain
 from tests.support.scenes import Scene
 from tests.support.stored import (
@@ -70,7 +71,12 @@ def test_a_request_is_not_pruned_before_it_is_judged(sqlite_store):
 
 
 def test_what_another_collector_has_pruned_is_missing_although_it_is_in_memory(open_store, database_url):
-    store, other, scene, packer = open_store(database_url), open_store(database_url), Scene(), Packer("prompts")
+    store, other, scene, packer = (
+        open_store(database_url),
+        open_store(database_url),
+        Scene(),
+        EnvelopeEncoder("prompts"),
+    )
     scene.agent().run(1)
     first, second = scene.snapshots()
     deliver(store, packer, [first])
@@ -83,7 +89,7 @@ def test_what_another_collector_has_pruned_is_missing_although_it_is_in_memory(o
 
 
 def test_a_text_that_was_lost_is_missing_and_one_sent_later_is_added(store):
-    scene, packer = Scene(), Packer("prompts")
+    scene, packer = Scene(), EnvelopeEncoder("prompts")
     agent = scene.agent()
     agent.send()
     agent.tools.reverse()
@@ -93,9 +99,9 @@ def test_a_text_that_was_lost_is_missing_and_one_sent_later_is_added(store):
     first, second = scene.snapshots()
     packer.pack(first)  # in a batch that never came
     assert deliver(store, packer, [second]).missing == [0]
-    assert deliver(store, Packer("none"), [second]).accepted == 1
+    assert deliver(store, EnvelopeEncoder("none"), [second]).accepted == 1
     assert rows(store, tables.texts) == []
-    assert deliver(store, Packer("prompts"), [second]).duplicates == 1
+    assert deliver(store, EnvelopeEncoder("prompts"), [second]).duplicates == 1
     assert len(rows(store, tables.texts)) == 9
     assert_nothing_dangles(store)
 

@@ -7,8 +7,8 @@ from collections import Counter, deque, namedtuple
 
 from msgspec import json as typed_json
 
-from cacheblame.prompt import EMPTY, Node
-from cacheblame.transfer import Parcel, snapshot_decoder
+from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.transport.envelope import Envelope, snapshot_decoder
 from tests.support.servers import Handler, Server
 
 Post = namedtuple("Post", "time headers body")
@@ -26,7 +26,7 @@ class ScriptedCollector(Server):
 
     def take_snapshots(self, body):
         receipt, taken = {"accepted": 0, "rejected": [], "missing": []}, []
-        for index, parcel in enumerate(typed_json.decode(body, type=list[Parcel])):
+        for index, parcel in enumerate(typed_json.decode(body, type=list[Envelope])):
             try:
                 for link in parcel.nodes:
                     node = Node(self.nodes[link.parent], link.blocks)

@@ -7,12 +7,12 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from cacheblame.plain import read_plain
+from cacheblame.parsing.plain_snapshot import read_plain
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.store.ingest import ingest
-from cacheblame_collector.store.judging import judge_all
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.prices import Prices, PrivatePrice
+from cacheblame_detector.pricing.prices import Prices, PrivatePrice
 
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3_600 * 10**6, 86_400 * 10**6
 START = int(datetime(2026, 10, 30, tzinfo=UTC).timestamp()) * SECOND  # New York's clocks go back two days later

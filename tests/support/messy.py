@@ -6,7 +6,7 @@ from random import Random
 import msgspec
 from msgspec.structs import replace
 
-from cacheblame.plain import read_plain
+from cacheblame.parsing.plain_snapshot import read_plain
 from tests.support.scenes import START, Scene
 
 

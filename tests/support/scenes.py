@@ -5,7 +5,7 @@ from random import Random
 
 import msgspec
 
-from cacheblame.formats import Reader
+from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector

@@ -6,14 +6,14 @@ import msgspec
 from pytest import approx
 from sqlalchemy import select
 
-from cacheblame.transfer import Receipt
-from cacheblame_collector.store import tables
-from cacheblame_collector.store.bodies import unpack_numbers
-from cacheblame_collector.store.columns import LABELS
-from cacheblame_collector.store.ingest import Batch, ingest
-from cacheblame_collector.store.judging import judge_all
-from cacheblame_collector.store.loading import Loader
-from cacheblame_collector.store.verdicts import VerdictRow
+from cacheblame.transport.envelope import Receipt
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.codecs import unpack_numbers
+from cacheblame_collector.db.columns import LABELS
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.detection.verdicts import VerdictRow
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.verdict import Finding
 

@@ -2,8 +2,8 @@
 
 import json
 
-from cacheblame.exchange import Exchange
-from cacheblame.formats import Reader
+from cacheblame.model.exchange import Exchange
+from cacheblame.parsing.reader import Reader
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 CHAT = "https://api.openai.com/v1/chat/completions"

@@ -19,7 +19,7 @@ def command() -> None:
 @json_option
 def list_alerts(project: str | None, limit: int, url: str, key: str | None, as_json: bool) -> None:
     """List alerts and what became of each delivery."""
-    from cacheblame.client import Collector
+    from cacheblame.transport.http import Collector
     from cacheblame_cli.terminal import open_console, plain_table, print_json, printable
 
     page = Collector(url, key).get("/api/v1/alerts", project=project, limit=limit)
@@ -40,7 +40,7 @@ def list_alerts(project: str | None, limit: int, url: str, key: str | None, as_j
 @json_option
 def test(url: str, key: str | None, as_json: bool) -> None:
     """Have the collector send a test alert to each target. Exits 1 if one fails."""
-    from cacheblame.client import Collector
+    from cacheblame.transport.http import Collector
     from cacheblame_cli.terminal import print_json
 
     alert = Collector(url, key).request("POST", "/api/v1/alerts/test")

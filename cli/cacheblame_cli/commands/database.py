@@ -23,7 +23,7 @@ def command() -> None:
 @json_option
 def backup(destination: Path, database: str | None, as_json: bool) -> None:
     """Copy a SQLite database to a new file. To restore, serve the copy."""
-    from cacheblame_collector.store.backup import back_up
+    from cacheblame_collector.maintenance.backup import back_up
 
     with open_store(database, create=False) as store:
         back_up(store, destination)
@@ -38,7 +38,7 @@ def backup(destination: Path, database: str | None, as_json: bool) -> None:
 @json_option
 def delete(project: str, conversation: str | None, yes: bool, database: str | None, as_json: bool) -> None:
     """Delete a conversation or a whole project, with its texts and its share of the totals."""
-    from cacheblame_collector.store.deletion import delete_conversation, delete_project, exists
+    from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project, exists
 
     subject = f"project {project!r}" if conversation is None else f"conversation {conversation!r} of {project!r}"
     with open_store(database, create=False) as store:
@@ -61,13 +61,13 @@ def delete(project: str, conversation: str | None, yes: bool, database: str | No
 @json_option
 def reprice(project: str | None, database: str | None, detector: "Detector", as_json: bool) -> None:
     """Price stored requests and their findings again. Give it the prices and thresholds that `serve` has."""
-    from cacheblame_collector.store import repricing
-    from cacheblame_collector.store.deletion import exists
+    from cacheblame_collector.maintenance import rejudge
+    from cacheblame_collector.maintenance.deletion import exists
 
     with open_store(database, create=False, detector=detector) as store:
         if project is not None and not exists(store, project):
             raise click.ClickException(f"there is no project {project!r} in {store}")
-        count = repricing.reprice(store, project)
+        count = rejudge.reprice(store, project)
     _report(as_json, f"The cost of {count:,} requests changed.", repriced_requests=count)
 
 

@@ -14,7 +14,7 @@ def command(url: str, key: str | None, project: str | None, as_json: bool) -> No
 
     Exits with 1 if the collector cannot be reached or refuses the key.
     """
-    from cacheblame_cli.checkup import examine, print_checkup
+    from cacheblame_cli.doctor import examine, print_checkup
     from cacheblame_cli.terminal import print_json
 
     checkup = examine(url, key, project)

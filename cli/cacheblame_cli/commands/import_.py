@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from cacheblame_cli.options import CONTENT_CHOICE, collector_options, json_option
 
 if TYPE_CHECKING:
-    from cacheblame.content import Content
+    from cacheblame.model.content import Content
 
 
 @click.command("import")
@@ -42,7 +42,7 @@ def command(
 
     Reads what `analyze` reads. Importing a file again changes nothing, and imported requests raise no alert.
     """
-    from cacheblame.client import Collector
+    from cacheblame.transport.http import Collector
     from cacheblame_cli.files.importer import Importer, follow_inputs
     from cacheblame_cli.files.inputs import read_inputs
     from cacheblame_cli.terminal import open_console, print_json

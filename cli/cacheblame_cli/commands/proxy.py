@@ -29,8 +29,8 @@ def command(upstream: str, port: int, **given: str | None) -> None:
     import socket
     from contextlib import suppress
 
-    from cacheblame.addresses import base_url, is_loopback
     from cacheblame.hooks.settings import read_settings
+    from cacheblame.transport.addresses import base_url, is_loopback
     from cacheblame_cli.proxy.relay import serve
     from cacheblame_cli.proxy.upstream import Upstream
 

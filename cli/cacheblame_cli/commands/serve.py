@@ -20,7 +20,7 @@ def _setting(name: str, **options: Any) -> Callable[[Command], Command]:
 
 def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
     """As a browser writes it in an Origin header."""
-    from cacheblame.addresses import base_url
+    from cacheblame.transport.addresses import base_url
 
     if not url:
         return None

@@ -4,7 +4,7 @@ from random import Random
 
 import msgspec
 
-from cacheblame.exchange import Exchange
+from cacheblame.model.exchange import Exchange
 from cacheblame_cli.demo.cache import PromptCache
 from cacheblame_cli.demo.rendering import BYTES_PER_TOKEN, Json
 

@@ -6,8 +6,8 @@ from itertools import cycle
 from math import cos, tau
 from random import Random
 
-from cacheblame.formats import Reader
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo.agents import Start, Twist, coding_session, pull_request_review, support_chat
 from cacheblame_cli.demo.conversation import Call
 from cacheblame_cli.demo.provider import Provider

@@ -11,7 +11,7 @@ from cacheblame_cli.files.inputs import UnusableInputError
 from cacheblame_cli.terminal import counted, percent, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.incidents import Incident
+from cacheblame_detector.grouping import Incident
 from cacheblame_detector.summary import Summary
 from cacheblame_detector.verdict import Finding
 

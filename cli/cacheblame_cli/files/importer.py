@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from cacheblame.client import Collector
-from cacheblame.content import Content
 from cacheblame.files import Problem, Reading
 from cacheblame.files.follow import Follower
-from cacheblame.snapshot import Snapshot
-from cacheblame.transfer import Packer
+from cacheblame.model.content import Content
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame.transport.http import Collector
 from cacheblame_cli.files.inputs import print_problems, with_problems_printed
 from cacheblame_cli.terminal import counted, open_console, printable
 
@@ -40,7 +40,7 @@ class Importer:
     def __init__(self, collector: Collector, content: Content, project: str | None, *, overrule_project: bool) -> None:
         self.outcome = Outcome()
         self._collector = collector
-        self._packer = Packer(content)
+        self._packer = EnvelopeEncoder(content)
         self._project = {"project": project} if project else {}
         self._overrule_project = overrule_project
         self._files: set[Path] = set()

@@ -11,14 +11,14 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-from cacheblame.content import Content
 from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
+from cacheblame.model.content import Content
 from cacheblame_cli.terminal import counted, open_console, printable
 
 _QUIET_SECONDS = 0.5  # short input gets no progress bar
 _QUICKLY_JUDGED = 5_000  # requests
-_MOST_PRINTED = 20
-_MOST_PROCESSES = 4  # more would only wait for the one that takes in their work
+_MAX_PRINTED = 20
+_MAX_PROCESSES = 4  # more would only wait for the one that takes in their work
 
 
 class UnusableInputError(click.ClickException):
@@ -28,7 +28,7 @@ class UnusableInputError(click.ClickException):
 def load_inputs(paths: Iterable[Path]) -> list[Reading]:
     """Everything at once, with all text, for a command that stores nothing."""
     readings = []
-    for reading in read_inputs(paths, "all", processes=min(os.cpu_count() or 1, _MOST_PROCESSES)):
+    for reading in read_inputs(paths, "all", processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
         gc.freeze()  # it is kept until the command ends, so searching it for cycles is time lost
     return readings
@@ -50,16 +50,16 @@ def with_problems_printed(console: Console, readings: Iterable[Reading]) -> Iter
     for reading in readings:
         is_stranger = any(problem.reason == UNKNOWN_FORMAT for problem in reading.problems)
         strangers += is_stranger
-        if not is_stranger or strangers <= _MOST_PRINTED:
+        if not is_stranger or strangers <= _MAX_PRINTED:
             print_problems(console, reading.problems)
         yield reading
-    if strangers > _MOST_PRINTED:
-        console.print(f"... and {counted(strangers - _MOST_PRINTED, 'more file')} in no known format", style="yellow")
+    if strangers > _MAX_PRINTED:
+        console.print(f"... and {counted(strangers - _MAX_PRINTED, 'more file')} in no known format", style="yellow")
 
 
 def print_problems(console: Console, problems: Sequence[Problem]) -> None:
     """Those of one file."""
-    lines = [printable(problem) for problem in problems[:_MOST_PRINTED]]
+    lines = [printable(problem) for problem in problems[:_MAX_PRINTED]]
     if more := len(problems) - len(lines):
         lines.append(f"{printable(problems[0].path)}: and {counted(more, 'more problem')}")
     for line in lines:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
-from cacheblame.addresses import names_loopback
+from cacheblame.transport.addresses import names_loopback
 
 # Addressed to the proxy, or an offer to leave HTTP/1.1.
 _NOT_FORWARDED = (b"host", b"proxy-authorization", b"proxy-connection", b"upgrade", b"http2-settings")

@@ -15,13 +15,13 @@ from typing import Any
 import h11
 import msgspec
 
-from cacheblame.hooks.settings import Settings
+from cacheblame.hooks.settings import Options
 from cacheblame_cli.proxy.admission import RefusedError
-from cacheblame_cli.proxy.passage import Passage
+from cacheblame_cli.proxy.exchange import ProxiedExchange
 from cacheblame_cli.proxy.upstream import Upstream
 
 
-async def serve(listener: socket.socket, upstream: Upstream, settings: Settings) -> None:
+async def serve(listener: socket.socket, upstream: Upstream, settings: Options) -> None:
     """Runs until it is cancelled."""
     loop = asyncio.get_running_loop()
     with closing(await loop.create_server(lambda: _Relay(upstream, settings), sock=listener, backlog=1024)):
@@ -33,9 +33,9 @@ class _Relay(asyncio.Protocol):
 
     client: asyncio.Transport
 
-    def __init__(self, upstream: Upstream, settings: Settings) -> None:
+    def __init__(self, upstream: Upstream, settings: Options) -> None:
         self._upstream, self._settings = upstream, settings
-        self._passage = Passage(upstream, settings)
+        self._passage = ProxiedExchange(upstream, settings)
         self._connecting: asyncio.Task[None] | None = None
         self._onward: asyncio.Transport | None = None
         self._unsent = bytearray()
@@ -102,7 +102,7 @@ class _Relay(asyncio.Protocol):
 
     def _move_on(self) -> None:
         if self._passage.done:
-            surplus, self._passage = self._passage.surplus, Passage(self._upstream, self._settings)
+            surplus, self._passage = self._passage.surplus, ProxiedExchange(self._upstream, self._settings)
             if surplus:
                 self.data_received(surplus)
 

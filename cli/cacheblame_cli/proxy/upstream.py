@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpcore2
 
-from cacheblame.addresses import pool_options
+from cacheblame.transport.addresses import pool_options
 
 _CONNECT_SECONDS = 30  # the only timeout: a model may think for many minutes, and its client can hang up
 

@@ -2,7 +2,7 @@
 
 from starlette.requests import HTTPConnection
 
-from cacheblame.addresses import names_loopback
+from cacheblame.transport.addresses import names_loopback
 
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-envoy-")
 

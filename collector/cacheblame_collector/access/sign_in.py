@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from cacheblame_collector.access.keys import SESSION_SECONDS, Keyring
 
 COOKIE = "cacheblame_session"
-_MOST_FORM_BYTES = 16_384
+_MAX_FORM_BYTES = 16_384
 _PAGE = Template(files(__package__).joinpath("sign_in.html").read_text(encoding="utf-8"))
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'"
 _LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f]*")
@@ -64,6 +64,6 @@ async def _form(request: Request) -> dict[str, str]:
     body = b""
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _MOST_FORM_BYTES:
+        if len(body) > _MAX_FORM_BYTES:
             raise HTTPException(413, "The form is too large.")
     return dict(parse_qsl(body.decode(errors="replace")))

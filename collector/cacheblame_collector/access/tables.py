@@ -2,7 +2,7 @@
 
 from sqlalchemy import Table
 
-from cacheblame_collector.store.columns import metadata, number, text
+from cacheblame_collector.db.columns import metadata, number, text
 
 # A row is never deleted, so that revoking the last key, or deleting its project, does not reopen the service.
 access_keys = Table(

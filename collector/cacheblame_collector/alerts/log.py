@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 
 from cacheblame_collector.alerts.messages import Alert, Target
 from cacheblame_collector.alerts.tables import alerts, deliveries
-from cacheblame_collector.store import Store
+from cacheblame_collector.db.store import Store
 from cacheblame_detector.findings import rfc3339
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Index, Table
 
-from cacheblame_collector.store.columns import metadata, number, project, text
+from cacheblame_collector.db.columns import metadata, number, project, text
 
 # An incident's latest row says whether it is firing. The key lets only one collector raise each alert.
 alerts = Table(

@@ -9,8 +9,8 @@ from cacheblame_collector.alerts.log import Delivery, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.tables import alerts
-from cacheblame_collector.store import Store
-from cacheblame_collector.store.tables import DAY_US, MINUTE_US, findings, incidents, pending, requests
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, incidents, pending, requests
 from cacheblame_detector.findings import rfc3339
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one
@@ -42,7 +42,7 @@ _WATCHED = (
 Incident = Row[*tuple[Any, ...]]  # a row of _WATCHED
 
 
-class Spell(NamedTuple):
+class FindingWindow(NamedTuple):
     """Some of an incident's live findings."""
 
     findings: int
@@ -62,7 +62,7 @@ class Spell(NamedTuple):
         return self.lost_usd * _HOUR_US / max(duration_us, MINUTE_US)
 
 
-class Watch:
+class AlertEvaluator:
     def __init__(self, store: Store, alerting: Alerting) -> None:
         self._store = store
         self._alerting = alerting
@@ -70,7 +70,7 @@ class Watch:
 
     def review(self, now_us: int) -> int:
         """Returns how many alerts it raised."""
-        changes: list[tuple[Incident, Event, Spell]] = []
+        changes: list[tuple[Incident, Event, FindingWindow]] = []
         with self._store.read() as connection:
             watched = connection.execute(_WATCHED).all()
             self._calm.intersection_update(watched)
@@ -84,7 +84,7 @@ class Watch:
         # A microsecond apart, since the log is paged by that time.
         return sum(self._raise(*change, now_us + number) for number, change in enumerate(changes))
 
-    def _begun(self, connection: Connection, incident: Incident, now_us: int) -> Spell | None:
+    def _begun(self, connection: Connection, incident: Incident, now_us: int) -> FindingWindow | None:
         """The last hour of the findings that no alert has told of, once they call for one."""
         told_until_us = max(incident.until_us or -1, incident.resolved_us or -1)
         # What was found before there was anywhere to send it is old news.
@@ -99,7 +99,7 @@ class Watch:
             return spell
         return None
 
-    def _ended(self, connection: Connection, incident: Incident, now_us: int) -> Spell | None:
+    def _ended(self, connection: Connection, incident: Incident, now_us: int) -> FindingWindow | None:
         """All the findings since the last alert's first, once they have stopped."""
         told = _live(incident) & (findings.c.time_us >= incident.since_us)
         if incident.state == "resolved":
@@ -109,10 +109,10 @@ class Watch:
             ended = quiet and _has_healthy_traffic(connection, incident, last.time_us)
         else:  # a fuller record withdraws its request's finding only until it is judged again
             ended = _is_judged(connection, incident, incident.until_us)
-        withdrawn = Spell(0, 0.0, incident.since_us, incident.until_us)
+        withdrawn = FindingWindow(0, 0.0, incident.since_us, incident.until_us)
         return (_spell(connection, told) or withdrawn) if ended else None
 
-    def _raise(self, incident: Incident, event: Event, spell: Spell, now_us: int) -> bool:
+    def _raise(self, incident: Incident, event: Event, spell: FindingWindow, now_us: int) -> bool:
         sequence = (incident.sequence or 0) + 1
         page = f"/incidents/{quote(incident.id, safe='')}?{urlencode({'project': incident.project})}"
         alert = Alert(
@@ -151,10 +151,10 @@ def _last(connection: Connection, chosen: ColumnElement[bool]) -> Row[int, int] 
     return connection.execute(query.order_by(findings.c.time_us.desc()).limit(1)).first()
 
 
-def _spell(connection: Connection, chosen: ColumnElement[bool]) -> Spell | None:
+def _spell(connection: Connection, chosen: ColumnElement[bool]) -> FindingWindow | None:
     times = findings.c.time_us
     totals = select(func.count(), func.sum(findings.c.lost_usd), func.min(times), func.max(times))
-    spell = Spell(*connection.execute(totals.where(chosen)).one())
+    spell = FindingWindow(*connection.execute(totals.where(chosen)).one())
     return spell if spell.findings else None
 
 

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 
 from sqlalchemy import BigInteger, func, select
 
-from cacheblame.events import EVENT_KINDS, EventKind, Limits
+from cacheblame.model.events import EVENT_KINDS, EventKind, Limits
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.projects import read_limits
+from cacheblame_collector.db.projects import set_limits as set_limits
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import RESULT_SPANS_US, SIZE_CLASSES
 from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, matching, one, projects_in
-from cacheblame_collector.queries.ledgers import EVENTS, USAGE
 from cacheblame_collector.queries.paging import newest
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
+from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
 from cacheblame_collector.queries.spans import cover, round_down, round_up
 from cacheblame_collector.queries.sums import bucket_conditions, sums
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store.projects import read_limits
-from cacheblame_collector.store.projects import set_limits as set_limits
-from cacheblame_collector.store.tables import RESULT_SPANS_US, SIZE_CLASSES
 
 _WEIGHTS = ("system_weight", "tools_weight", "history_weight", "results_weight")
 _LEAST_OF_CLASS = dict(zip(SIZE_CLASSES, (0, *(most + 1 for most in SIZE_CLASSES)), strict=False))

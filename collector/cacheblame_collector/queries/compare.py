@@ -5,22 +5,23 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import OTHER
 from cacheblame_collector.queries import findings, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.extents import outermost_minutes
 from cacheblame_collector.queries.filters import Filter, matching, one, within
-from cacheblame_collector.queries.ledgers import USAGE
 from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import Comparison, PromptChange, Side
+from cacheblame_collector.queries.rollup_sources import USAGE
 from cacheblame_collector.queries.sums import sums
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store.loading import Loader
-from cacheblame_collector.store.tables import OTHER
-from cacheblame_detector.differences import dimension_states
-from cacheblame_detector.diffs import unified_diff
+from cacheblame_detector.diff.compare import dimension_states
+from cacheblame_detector.diff.render import unified_diff
 
-_MOST_SOURCES = 12
+_MAX_SOURCES = 12
 
 
 def compare(store: Store, where: Filter, before: str, after: str) -> Comparison:
@@ -58,8 +59,8 @@ def _prompt_changes(store: Store, connection: Connection, before: Filter, after:
     """Each source has a prompt of its own, so each is compared with itself, the busiest first."""
     old, new = (sums(connection, USAGE, each, (), ["project", "source"]) for each in (before, after))
     busiest = sorted(new, key=lambda key: (-new[key]["requests"], key))
-    shared = [key for key in busiest if key in old and key[1] != OTHER][:_MOST_SOURCES]
-    for project in sorted({key[0] for key in old} & {key[0] for key in busiest[:_MOST_SOURCES] + shared}):
+    shared = [key for key in busiest if key in old and key[1] != OTHER][:_MAX_SOURCES]
+    for project in sorted({key[0] for key in old} & {key[0] for key in busiest[:_MAX_SOURCES] + shared}):
         # A source is by default a function's name, which a release may change: then whole projects are compared.
         sources: list[str | None] = [source for its_project, source in shared if its_project == project] or [None]
         loader = Loader(store, connection, project)

@@ -6,23 +6,24 @@ from typing import Any, Literal
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch, fetcher
 from cacheblame_collector.queries.filters import Filter, containing, matching, one, projects_in, unindexed
-from cacheblame_collector.queries.ledgers import EVENTS, USAGE
 from cacheblame_collector.queries.paging import Order, newest, time_order
 from cacheblame_collector.queries.requests import REQUEST_ROWS, requests_of
 from cacheblame_collector.queries.results import Conversation, Page, Timeline
+from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
 from cacheblame_collector.queries.traffic import summary_of
-from cacheblame_collector.store import Store, tables
 from cacheblame_detector.findings import rfc3339
 
 Sort = Literal["last_seen", "lost_usd", "cost_usd", "requests"]
 
 _CONVERSATIONS = tables.conversations
 _FEW_CONVERSATIONS = 5_000
-_MOST_EVENTS = 2_000  # on one page of a timeline
+_MAX_EVENTS = 2_000  # on one page of a timeline
 
 
 def conversations(
@@ -72,7 +73,7 @@ def timeline(
         since = rows[-1].time_us if earlier else None
         until = time_order(USAGE).after(cursor)[0] if cursor else None
         events = newest(
-            connection, EVENTS, EVENT_ROWS, replace(where, since_us=since, until_us=until), None, _MOST_EVENTS
+            connection, EVENTS, EVENT_ROWS, replace(where, since_us=since, until_us=until), None, _MAX_EVENTS
         )
         requests = requests_of(store, connection, rows[::-1])
     return Timeline(_conversation(row), requests, [event_of(each) for each in reversed(events.rows)], earlier)

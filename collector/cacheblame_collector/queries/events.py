@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from cacheblame_collector.queries.ledgers import same_request
+from cacheblame_collector.db import tables
 from cacheblame_collector.queries.references import key_of
 from cacheblame_collector.queries.results import StoredEvent
-from cacheblame_collector.store import tables
+from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_detector.analysis import event_causes
 from cacheblame_detector.findings import rfc3339
 

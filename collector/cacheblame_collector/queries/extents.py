@@ -2,11 +2,11 @@
 
 from sqlalchemy import Connection, func, select
 
+from cacheblame_collector.db.tables import SPANS_US, usage_rollups
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import END_OF_TIME_US, Filter, matching, projects_in
 from cacheblame_collector.queries.spans import joined
 from cacheblame_collector.queries.sums import bucket_conditions
-from cacheblame_collector.store.tables import SPANS_US, usage_rollups
 
 
 def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest: bool) -> dict[str, int]:

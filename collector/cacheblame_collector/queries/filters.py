@@ -6,8 +6,8 @@ from typing import Literal, get_args
 import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, or_, select
 
+from cacheblame_collector.db import tables
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.store import tables
 
 Tag = Literal["model", "source", "environment", "release"]
 TAGS: tuple[Tag, ...] = get_args(Tag)

@@ -5,15 +5,16 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, Row, select
 
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import TAGS, Filter, Match, one
-from cacheblame_collector.queries.ledgers import LOSSES
 from cacheblame_collector.queries.paging import newest
 from cacheblame_collector.queries.references import key_of, locate
 from cacheblame_collector.queries.results import Loss, Page, StoredFinding
+from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store.loading import Loader
 from cacheblame_detector.verdict import CAUSES, owner_of
 
 FINDING_ROWS = select(*tables.findings.c["project", "time_us", "tiebreak", "conversation", *TAGS, "body"])

@@ -6,21 +6,22 @@ from typing import Any, Literal
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, Double, FromClause, Row, Select, func, select
 
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.detection import incidents as stored_incidents
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one, projects_in
 from cacheblame_collector.queries.findings import FINDING_ROWS, causes_of, finding_from, finding_of, losses_by
-from cacheblame_collector.queries.ledgers import LOSSES, USAGE
 from cacheblame_collector.queries.paging import Order, newest
 from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
+from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store import incidents as stored_incidents
-from cacheblame_collector.store.loading import Loader
 from cacheblame_detector.findings import rfc3339
-from cacheblame_detector.incidents import lifetime_advice
+from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
 NewState = Literal["open", "resolved", "muted"]

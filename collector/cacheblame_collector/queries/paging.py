@@ -20,12 +20,12 @@ from sqlalchemy import (
     tuple_,
 )
 
+from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.errors import CursorError
 from cacheblame_collector.queries.fetching import fetcher
 from cacheblame_collector.queries.filters import Filter, Match, matching, projects_in, unindexed
-from cacheblame_collector.queries.ledgers import Ledger
+from cacheblame_collector.queries.rollup_sources import RollupSource
 from cacheblame_collector.queries.spans import Range, round_down
-from cacheblame_collector.store.tables import OTHER, SPANS_US
 
 _INTEGER = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _FEW_ROWS = 1_000  # cheaper to scan than to narrow down with finer rollups
@@ -72,13 +72,13 @@ class Order(NamedTuple):
         return Rows(rows[:limit], cursor.decode().rstrip("="))
 
 
-def time_order(ledger: Ledger) -> Order:
+def time_order(ledger: RollupSource) -> Order:
     return Order(f"{ledger.count} by time", [*ledger.rows.c["time_us", ledger.tiebreak, "project"]], descending=True)
 
 
 def newest(
     connection: Connection,
-    ledger: Ledger,
+    ledger: RollupSource,
     statement: Select[Any],
     where: Filter,
     cursor: str | None,
@@ -112,7 +112,7 @@ def newest(
 
 
 def _ranges_to_scan(
-    connection: Connection, ledger: Ledger, where: Filter, match: Match
+    connection: Connection, ledger: RollupSource, where: Filter, match: Match
 ) -> Callable[[str, Range], Iterator[Range]]:
     """Tags have no index, so the rollups say where to look, latest first: a rare value costs no long scan."""
     several_values = any(len(values or ()) > 1 for values in match.values())

@@ -5,11 +5,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Table, and_, select
 
-from cacheblame.snapshot import Position
+from cacheblame.model.snapshot import Position
+from cacheblame_collector.db import tables
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Condition, projects_in
-from cacheblame_collector.queries.ledgers import same_request
-from cacheblame_collector.store import tables
+from cacheblame_collector.queries.rollup_sources import same_request
 
 _KEY = re.compile(r"@([0-9a-f]{1,14})-([0-7][0-9a-f]{15})")
 

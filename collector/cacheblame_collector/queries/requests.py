@@ -6,27 +6,28 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, select
 
-from cacheblame.prompt import EMPTY
-from cacheblame.snapshot import DIMENSIONS, Position, Snapshot
+from cacheblame.model.prompt import EMPTY
+from cacheblame.model.snapshot import DIMENSIONS, Position, Snapshot
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.codecs import unpack_snapshots
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.projects import read_limits
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.findings import finding_from
-from cacheblame_collector.queries.ledgers import USAGE, same_request
 from cacheblame_collector.queries.paging import newest
 from cacheblame_collector.queries.references import at, key_of, locate
 from cacheblame_collector.queries.results import Page, Request, RequestDetail, RequestDiff
+from cacheblame_collector.queries.rollup_sources import USAGE, same_request
 from cacheblame_collector.queries.strip import strip_of
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store.bodies import unpack_snapshots
-from cacheblame_collector.store.loading import Loader
-from cacheblame_collector.store.projects import read_limits
 from cacheblame_detector.budgets import compaction_line, composition
-from cacheblame_detector.differences import differences, dimension_states
-from cacheblame_detector.diffs import unified_diff
+from cacheblame_detector.diff.compare import differences, dimension_states
+from cacheblame_detector.diff.render import unified_diff
 from cacheblame_detector.findings import time_of
-from cacheblame_detector.verdict import KINSHIP_TEXT, Finding, Kinship
+from cacheblame_detector.verdict import RELATION_TEXT, Finding, Relation
 
 _SHOWN = ("project", "time_us", "tiebreak", "id", "conversation", "agent", *TAGS, "cost_usd", "context_tokens", "body")
 REQUEST_ROWS = select(*tables.requests.c[_SHOWN], tables.findings.c.body.label("finding")).outerjoin(
@@ -61,7 +62,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         request=shown,
         baseline=old.request if old else None,
         kinship=kinship,
-        why_compared=KINSHIP_TEXT[kinship] if kinship else None,
+        why_compared=RELATION_TEXT[kinship] if kinship else None,
         dimensions=dict(dimension_states(old.snapshot, new.snapshot)) if old else _known_to_finding(finding),
         strip=strip_of(new.snapshot, finding),
         composition=composition(new.snapshot),
@@ -126,7 +127,7 @@ def _open(store: Store, connection: Connection, project: str, position: Position
     return _Opened(requests_of(store, connection, rows)[0], snapshot, loader, position) if snapshot else None
 
 
-def _baseline(store: Store, connection: Connection, new: _Opened) -> tuple[_Opened | None, Kinship | None]:
+def _baseline(store: Store, connection: Connection, new: _Opened) -> tuple[_Opened | None, Relation | None]:
     """The kinship is known even when the baseline has been deleted."""
     project = new.request.project
     verdict = connection.execute(select(tables.verdicts).where(at(tables.verdicts, project, new.position))).first()

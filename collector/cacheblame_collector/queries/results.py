@@ -4,12 +4,12 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
-from cacheblame.events import EventKind
-from cacheblame.snapshot import Usage
+from cacheblame.model.events import EventKind
+from cacheblame.model.snapshot import Usage
 from cacheblame_detector.analysis import ReportedEvent
-from cacheblame_detector.incidents import Incident
+from cacheblame_detector.grouping import Incident
 from cacheblame_detector.summary import Summary
-from cacheblame_detector.verdict import Finding, Kinship
+from cacheblame_detector.verdict import Finding, Relation
 
 T = TypeVar("T")
 State = Literal["open", "resolved", "regressed", "muted"]
@@ -116,7 +116,7 @@ class Stretch(msgspec.Struct, frozen=True):
 class RequestDetail(msgspec.Struct, frozen=True):
     request: Request  # its finding has the diff
     baseline: Request | None
-    kinship: Kinship | None
+    kinship: Relation | None
     why_compared: str | None
     dimensions: dict[str, str]  # changed, unchanged or unknown
     strip: list[Stretch]

@@ -3,7 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.queries.results import Stretch
 from cacheblame_detector.verdict import Finding
 

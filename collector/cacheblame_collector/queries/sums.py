@@ -23,21 +23,21 @@ from sqlalchemy import (
     union_all,
 )
 
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Condition, Filter, Match, matching, one, within
-from cacheblame_collector.queries.ledgers import Ledger
+from cacheblame_collector.queries.rollup_sources import RollupSource
 from cacheblame_collector.queries.spans import ROWS, Range, cover, joined, round_down, round_up
-from cacheblame_collector.store import tables
-from cacheblame_collector.store.tables import DAY_US, OTHER, SPANS_US
 
 Sums = dict[str, Any]  # by measure; a measure that nothing added to is 0
 
-_MOST_LISTED_BUCKETS = 10_000  # keeps a statement's parameters within SQLite's limit
+_MAX_LISTED_BUCKETS = 10_000  # keeps a statement's parameters within SQLite's limit
 
 
 def sums(
     connection: Connection,
-    ledger: Ledger,
+    ledger: RollupSource,
     where: Filter,
     measures: Sequence[str],
     by: Sequence[str] = (),
@@ -59,7 +59,7 @@ def sums(
 
 def sums_statement(
     connection: Connection,
-    ledger: Ledger,
+    ledger: RollupSource,
     where: Filter,
     measures: Sequence[str],
     by: Sequence[str] = (),
@@ -90,14 +90,19 @@ def bucket_conditions(rollups: Table, span: int, ranges: Sequence[Range]) -> Ite
     of_span = rollups.c.span_us == span
     buckets = [range(since, until, span) for since, until in ranges]
     # The two ends of a period get a range each: PostgreSQL uses its index for a list only once it has statistics.
-    if len(ranges) > 2 and sum(map(len, buckets)) <= _MOST_LISTED_BUCKETS:
+    if len(ranges) > 2 and sum(map(len, buckets)) <= _MAX_LISTED_BUCKETS:
         yield of_span & rollups.c.bucket_us.in_([bucket for each in buckets for bucket in each])
     else:
         yield from (of_span & within(rollups.c.bucket_us, *each) for each in ranges)
 
 
 def _parts(
-    connection: Connection, ledger: Ledger, where: Filter, names: Sequence[str], match: Match, edges: Sequence[int]
+    connection: Connection,
+    ledger: RollupSource,
+    where: Filter,
+    names: Sequence[str],
+    match: Match,
+    edges: Sequence[int],
 ) -> Iterator[Select[Any]]:
     chosen = select(*tables.projects.c["project", "pruned_until_us"]).where(
         *matching(tables.projects, {"project": one(where.project)})
@@ -128,7 +133,7 @@ def _parts(
 
 
 def _past_the_cap(
-    connection: Connection, ledger: Ledger, where: Filter, projects: list[str], period: Range
+    connection: Connection, ledger: RollupSource, where: Filter, projects: list[str], period: Range
 ) -> list[Condition] | None:
     """Selects the rows that a filter wants but that were rolled up under OTHER. None if there can be none."""
     rows, rollups, listed = ledger.rows, ledger.rollups, tables.label_values

@@ -6,13 +6,14 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.extents import outermost_minutes
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in
-from cacheblame_collector.queries.ledgers import LOSSES, USAGE
 from cacheblame_collector.queries.results import Extent, Release, Share, Slot
+from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import Sums, sums
-from cacheblame_collector.store import Store, tables
-from cacheblame_collector.store.tables import OTHER, SPANS_US
 from cacheblame_detector.summary import Summary
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "unpriced_requests")

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from fastapi import HTTPException, Query, Request, Response
 
-from cacheblame.snapshot import DEFAULT_PROJECT
+from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame_collector.alerts.delivery import send_test
 from cacheblame_collector.alerts.log import LoggedAlert, logged_alerts
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.queries.results import Page
-from cacheblame_collector.routes.answers import answer, api_router, returns
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
 from cacheblame_collector.routes.parameters import Limit, ReadProject
+from cacheblame_collector.routes.responses import answer, api_router, returns
 
 router = api_router("alerts")
 

@@ -6,19 +6,19 @@ from typing import Annotated
 import msgspec
 from fastapi import HTTPException, Query, Response
 
-from cacheblame.events import EventKind, Limits
-from cacheblame.jsontext import parse_as
-from cacheblame.snapshot import DEFAULT_PROJECT
+from cacheblame.model.events import EventKind, Limits
+from cacheblame.model.snapshot import DEFAULT_PROJECT
+from cacheblame.parsing.jsontext import parse_as
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
-from cacheblame_collector.routes.answers import answer, api_router, json_of, returns
 from cacheblame_collector.routes.dependencies import AdminGrant, AnyGrant, Body, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Where
+from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("budgets")
 
 _OneProject = Annotated[str | None, Query(max_length=256, description="Without it, the key's project, else `default`.")]
-_MOST_OVERRIDES = 10_000
+_MAX_OVERRIDES = 10_000
 
 
 class Budgets(msgspec.Struct):
@@ -65,7 +65,7 @@ def set_limits(grant: AdminGrant, store: TheStore, body: Body, project: _OneProj
         limits = parse_as(msgspec.json.Decoder(Limits), body.removeprefix(codecs.BOM_UTF8))
     except msgspec.DecodeError as error:
         raise HTTPException(422, f"The limits are not valid: {error}") from None
-    if len(limits.tools) > _MOST_OVERRIDES:
-        raise HTTPException(422, f"The limits may have overrides for at most {_MOST_OVERRIDES:,} tools.")
+    if len(limits.tools) > _MAX_OVERRIDES:
+        raise HTTPException(422, f"The limits may have overrides for at most {_MAX_OVERRIDES:,} tools.")
     budgets.set_limits(store, project, limits)
     return answer(limits)

@@ -10,11 +10,11 @@ from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 from starlette.concurrency import run_in_threadpool
 
-from cacheblame.transfer import Receipt
+from cacheblame.transport.envelope import Receipt
 from cacheblame_collector.access.grant import Grant, Role
-from cacheblame_collector.outages import OUTAGES
-from cacheblame_collector.store import Store
-from cacheblame_collector.tallies import tally
+from cacheblame_collector.db.outages import OUTAGES
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.monitoring.outcomes import tally
 
 
 class _Needs(SecurityBase):

@@ -8,9 +8,9 @@ from fastapi.responses import PlainTextResponse
 from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import IncidentDetail, Page, State, StoredFinding, StoredIncident
-from cacheblame_collector.routes.answers import answer, api_router, returns
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
+from cacheblame_collector.routes.responses import answer, api_router, returns
 from cacheblame_detector.verdict import Cause, Owner
 
 router = api_router("incidents")

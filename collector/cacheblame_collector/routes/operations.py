@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from cacheblame_collector.metrics import Scrape
+from cacheblame_collector.monitoring.metrics import Scrape
 from cacheblame_collector.routes.dependencies import ReadGrant, TheStore
 
 router = APIRouter(tags=["monitoring"])

@@ -9,17 +9,17 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from cacheblame.formats import UnreadableError
-from cacheblame.snapshot import Snapshot
-from cacheblame.transfer import Rejection
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.transport.envelope import Rejection
 from cacheblame_collector.access.grant import Grant
-from cacheblame_collector.ceilings import MOST_RECORDS
-from cacheblame_collector.otlp import signals
-from cacheblame_collector.otlp.calls import read_calls
-from cacheblame_collector.otlp.nesting import Nesting
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.ingest.limits import MAX_RECORDS
+from cacheblame_collector.ingest.otlp import signals
+from cacheblame_collector.ingest.otlp.calls import read_calls
+from cacheblame_collector.ingest.otlp.nesting import Nesting
+from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.routes.dependencies import Body, IngestGrant, TheStore
-from cacheblame_collector.store import Store
-from cacheblame_collector.store.ingest import ingest
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _CONTENT = {_JSON: {"schema": {"type": "object"}}, _PROTOBUF: {}}
@@ -59,11 +59,11 @@ def _store(
     request: Request, store: Store, grant: Grant, body: bytes, decode: Callable[..., Iterator[signals.Signal]]
 ) -> list[Rejection]:
     try:
-        found = list(islice(decode(body, is_json=_is_json(request)), MOST_RECORDS + 1))
+        found = list(islice(decode(body, is_json=_is_json(request)), MAX_RECORDS + 1))
     except UnreadableError as error:
         raise HTTPException(400, f"The body is not an OTLP export: {error}") from None
-    if len(found) > MOST_RECORDS:
-        raise HTTPException(413, f"An export may hold at most {MOST_RECORDS:,} spans or log records.")
+    if len(found) > MAX_RECORDS:
+        raise HTTPException(413, f"An export may hold at most {MAX_RECORDS:,} spans or log records.")
     results = list(read_calls(found, store.content, _nesting))
     receipt = ingest(store, [call for call in results if isinstance(call, Snapshot)], project=grant.project)
     receipt.rejected += [result for result in results if isinstance(result, Rejection)]

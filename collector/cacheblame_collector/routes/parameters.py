@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import Depends, HTTPException, Query
 
-from cacheblame.times import parse_time
+from cacheblame.parsing.times import parse_time
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.routes.dependencies import ReadGrant
 

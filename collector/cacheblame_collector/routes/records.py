@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from fastapi import HTTPException
 
-from cacheblame.jsontext import parse_as
-from cacheblame_collector.ceilings import MOST_RECORDS
+from cacheblame.parsing.jsontext import parse_as
+from cacheblame_collector.ingest.limits import MAX_RECORDS
 
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _VALUE = msgspec.json.Decoder(msgspec.Raw)
@@ -27,8 +27,8 @@ def split_records(body: bytes) -> list[bytes]:
         records = _lines(body)
     else:
         raise HTTPException(400, "The body must be a JSON array of records, or JSON Lines.")
-    if len(records) > MOST_RECORDS:
-        raise HTTPException(413, f"A POST may hold at most {MOST_RECORDS:,} records.")
+    if len(records) > MAX_RECORDS:
+        raise HTTPException(413, f"A POST may hold at most {MAX_RECORDS:,} records.")
     return records
 
 
@@ -44,7 +44,7 @@ def _elements(body: bytes) -> list[bytes]:
 @cache
 def _first_elements() -> "msgspec.json.Decoder[Any]":
     """Stops keeping elements past the limit, so that millions of tiny ones cannot fill the memory."""
-    fields = [(f"_{index}", msgspec.Raw, msgspec.Raw()) for index in range(MOST_RECORDS + 1)]
+    fields = [(f"_{index}", msgspec.Raw, msgspec.Raw()) for index in range(MAX_RECORDS + 1)]
     return msgspec.json.Decoder(msgspec.defstruct("Records", fields, array_like=True))
 
 
@@ -52,4 +52,4 @@ def _lines(body: bytes) -> list[bytes]:
     try:
         return [bytes(parse_as(_VALUE, body))]  # one object, perhaps indented
     except msgspec.DecodeError:
-        return [line[0] for line in islice(_LINE.finditer(body), MOST_RECORDS + 1)]
+        return [line[0] for line in islice(_LINE.finditer(body), MAX_RECORDS + 1)]

@@ -9,9 +9,9 @@ from cacheblame_collector.queries import compare, findings, traffic
 from cacheblame_collector.queries.filters import Tag
 from cacheblame_collector.queries.results import Comparison, Loss, Release, Share, Slot
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.routes.answers import Items, answer, api_router, returns
 from cacheblame_collector.routes.dependencies import TheStore
 from cacheblame_collector.routes.parameters import Where, Zone
+from cacheblame_collector.routes.responses import Items, answer, api_router, returns
 from cacheblame_detector.summary import Summary
 
 router = api_router("totals")

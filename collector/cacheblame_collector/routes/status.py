@@ -5,22 +5,22 @@ from typing import Annotated
 import msgspec
 from fastapi import HTTPException, Request, Response
 
-from cacheblame.jsontext import parse_as
-from cacheblame.prompt import Count, Label
-from cacheblame.snapshot import DEFAULT_PROJECT
-from cacheblame_collector import status
+from cacheblame.model.prompt import Count, Label
+from cacheblame.model.snapshot import DEFAULT_PROJECT
+from cacheblame.parsing.jsontext import parse_as
+from cacheblame_collector.monitoring import status
+from cacheblame_collector.monitoring.outcomes import MAX_REASONS, tally
 from cacheblame_collector.queries.traffic import pending
-from cacheblame_collector.routes.answers import answer, api_router, json_of, returns
 from cacheblame_collector.routes.dependencies import AnyGrant, Body, IngestGrant, TheStore
 from cacheblame_collector.routes.parameters import Project
-from cacheblame_collector.tallies import MOST_REASONS, tally
+from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("status")
 
 
 class Drops(msgspec.Struct, kw_only=True):
     project: Label = DEFAULT_PROJECT
-    counts: Annotated[dict[Label, Count], msgspec.Meta(max_length=MOST_REASONS)]
+    counts: Annotated[dict[Label, Count], msgspec.Meta(max_length=MAX_REASONS)]
 
 
 @router.get("/status", responses=returns(status.Status))

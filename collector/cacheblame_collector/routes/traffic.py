@@ -3,12 +3,12 @@
 import msgspec
 from fastapi import HTTPException, Response
 
+from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project
 from cacheblame_collector.queries import conversations, requests, traffic
 from cacheblame_collector.queries.results import Conversation, Page, Request, RequestDetail, RequestDiff, Timeline
-from cacheblame_collector.routes.answers import Items, answer, api_router, returns
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
-from cacheblame_collector.store.deletion import delete_conversation, delete_project
+from cacheblame_collector.routes.responses import Items, answer, api_router, returns
 
 router = api_router("traffic")
 

@@ -3,18 +3,18 @@
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame.events import EVENT_KINDS, Limits
-from cacheblame.snapshot import DEFAULT_PROJECT
+from cacheblame.model.events import EVENT_KINDS, Limits
+from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, ToolEvents
-from cacheblame_dashboard.notation import compact, exact, percent
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import compact, exact, percent
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import field, filter_menu, form, scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, legend, meter, name, text
 from cacheblame_dashboard.parts.listings import event_label, events_table, tag_link
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import events_card
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import CONTEXT_PARTS, EVENTS, LIMITS
 
 _EVENT_ROWS = 10
@@ -22,8 +22,8 @@ _TOOL_ROWS = 7
 _SOURCE_ROWS = 20
 
 
-def draw(visit: Visit) -> View:
-    from cacheblame_dashboard.parts.sizes import sizes_card  # imports pandas
+def draw(visit: PageContext) -> View:
+    from cacheblame_dashboard.parts.sizes import sizes_card
 
     only = visit.projects or [DEFAULT_PROJECT]
     project = visit.project or (only[0] if len(only) == 1 else None)
@@ -41,7 +41,7 @@ def draw(visit: Visit) -> View:
     return View("Budgets", body, scope_controls(visit))
 
 
-def _tools(visit: Visit, rows: list[ToolEvents]) -> Component:
+def _tools(visit: PageContext, rows: list[ToolEvents]) -> Component:
     columns: list[Column[ToolEvents]] = [
         Column(
             "Tool",
@@ -56,7 +56,7 @@ def _tools(visit: Visit, rows: list[ToolEvents]) -> Component:
     return card("Tools that cause them", listing, aside=note, style="flush")
 
 
-def _composition(visit: Visit) -> Component:
+def _composition(visit: PageContext) -> Component:
     def size(row: Composition) -> float:
         return row.system + row.tools + row.history + row.results
 
@@ -84,7 +84,7 @@ def _composition(visit: Visit) -> Component:
     return card("What the context is made of", table(columns, rows[:_SOURCE_ROWS], empty), aside=key, style="flush")
 
 
-def _latest(visit: Visit, by_tool: list[ToolEvents]) -> Component:
+def _latest(visit: PageContext, by_tool: list[ToolEvents]) -> Component:
     address = visit.address
     page = budgets.events(
         visit.store,
@@ -105,7 +105,7 @@ def _latest(visit: Visit, by_tool: list[ToolEvents]) -> Component:
     )
 
 
-def _limits(visit: Visit, project: str, limits: Limits) -> Component:
+def _limits(visit: PageContext, project: str, limits: Limits) -> Component:
     locked = not visit.grant.allows("admin")
 
     def setting(key: str, label: str, unit: str) -> Component:

@@ -7,20 +7,20 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import conversations
 from cacheblame_collector.queries.results import Request
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import dollars, exact, percent, unit_price
 from cacheblame_dashboard.links import to_incident, to_request
-from cacheblame_dashboard.notation import dollars, exact, percent, unit_price
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, name, switch, text
 from cacheblame_dashboard.parts.lanes import Numbered, lanes_card
 from cacheblame_dashboard.parts.listings import events_table, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, pager, table
 from cacheblame_dashboard.parts.tiles import tile
-from cacheblame_dashboard.visit import Visit
 
-_MOST_EVENTS = 50
+_MAX_EVENTS = 50
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     address = visit.address
     timeline = conversations.timeline(visit.store, visit.project, address.required("id"), cursor=address.get("cursor"))
     conversation, totals = timeline.conversation, timeline.conversation.summary
@@ -47,7 +47,7 @@ def draw(visit: Visit) -> View:
     )
     body = [heading, tiles, lanes_card(visit, timeline), _requests(visit, timeline.requests)]
     if timeline.events:
-        shown = timeline.events[-_MOST_EVENTS:]
+        shown = timeline.events[-_MAX_EVENTS:]
         note = (
             text("muted", f"The latest {len(shown)} of {len(timeline.events):,}") if shown != timeline.events else None
         )
@@ -55,7 +55,7 @@ def draw(visit: Visit) -> View:
     return View("Conversation", body, section="Conversations", subject=conversation.id)
 
 
-def _requests(visit: Visit, requests: Sequence[Request]) -> Component:
+def _requests(visit: PageContext, requests: Sequence[Request]) -> Component:
     address = visit.address
     only = address.choice("only", ("misses",))
     numbered = [(number, request) for number, request in enumerate(requests, 1) if request.finding or not only]

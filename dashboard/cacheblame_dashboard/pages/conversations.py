@@ -6,18 +6,18 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import conversations
 from cacheblame_collector.queries.results import Conversation
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_conversation
-from cacheblame_dashboard.notation import exact
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, cursor_pager, table
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import INPUT_KINDS
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     address = visit.address
     sort: conversations.Sort = address.choice("sort", get_args(conversations.Sort)) or "last_seen"
     search = (address.get("q") or "").strip()

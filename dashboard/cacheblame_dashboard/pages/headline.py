@@ -5,19 +5,19 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import incidents, traffic
 from cacheblame_collector.queries.results import State, StoredIncident
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import compact, counted, dollars, exact, percent
 from cacheblame_dashboard.links import to_incident
-from cacheblame_dashboard.notation import compact, counted, dollars, exact, percent
 from cacheblame_dashboard.parts.elements import Child, box, link
 from cacheblame_dashboard.parts.tiles import Notation, change_tile, tile
-from cacheblame_dashboard.visit import Visit
 from cacheblame_detector.summary import Summary
 
 OPEN_STATES: tuple[State, ...] = ("open", "regressed")
 _BARELY, _NEARLY = 0.05, 0.9  # shares of the period before
 
 
-def headline(visit: Visit, totals: Summary, costliest: StoredIncident | None) -> list[Component]:
+def headline(visit: PageContext, totals: Summary, costliest: StoredIncident | None) -> list[Component]:
     previous = visit.period.previous
     # Against a period that the stored traffic only reaches into, any bill has gone up.
     covered = (previous.until_us - visit.extent.first_us) / visit.period.length_us if visit.extent else 0
@@ -56,22 +56,22 @@ def answer(now: Summary, before: Summary | None) -> str:
     return f"Cache misses cost {dollars(lost)}, {percent(lost / spent, 0)} of the {dollars(spent)} spent"
 
 
-def _blame(visit: Visit, totals: Summary, incident: StoredIncident) -> Component:
+def _blame(visit: PageContext, totals: Summary, incident: StoredIncident) -> Component:
     if incident.lost_usd and totals.lost_usd:
         share = f"{dollars(incident.lost_usd)} of the loss"
     else:
         share = f"{compact(incident.lost_tokens)} of the tokens"
     release = incident.release if incident.owner == "app" else None  # no release is to blame for idle time
     origin = [
-        f"on {notation.day(visit.local(incident.first_seen), visit.now)}" if incident.first_seen else "",
-        f"with release {notation.shortened(release, 24)}" if release else "",
-        incident.source and f"in {notation.shortened(incident.source, 32)}",
+        f"on {formatting.day(visit.local(incident.first_seen), visit.now)}" if incident.first_seen else "",
+        f"with release {formatting.shortened(release, 24)}" if release else "",
+        incident.source and f"in {formatting.shortened(incident.source, 32)}",
     ]
     began = f" It began {' '.join(filter(None, origin))}." if any(origin) else ""
-    return html.P([f"{share} came from one incident: ", html.B(notation.shortened(incident.title, 120)), f".{began}"])
+    return html.P([f"{share} came from one incident: ", html.B(formatting.shortened(incident.title, 120)), f".{began}"])
 
 
-def _tiles(visit: Visit, now: Summary, before: Summary | None, caveat: str) -> Component:
+def _tiles(visit: PageContext, now: Summary, before: Summary | None, caveat: str) -> Component:
     open_now, open_before = (
         incidents.count_incidents(visit.store, visit.during(period), states=OPEN_STATES)
         for period in (visit.period, visit.period.previous)

@@ -7,8 +7,9 @@ from dash.development.base_component import Component
 from cacheblame_collector.queries import findings, incidents, requests, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.results import IncidentDetail, Loss, RequestDetail, StoredFinding
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import dollars, exact, unit_price
 from cacheblame_dashboard.links import to_comparison, to_conversation, to_request
-from cacheblame_dashboard.notation import dollars, exact, unit_price
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import evidence
 from cacheblame_dashboard.parts.controls import scope_controls
@@ -29,14 +30,13 @@ from cacheblame_dashboard.parts.elements import (
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import OWNERS, cause_colour
 from cacheblame_detector.summary import known_sum
 
 _OCCURRENCES = 10
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     incident = incidents.incident(visit.store, visit.where, unquote(visit.address.path.removeprefix("/incidents/")))
     detail = _shown_request(visit, incident)
     finding = (detail.request.finding if detail else None) or incident.latest
@@ -60,7 +60,7 @@ def draw(visit: Visit) -> View:
     return View("Incident", body, scope_controls(visit), section="Incidents", subject=incident.title)
 
 
-def _shown_request(visit: Visit, incident: IncidentDetail) -> RequestDetail | None:
+def _shown_request(visit: PageContext, incident: IncidentDetail) -> RequestDetail | None:
     if key := visit.address.get("request"):
         detail = requests.request(visit.store, incident.project, key)
         if not (detail.request.finding and detail.request.finding.incident_id == incident.id):
@@ -71,7 +71,7 @@ def _shown_request(visit: Visit, incident: IncidentDetail) -> RequestDetail | No
     return requests.request(visit.store, incident.project, key) if key else None
 
 
-def _impact(visit: Visit, incident: IncidentDetail) -> Component:
+def _impact(visit: PageContext, incident: IncidentDetail) -> Component:
     values: dict[str, Child] = {
         "Misses": exact(incident.findings),
         "Tokens lost": tokens(incident.lost_tokens),
@@ -93,7 +93,7 @@ def _impact(visit: Visit, incident: IncidentDetail) -> Component:
     return card("Impact", box("prose", amount, facts(values), comparison))
 
 
-def _over_time(visit: Visit, incident: IncidentDetail) -> Component:
+def _over_time(visit: PageContext, incident: IncidentDetail) -> Component:
     title = "Occurrences over time"
     if not incident.findings:
         return card(title, blank("None in this range."))
@@ -104,7 +104,7 @@ def _over_time(visit: Visit, incident: IncidentDetail) -> Component:
     return card(title, stacked_bars(visit, title, edges, series, height=160, releases=releases))
 
 
-def _by_release(visit: Visit, incident: IncidentDetail) -> Component | None:
+def _by_release(visit: PageContext, incident: IncidentDetail) -> Component | None:
     if not any(loss.name for loss in incident.releases):
         return None
     columns: list[Column[Loss]] = [
@@ -115,7 +115,7 @@ def _by_release(visit: Visit, incident: IncidentDetail) -> Component | None:
     return card("By release", table(columns, incident.releases, ""), style="flush")
 
 
-def _occurrences(visit: Visit, incident: IncidentDetail) -> Component:
+def _occurrences(visit: PageContext, incident: IncidentDetail) -> Component:
     address = visit.address
     page = findings.findings(
         visit.store, visit.where, incident_id=incident.id, cursor=address.get("cursor"), limit=_OCCURRENCES

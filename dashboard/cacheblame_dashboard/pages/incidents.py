@@ -7,15 +7,15 @@ from dash import html
 
 from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.results import Page, State, StoredIncident
-from cacheblame_dashboard.address import Address
-from cacheblame_dashboard.notation import counted
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import counted
 from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import filter_menu, scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, switch, text
 from cacheblame_dashboard.parts.listings import incident_columns, state_buttons, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, pager, table
-from cacheblame_dashboard.visit import Visit
+from cacheblame_dashboard.urls import PageUrl
 from cacheblame_dashboard.vocabulary import CAUSE_NAMES
 from cacheblame_detector.verdict import CAUSES, Cause
 
@@ -26,7 +26,7 @@ _TABS: dict[str, tuple[State, ...]] = {"all": (), "open": OPEN_STATES, "resolved
 class Selection:
     """The incidents that an address asks for, on the page and in its CSV alike."""
 
-    visit: Visit
+    visit: PageContext
     tab: str
     cause: Cause | None
     search: str
@@ -34,7 +34,7 @@ class Selection:
     descending: bool
 
     @classmethod
-    def of(cls, visit: Visit) -> "Selection":
+    def of(cls, visit: PageContext) -> "Selection":
         address = visit.address
         return cls(
             visit,
@@ -65,7 +65,7 @@ class Selection:
         )
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     address, selection = visit.address, Selection.of(visit)
     offset = (address.page_number() - 1) * PAGE_ROWS
     rows = selection.page(limit=PAGE_ROWS, offset=offset).items
@@ -74,7 +74,7 @@ def draw(visit: Visit) -> View:
         (f"{tab.capitalize()} {count:,}", address.changed({"state": tab}), tab == selection.tab)
         for tab, count in counts.items()
     ]
-    export = Address("/incidents.csv", address.params).changed({})
+    export = PageUrl("/incidents.csv", address.params).changed({})
     toolbar = box(
         "controls",
         switch("State", tabs),

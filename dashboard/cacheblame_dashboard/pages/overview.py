@@ -8,7 +8,8 @@ from dash.development.base_component import Component
 from cacheblame_collector.queries import findings, incidents, traffic
 from cacheblame_collector.queries.filters import TAGS, Tag
 from cacheblame_collector.queries.results import Loss, Share, Slot
-from cacheblame_dashboard.notation import compact, counted, dollars
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import compact, counted, dollars
 from cacheblame_dashboard.pages.headline import headline
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import scope_controls
@@ -16,7 +17,6 @@ from cacheblame_dashboard.parts.elements import blank, box, card, cause_label, l
 from cacheblame_dashboard.parts.listings import incident_columns, summary_columns, tag_link
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import events_card, hit_rate_card, stacked_bars
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import INPUT_KINDS, cause_colour
 from cacheblame_detector.summary import Summary
 
@@ -24,7 +24,7 @@ _COSTLIEST = 5
 _SHARES = 8
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     store, where, address = visit.store, visit.where, visit.address
     totals = traffic.summary(store, where)
     if not totals.requests:
@@ -52,7 +52,7 @@ def draw(visit: Visit) -> View:
     return View("Overview", body, scope_controls(visit))
 
 
-def _causes(visit: Visit) -> Component:
+def _causes(visit: PageContext) -> Component:
     losses = findings.losses(visit.store, visit.where, by="cause")
     priced = any(loss.lost_usd for loss in losses)
     sizes = [(loss.lost_usd or 0) if priced else loss.lost_tokens for loss in losses]
@@ -69,13 +69,13 @@ def _causes(visit: Visit) -> Component:
     return card("Loss by cause", box("ranking", *rows) if rows else blank("No cache miss in this range."))
 
 
-def _input_tokens(visit: Visit, slots: Sequence[Slot], totals: Summary) -> Component:
+def _input_tokens(visit: PageContext, slots: Sequence[Slot], totals: Summary) -> Component:
     series = {look: [getattr(slot.summary, kind) for slot in slots] for kind, look in INPUT_KINDS.items()}
     key = [(f"{label} {compact(getattr(totals, kind))}", colour) for kind, (label, colour) in INPUT_KINDS.items()]
     return card("Input tokens", stacked_bars(visit, "Input tokens", visit.edges(), series, height=180), legend(key))
 
 
-def _breakdown(visit: Visit, tag: Tag) -> Component | None:
+def _breakdown(visit: PageContext, tag: Tag) -> Component | None:
     shares = traffic.breakdown(visit.store, visit.where, tag)
     if not any(share.value for share in shares):
         return None

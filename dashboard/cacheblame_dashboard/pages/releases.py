@@ -8,7 +8,8 @@ from cacheblame_collector.queries import compare, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import Comparison, Loss, Side
-from cacheblame_dashboard.notation import counted, dollars, exact, percent, shortened, unit_price
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import counted, dollars, exact, percent, shortened, unit_price
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import menu, scope_controls
 from cacheblame_dashboard.parts.diffs import diff_card
@@ -16,12 +17,11 @@ from cacheblame_dashboard.parts.elements import Child, blank, box, card, cause_l
 from cacheblame_dashboard.parts.listings import summary_columns
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.tiles import change_tile, tile
-from cacheblame_dashboard.visit import Visit
 
 _LATEST = 15
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     """Each release is taken over all of its time, so that a narrow range cannot leave one side empty."""
     address = visit.address
     where = msgspec.structs.replace(visit.all_time, release=None)
@@ -49,7 +49,7 @@ def draw(visit: Visit) -> View:
     return View("Releases", [chooser, *_compared(visit, where, before, after), _history(visit, where, known)], controls)
 
 
-def _compared(visit: Visit, where: Filter, before: str, after: str) -> list[Child]:
+def _compared(visit: PageContext, where: Filter, before: str, after: str) -> list[Child]:
     try:
         comparison = compare.compare(visit.store, where, before, after)
     except NotFoundError as error:  # answered here, beside the menus that can put it right
@@ -91,7 +91,7 @@ def _tiles(before: Side, after: Side) -> Component:
     )
 
 
-def _causes(visit: Visit, side: Side) -> Component:
+def _causes(visit: PageContext, side: Side) -> Component:
     def cause(loss: Loss) -> Component:
         href = visit.address.to(
             "/incidents", cause=loss.name, release=side.release, range="all", **{"from": None, "to": None}
@@ -107,7 +107,7 @@ def _causes(visit: Visit, side: Side) -> Component:
     return card(f"Loss in {shortened(side.release, 40)}", table(columns, side.causes, "No cache miss."), style="flush")
 
 
-def _changes(visit: Visit, comparison: Comparison) -> list[Child]:
+def _changes(visit: PageContext, comparison: Comparison) -> list[Child]:
     changes = comparison.changes
     if not changes:
         return [card("What changed", blank("No difference is known in the system prompt, tools or settings."))]
@@ -117,7 +117,7 @@ def _changes(visit: Visit, comparison: Comparison) -> list[Child]:
     ]
 
 
-def _history(visit: Visit, where: Filter, known: list[str]) -> Component:
+def _history(visit: PageContext, where: Filter, known: list[str]) -> Component:
     totals = {share.value: share.summary for share in traffic.breakdown(visit.store, where, "release")}
     previous = dict(zip(known[1:], known, strict=False))
 

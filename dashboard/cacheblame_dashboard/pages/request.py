@@ -3,25 +3,25 @@
 from dash import html
 
 from cacheblame_collector.queries import requests
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import exact, unit_price
 from cacheblame_dashboard.links import to_incident
-from cacheblame_dashboard.notation import exact, unit_price
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import evidence
 from cacheblame_dashboard.parts.controls import field, form
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, text
 from cacheblame_dashboard.parts.listings import events_table
-from cacheblame_dashboard.visit import Visit
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     key, other = visit.address.required("id"), (visit.address.get("other") or "").strip()
     chooser = form("filter", field("other", "", "search", placeholder="Compare with a request id"), style="search")
     name, body = _pair(visit, key, other) if other else _single(visit, key)
     return View("Two requests" if other else "Request", body, [chooser], section="Conversations", subject=name)
 
 
-def _single(visit: Visit, key: str) -> tuple[str, list[Child]]:
+def _single(visit: PageContext, key: str) -> tuple[str, list[Child]]:
     detail = requests.request(visit.store, visit.project, key)
     request, finding = detail.request, detail.request.finding
     main: list[Child]
@@ -59,7 +59,7 @@ def _single(visit: Visit, key: str) -> tuple[str, list[Child]]:
     return request.id, [box("row major", box("stack", *main), box("stack", *side)), events]
 
 
-def _pair(visit: Visit, key: str, other: str) -> tuple[str, list[Child]]:
+def _pair(visit: PageContext, key: str, other: str) -> tuple[str, list[Child]]:
     pair = requests.request_diff(visit.store, visit.project, key, other)
     if pair.locations:
         heading, first = "The first difference in cache order", html.Code(pair.locations[0])

@@ -4,11 +4,11 @@ from dash import dcc, html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import project_menu
 from cacheblame_dashboard.parts.elements import box, card, link, text
-from cacheblame_dashboard.visit import Visit
 
 # The title, a sentence and the lines to paste. {url} is this collector's.
 _WAYS = (
@@ -51,14 +51,14 @@ _WAYS = (
 )
 
 
-def draw(visit: Visit) -> View:
+def draw(visit: PageContext) -> View:
     ways = [_way(title, words, lines.format(url=visit.address.origin)) for title, words, lines in _WAYS]
     return View("Connect a source", [_sign(visit), box("row", *ways)], [project_menu(visit)])
 
 
-def _sign(visit: Visit) -> Component:
+def _sign(visit: PageContext) -> Component:
     if visit.extent:
-        latest = notation.ago(visit.local(visit.extent.last_us), visit.now)
+        latest = formatting.ago(visit.local(visit.extent.last_us), visit.now)
         words = box("", html.H2([text("pulse"), "Snapshots have arrived"]), html.P(f"The latest request: {latest}."))
         return box("card answer", words, link("Go to the overview", visit.address.to("/"), "button primary"))
     arrived = traffic.pending(visit.store, visit.project)

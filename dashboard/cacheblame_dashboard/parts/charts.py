@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.notation import shortened
+from cacheblame_dashboard.formatting import shortened
 from cacheblame_dashboard.parts.elements import attributes
 from cacheblame_dashboard.vocabulary import GREY
 

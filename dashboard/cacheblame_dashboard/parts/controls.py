@@ -8,11 +8,11 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag
-from cacheblame_dashboard import notation
-from cacheblame_dashboard.address import Address
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.parts.elements import Child, attributes, box, link, name
 from cacheblame_dashboard.period import PRESETS
-from cacheblame_dashboard.visit import Visit
+from cacheblame_dashboard.urls import PageUrl
 
 
 def form(does: str, *children: Child, style: str = "", **data: str) -> Component:
@@ -24,7 +24,7 @@ def field(field_name: str, value: str, kind: Any = "text", **options: Any) -> Co
     return dcc.Input(name=field_name, value=value, type=kind, className="field", autoComplete="off", **options)
 
 
-def search_box(address: Address, prompt: str) -> Component:
+def search_box(address: PageUrl, prompt: str) -> Component:
     return form("filter", field("q", address.get("q") or "", "search", placeholder=prompt), style="search")
 
 
@@ -33,7 +33,7 @@ def menu(label: str, shown: str | None, *options: Child, narrowed: bool = False)
     return html.Details([summary, box("options", *options)], className="menu set" if narrowed else "menu")
 
 
-def filter_menu(address: Address, parameter: str, values: Mapping[str, str]) -> Component:
+def filter_menu(address: PageUrl, parameter: str, values: Mapping[str, str]) -> Component:
     """Narrows a page to one of `values`, which map what the address holds to what the viewer reads."""
     chosen = address.get(parameter)
     options = [
@@ -43,7 +43,7 @@ def filter_menu(address: Address, parameter: str, values: Mapping[str, str]) -> 
     return menu(parameter.capitalize(), chosen and values.get(chosen, chosen), *options, narrowed=bool(chosen))
 
 
-def scope_controls(visit: Visit, tags: Collection[Tag] = TAGS, *, timed: bool = True) -> list[Child]:
+def scope_controls(visit: PageContext, tags: Collection[Tag] = TAGS, *, timed: bool = True) -> list[Child]:
     """Project, tags and time range. A menu with nothing to choose between is left out."""
     address = visit.address
     period = Filter(project=visit.project, since_us=visit.period.since_us, until_us=visit.period.until_us)
@@ -59,7 +59,7 @@ def scope_controls(visit: Visit, tags: Collection[Tag] = TAGS, *, timed: bool = 
     ]
 
 
-def project_menu(visit: Visit) -> Component | None:
+def project_menu(visit: PageContext) -> Component | None:
     if visit.grant.project:
         return name(visit.grant.project)
     if visit.projects in ([], [visit.project]) or (len(visit.projects) == 1 and not visit.project):
@@ -67,7 +67,7 @@ def project_menu(visit: Visit) -> Component | None:
     return filter_menu(visit.address, "project", {project: project for project in visit.projects})
 
 
-def range_menu(visit: Visit) -> Component:
+def range_menu(visit: PageContext) -> Component:
     period = visit.period
     labels = {preset: label for preset, (label, _) in PRESETS.items()} | {"all": "All time"}
     options = [
@@ -79,5 +79,5 @@ def range_menu(visit: Visit) -> Component:
         html.Label([end.capitalize(), field(end, f"{time:%Y-%m-%dT%H:%M}", "datetime-local", required=True)])
         for end, time in ends.items()
     ]
-    shown = labels.get(period.name) or " to ".join(notation.minute(time, visit.now) for time in ends.values())
+    shown = labels.get(period.name) or " to ".join(formatting.minute(time, visit.now) for time in ends.values())
     return menu("", shown, *options, form("range", *fields, html.Button("Apply", className="button")))

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.address import Address
-from cacheblame_dashboard.notation import counted
+from cacheblame_dashboard.formatting import counted
 from cacheblame_dashboard.parts.elements import Child, card, switch, text
 from cacheblame_dashboard.parts.tables import pager
-from cacheblame_detector.words import DiffLine, parse_diff
+from cacheblame_dashboard.urls import PageUrl
+from cacheblame_detector.diff.words import DiffLine, parse_diff
 
 _PAGE_LINES = 150  # on the screen, where a long row takes several
 _LINE_LENGTH = 50
-_MOST_SPANS = 40  # of a line; the rest of its changes are highlighted as one
+_MAX_SPANS = 40  # of a line; the rest of its changes are highlighted as one
 _HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@ ?(.*)")
 _CHANGES = ("removed", "added")
 
@@ -31,7 +31,7 @@ class _Line(NamedTuple):
 _ABSENT = _Line(DiffLine("context", ""))
 
 
-def diff_card(address: Address, diff: str, *, title: str = "What changed") -> Component:
+def diff_card(address: PageUrl, diff: str, *, title: str = "What changed") -> Component:
     lines = _numbered(parse_diff(diff))
     two_sided = {row.line.kind for row in lines}.issuperset(_CHANGES)
     split = (address.choice("view", ("split", "unified")) or ("split" if two_sided else "unified")) == "split"
@@ -112,8 +112,8 @@ def _style(row: _Line) -> str:
 
 def _code(row: _Line) -> Component:
     content, spans = row.line.text, list(row.line.spans)
-    if len(spans) > _MOST_SPANS:
-        spans[_MOST_SPANS - 1 :] = [(spans[_MOST_SPANS - 1][0], spans[-1][1])]
+    if len(spans) > _MAX_SPANS:
+        spans[_MAX_SPANS - 1 :] = [(spans[_MAX_SPANS - 1][0], spans[-1][1])]
     pieces: list[Child] = []
     position = 0
     for start, end in spans:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.notation import UNKNOWN, compact, exact
+from cacheblame_dashboard.formatting import UNKNOWN, compact, exact
 from cacheblame_dashboard.vocabulary import CAUSE_NAMES, cause_colour
 
 Child: TypeAlias = Component | str | None

@@ -7,12 +7,12 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries.results import Request, RequestDetail
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import duration, exact, unit_price
 from cacheblame_dashboard.links import to_conversation, to_request
-from cacheblame_dashboard.notation import duration, exact, unit_price
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import BLUE, GREY, VERMILION
 from cacheblame_detector.verdict import Finding
 
@@ -30,7 +30,7 @@ def verdict(heading: str, finding: Finding | None, *labels: Child, advice: str |
     return html.Section(content, className="card verdict")
 
 
-def evidence_cards(visit: Visit, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
+def evidence_cards(visit: PageContext, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
     """All that a verdict rests on, the most telling first."""
     return [
         diff_card(visit.address, finding.diff) if finding and finding.diff else None,
@@ -89,7 +89,9 @@ def dimensions_card(states: Mapping[str, str]) -> Component | None:
     return card("Cache-key dimensions", box("dimensions", *rows)) if rows else None
 
 
-def request_card(visit: Visit, title: str, request: Request, more: Mapping[str, Child] | None = None) -> Component:
+def request_card(
+    visit: PageContext, title: str, request: Request, more: Mapping[str, Child] | None = None
+) -> Component:
     address, usage = visit.address, request.usage
     values = {
         "Request": name(request.id, to_request(address, request.project, request.key)),
@@ -108,7 +110,7 @@ def request_card(visit: Visit, title: str, request: Request, more: Mapping[str, 
     return card(title, facts({**values, **(more or {})}))
 
 
-def baseline_card(visit: Visit, detail: RequestDetail) -> Component:
+def baseline_card(visit: PageContext, detail: RequestDetail) -> Component:
     """Which request this one was compared with, why, and what the provider itself said."""
     baseline, finding = detail.baseline, detail.request.finding
     values: dict[str, Child] = {}

@@ -6,32 +6,30 @@ from collections.abc import Mapping, Sequence
 
 from dash.development.base_component import Component
 
-from cacheblame.times import parse_time
+from cacheblame.parsing.times import parse_time
 from cacheblame_collector.queries.results import Request, StoredEvent, Timeline
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import counted, exact, unit_price
 from cacheblame_dashboard.links import to_request
-from cacheblame_dashboard.notation import counted, exact, unit_price
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, hovers, plain
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
 from cacheblame_dashboard.parts.tables import cursor_pager
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 
-_MOST_LANES = 6
+_MAX_LANES = 6
 Numbered = tuple[int, Request]
 
 
-def lanes_card(visit: Visit, timeline: Timeline) -> Component:
+def lanes_card(visit: PageContext, timeline: Timeline) -> Component:
     """A chart for each agent, all on one axis of request numbers."""
     agents: dict[str, list[Numbered]] = defaultdict(list)
     for number, request in enumerate(timeline.requests, 1):
         agents[request.agent].append((number, request))
     events = _events_by_request(timeline)
     main, *others = sorted(agents, key=lambda agent: (agent != "", agents[agent][0][0])) or [""]
-    lanes = {main or "Main agent": agents[main]} | {
-        f"Subagent {agent}": agents[agent] for agent in others[:_MOST_LANES]
-    }
-    if rest := others[_MOST_LANES:]:
+    lanes = {main or "Main agent": agents[main]} | {f"Subagent {agent}": agents[agent] for agent in others[:_MAX_LANES]}
+    if rest := others[_MAX_LANES:]:
         lanes[counted(len(rest), "more subagent")] = [pair for agent in rest for pair in agents[agent]]
     charts: list[Child] = []
     for label, requests in lanes.items():
@@ -59,7 +57,7 @@ def _events_by_request(timeline: Timeline) -> dict[str, list[StoredEvent]]:
 
 
 def _lane(
-    visit: Visit,
+    visit: PageContext,
     label: str,
     lane: Sequence[Numbered],
     events: Mapping[str, Sequence[StoredEvent]],
@@ -116,8 +114,8 @@ def _lane(
     return chart(label, traces, layout, height=260 if first else 96, kind="open")
 
 
-def _note(visit: Visit, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
-    time = f", {notation.minute(visit.local(request.time), visit.now)}" if request.time else ""
+def _note(visit: PageContext, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
+    time = f", {formatting.minute(visit.local(request.time), visit.now)}" if request.time else ""
     lines = [f"Request {number}{time}", f"Context: {exact(request.context_tokens)}"]
     lines += [f"{label}: {exact(getattr(request.usage, kind))}" for kind, (label, _) in INPUT_KINDS.items()]
     if finding := request.finding:

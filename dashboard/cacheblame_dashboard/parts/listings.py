@@ -7,14 +7,15 @@ from typing import TypeVar
 from dash import html
 from dash.development.base_component import Component
 
+from cacheblame_collector.db.tables import OTHER
 from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.filters import Tag
 from cacheblame_collector.queries.results import StoredEvent, StoredIncident
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.store.tables import OTHER
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
+from cacheblame_dashboard.formatting import dollars, exact, percent
 from cacheblame_dashboard.links import to_conversation, to_incident, to_request
-from cacheblame_dashboard.notation import dollars, exact, percent
 from cacheblame_dashboard.parts.controls import form
 from cacheblame_dashboard.parts.elements import (
     Child,
@@ -29,7 +30,6 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.tables import Column, table
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import EVENTS, cause_colour
 from cacheblame_detector.summary import Summary
 
@@ -37,11 +37,11 @@ Row = TypeVar("Row")
 _STATE_VERBS = {"resolved": "Resolve", "muted": "Mute"}
 
 
-def when(visit: Visit, time: str | None, *, relative: bool = False) -> Component:
+def when(visit: PageContext, time: str | None, *, relative: bool = False) -> Component:
     if not time:
         return text("muted", "no time")
     local = visit.local(time)
-    words = notation.ago(local, visit.now) if relative else f"{notation.minute(local, visit.now)}:{local:%S}"
+    words = formatting.ago(local, visit.now) if relative else f"{formatting.minute(local, visit.now)}:{local:%S}"
     return html.Time(words, dateTime=time, title=f"{local:%Y-%m-%d %H:%M:%S %Z}")
 
 
@@ -50,7 +50,7 @@ def subject(title: Child, *details: Child) -> Component:
     return box("subject", title, box("details", *(text("", detail) for detail in details if detail)))
 
 
-def tag_link(visit: Visit, tag: Tag, value: str) -> Component:
+def tag_link(visit: PageContext, tag: Tag, value: str) -> Component:
     """Narrows the page to a value of a tag, unless it stands for many."""
     return name(value, None if value == OTHER else visit.address.changed({tag: value}))
 
@@ -64,7 +64,7 @@ def summary_columns(of: Callable[[Row], Summary], *, sortable: bool = False) -> 
     ]
 
 
-def incident_columns(visit: Visit, rows: Sequence[StoredIncident]) -> list[Column[StoredIncident]]:
+def incident_columns(visit: PageContext, rows: Sequence[StoredIncident]) -> list[Column[StoredIncident]]:
     # A sparkline shows no times, so it is cut in UTC, where the fewest rollups cover it.
     edges = slot_edges(visit.period.since_us, visit.period.until_us, most=32)
     trends = incidents.trends(visit.store, visit.where, [row.id for row in rows], edges)
@@ -91,7 +91,7 @@ def incident_columns(visit: Visit, rows: Sequence[StoredIncident]) -> list[Colum
     ]
 
 
-def state_buttons(visit: Visit, incident: StoredIncident) -> Component | None:
+def state_buttons(visit: PageContext, incident: StoredIncident) -> Component | None:
     if not visit.grant.allows("admin"):
         return None
     verbs = (
@@ -103,7 +103,7 @@ def state_buttons(visit: Visit, incident: StoredIncident) -> Component | None:
     return form("state", *buttons, style="controls", project=incident.project, incident=incident.id)
 
 
-def events_table(visit: Visit, events: Sequence[StoredEvent], empty: str) -> Component:
+def events_table(visit: PageContext, events: Sequence[StoredEvent], empty: str) -> Component:
     def opened(event: StoredEvent) -> Component:
         time = when(visit, event.time)
         if event.request_key:

@@ -7,15 +7,15 @@ import pandas as pd
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame.events import Limits
+from cacheblame.model.events import Limits
+from cacheblame_collector.db.tables import SIZE_CLASSES
 from cacheblame_collector.queries.results import SizeClass
-from cacheblame_collector.store.tables import SIZE_CLASSES
-from cacheblame_dashboard.notation import compact, exact
+from cacheblame_dashboard.formatting import compact, exact
 from cacheblame_dashboard.parts.elements import Child, blank, card, legend, name
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.vocabulary import BLUE, VERMILION
 
-_MOST_TOOLS = 12
+_MAX_TOOLS = 12
 _TITLE = "Results by size, in characters"
 
 
@@ -50,7 +50,7 @@ def sizes_card(classes: Sequence[SizeClass], limits: Limits | None) -> Component
     if limits:
         columns.append(Column("Limit", lambda tool: exact(limit(tool)), "number"))
     key = legend([("Results", BLUE), ("Over the tool's limit", VERMILION)]) if limits else None
-    return card(_TITLE, table(columns, ranked.head(_MOST_TOOLS).tolist(), ""), aside=key, style="flush")
+    return card(_TITLE, table(columns, ranked.head(_MAX_TOOLS).tolist(), ""), aside=key, style="flush")
 
 
 def _heading(least: int, most: int) -> str:

@@ -7,8 +7,8 @@ from typing import Generic, Literal, TypeVar
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.address import Address
 from cacheblame_dashboard.parts.elements import Child, attributes, blank, box, figure, link, text
+from cacheblame_dashboard.urls import PageUrl
 
 Row = TypeVar("Row")
 PAGE_ROWS = 25
@@ -24,7 +24,7 @@ class Column(Generic[Row]):
 
 @dataclass(frozen=True)
 class Order:
-    address: Address
+    address: PageUrl
     by: str
     descending: bool | None  # None: the list can only be had in descending order
 
@@ -55,7 +55,7 @@ def _heading(column: Column[Row], order: Order | None) -> Component:
     return html.Th(link(column.title, href), className=column.style, scope="col", **direction)
 
 
-def pager(address: Address, more: bool, *, note: str, name: str = "page") -> Component | None:
+def pager(address: PageUrl, more: bool, *, note: str, name: str = "page") -> Component | None:
     number = address.page_number(name)
     if number == 1 and not more:
         return None
@@ -70,7 +70,7 @@ def pager(address: Address, more: bool, *, note: str, name: str = "page") -> Com
 
 
 def cursor_pager(
-    address: Address, cursor: str | None, *, onward: str = "Older", back: str = "Newest"
+    address: PageUrl, cursor: str | None, *, onward: str = "Older", back: str = "Newest"
 ) -> Component | None:
     if not (cursor or address.get("cursor")):
         return None

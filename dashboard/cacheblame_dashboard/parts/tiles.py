@@ -6,7 +6,7 @@ from typing import TypeAlias
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.notation import exact, percent
+from cacheblame_dashboard.formatting import exact, percent
 from cacheblame_dashboard.parts.elements import Child, attributes, box, figure, text
 
 Notation: TypeAlias = Callable[[float | None], str]

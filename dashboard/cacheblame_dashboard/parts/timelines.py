@@ -7,19 +7,19 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Release, Slot
-from cacheblame_dashboard import notation
+from cacheblame_dashboard import formatting
+from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, hovers, plain, wall_clock
 from cacheblame_dashboard.parts.elements import Child, blank, card, legend
 from cacheblame_dashboard.period import DAY
-from cacheblame_dashboard.visit import Visit
 from cacheblame_dashboard.vocabulary import BLUE, EVENTS, GREY, VERMILION
 
-_MOST_RELEASE_LINES = 40
+_MAX_RELEASE_LINES = 40
 _LABEL_WIDTH = 0.1  # the share of the axis that a release's label may cover
 
 
 def stacked_bars(
-    visit: Visit,
+    visit: PageContext,
     title: str,
     edges: Sequence[int],
     series: Mapping[tuple[str, str], Sequence[int]],
@@ -44,7 +44,7 @@ def stacked_bars(
     return chart(title, traces, layout, height=height, kind="zoom")
 
 
-def hit_rate_card(visit: Visit, slots: Sequence[Slot], releases: Sequence[Release]) -> Component:
+def hit_rate_card(visit: PageContext, slots: Sequence[Slot], releases: Sequence[Release]) -> Component:
     edges = [slots[0].since_us, *(slot.until_us for slot in slots)]
     rates = [slot.summary.hit_rate for slot in slots]
     # A line needs two points, so one with no neighbour is drawn as a dot.
@@ -62,7 +62,7 @@ def hit_rate_card(visit: Visit, slots: Sequence[Slot], releases: Sequence[Releas
     }
     misses = _bars(visit, edges, [slot.findings for slot in slots], VERMILION) | {"yaxis": "y2", "hoverinfo": "skip"}
     most = max(slot.findings for slot in slots)
-    scale = {"tickvals": [most], "ticktext": [notation.counted(most, "miss")]}
+    scale = {"tickvals": [most], "ticktext": [formatting.counted(most, "miss")]}
     floor = max(0.0, (min((rate for rate in rates if rate is not None), default=0) - 0.05) // 0.2 * 0.2)
     layout = _layout(visit, releases, anchor="y2") | {
         "yaxis": {"domain": [0.28, 1], "range": [floor - 0.03, 1.03], "tickformat": ".0%", "nticks": 6},
@@ -73,7 +73,7 @@ def hit_rate_card(visit: Visit, slots: Sequence[Slot], releases: Sequence[Releas
     return card(title, chart(title, [line, misses], layout, height=212, kind="zoom"), aside=legend(key))
 
 
-def events_card(visit: Visit, *, height: int, aside: Child = None) -> Component:
+def events_card(visit: PageContext, *, height: int, aside: Child = None) -> Component:
     edges = visit.edges(45)
     counts = budgets.event_series(visit.store, visit.where, edges)
     series = {EVENTS[kind]: counts[kind] for kind in counts if any(counts[kind])}
@@ -84,32 +84,32 @@ def events_card(visit: Visit, *, height: int, aside: Child = None) -> Component:
     return card(title, stacked_bars(visit, title, edges, series, height=height), legend(key), aside=aside)
 
 
-def _slot_note(visit: Visit, slot: Slot) -> list[str]:
+def _slot_note(visit: PageContext, slot: Slot) -> list[str]:
     totals = slot.summary
     return [
         _span(visit, slot.since_us, slot.until_us),
-        f"Hit rate {notation.percent(totals.hit_rate)} on {notation.counted(totals.requests, 'request')}",
-        plain(f"{notation.counted(slot.findings, 'miss')}, lost: {notation.dollars(totals.lost_usd)}"),
+        f"Hit rate {formatting.percent(totals.hit_rate)} on {formatting.counted(totals.requests, 'request')}",
+        plain(f"{formatting.counted(slot.findings, 'miss')}, lost: {formatting.dollars(totals.lost_usd)}"),
     ]
 
 
-def _span(visit: Visit, since_us: int, until_us: int) -> str:
+def _span(visit: PageContext, since_us: int, until_us: int) -> str:
     since, until = visit.local(since_us), visit.local(until_us)
-    end = f"{until:%H:%M}" if until_us - since_us < DAY else notation.minute(until, visit.now)
-    return f"{notation.minute(since, visit.now)} to {end}"
+    end = f"{until:%H:%M}" if until_us - since_us < DAY else formatting.minute(until, visit.now)
+    return f"{formatting.minute(since, visit.now)} to {end}"
 
 
-def _middles(visit: Visit, edges: Sequence[int]) -> list[str]:
+def _middles(visit: PageContext, edges: Sequence[int]) -> list[str]:
     return [wall_clock(visit.local((since + until) // 2)) for since, until in pairwise(edges)]
 
 
-def _bars(visit: Visit, edges: Sequence[int], counts: Sequence[int], colour: str) -> Spec:
+def _bars(visit: PageContext, edges: Sequence[int], counts: Sequence[int], colour: str) -> Spec:
     widths_ms = [0.8 * (until - since) / 1000 for since, until in pairwise(edges)]
     marker = {"color": colour, "line": {"width": 0}}
     return {"type": "bar", "x": _middles(visit, edges), "y": list(counts), "width": widths_ms, "marker": marker}
 
 
-def _layout(visit: Visit, releases: Sequence[Release], anchor: str = "y") -> Spec:
+def _layout(visit: PageContext, releases: Sequence[Release], anchor: str = "y") -> Spec:
     period = visit.period
     axis = {
         "type": "date",
@@ -129,7 +129,7 @@ def _layout(visit: Visit, releases: Sequence[Release], anchor: str = "y") -> Spe
     }
     shapes, labels = [], []
     free_below = 1.0  # in a crowd the latest release keeps its line and label, and the others get a tick
-    for release in sorted(releases, key=lambda release: -release.first_seen_us)[:_MOST_RELEASE_LINES]:
+    for release in sorted(releases, key=lambda release: -release.first_seen_us)[:_MAX_RELEASE_LINES]:
         x = wall_clock(visit.local(release.first_seen_us))
         place = (release.first_seen_us - period.since_us) / period.length_us
         labelled = place <= free_below

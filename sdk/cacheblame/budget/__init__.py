@@ -5,7 +5,7 @@ from cacheblame.budget.descriptions import cap_descriptions
 from cacheblame.budget.enforcing import UNLIMITED, Budget, State, already_sent
 from cacheblame.budget.estimates import estimate_tokens
 from cacheblame.budget.meter import Meter
-from cacheblame.events import Limits
+from cacheblame.model.events import Limits
 
 __all__ = [
     "UNLIMITED",

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from cacheblame.events import BudgetEvent, Limits
-from cacheblame.fingerprints import fingerprint
-from cacheblame.formats.values import label
 from cacheblame.hooks import report_event
-from cacheblame.objects import as_sent
+from cacheblame.model.events import BudgetEvent, Limits
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.parsing.sdk_objects import as_sent
+from cacheblame.parsing.values import label
 
 _ELLIPSIS = "\u2026"
 

@@ -9,12 +9,12 @@ from typing import Any
 from cacheblame.budget.overrides import collector_limits
 from cacheblame.budget.results import Result, turns_of
 from cacheblame.budget.saving import PREVIEW_BYTES, is_note, names_saved_file, save, saved_note, saved_path
-from cacheblame.events import BudgetEvent, EventKind, Limits
-from cacheblame.fingerprints import fingerprint
-from cacheblame.formats.values import label
 from cacheblame.hooks import report_event
-from cacheblame.hooks.losses import log
-from cacheblame.objects import as_sent
+from cacheblame.model.events import BudgetEvent, EventKind, Limits
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.parsing.sdk_objects import as_sent
+from cacheblame.parsing.values import label
+from cacheblame.transport.outcomes import log
 
 UNLIMITED = math.inf
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from cacheblame.objects import as_sent
+from cacheblame.parsing.sdk_objects import as_sent
 
 _CHARACTERS_PER_TOKEN = 4
 _DENSE_CHARACTERS_PER_TOKEN = 2  # JSON, and alphabets other than Latin

@@ -8,9 +8,9 @@ from cacheblame.budget.estimates import estimate_tokens
 from cacheblame.budget.overrides import collector_limits
 from cacheblame.budget.replies import read_response
 from cacheblame.budget.results import calls_in
-from cacheblame.events import BudgetEvent
 from cacheblame.hooks import report_event
-from cacheblame.objects import as_sent
+from cacheblame.model.events import BudgetEvent
+from cacheblame.parsing.sdk_objects import as_sent
 
 # A request's keyword arguments, or only its messages.
 Context = Mapping[str, Any] | Sequence[Any]

@@ -5,11 +5,11 @@ import time
 
 import msgspec
 
-from cacheblame.client import Collector, CollectorError
-from cacheblame.events import Limits
 from cacheblame.hooks import current_settings
 from cacheblame.hooks.delivery import observers
-from cacheblame.hooks.losses import contained, log
+from cacheblame.model.events import Limits
+from cacheblame.transport.http import Collector, CollectorError
+from cacheblame.transport.outcomes import capture_internal_errors, log
 
 REFRESH_SECONDS = 60.0
 _DEFAULTS = Limits()
@@ -23,7 +23,7 @@ def collector_limits() -> Limits:
     """The limits last fetched, or the defaults until there are any. Stale ones are fetched in the background."""
     if observers:  # a test's verdict must not depend on a collector that happens to run
         return _DEFAULTS
-    with contained:
+    with capture_internal_errors:
         settings = current_settings()
         source, now = (settings.collector, settings.project), time.monotonic()
         if source not in _asked_at or now - _asked_at[source] >= REFRESH_SECONDS:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cacheblame.formats import anthropic, chat, responses
-from cacheblame.objects import as_sent
-from cacheblame.snapshot import Usage
+from cacheblame.model.snapshot import Usage
+from cacheblame.parsing.sdk_objects import as_sent
+from cacheblame.providers import anthropic, openai_chat, openai_responses
 
 
 def read_response(response: Any) -> tuple[Usage | None, Any]:
@@ -14,9 +14,9 @@ def read_response(response: Any) -> tuple[Usage | None, Any]:
         raise TypeError(f"Expected a whole response, or a stream's final message, not {type(response).__name__}")
     written: Any
     if "choices" in body:
-        reply, written = chat.read_reply([body]), [choice.get("message") for choice in body["choices"][:1]]
+        reply, written = openai_chat.read_reply([body]), [choice.get("message") for choice in body["choices"][:1]]
     elif "output" in body:
-        reply, written = responses.read_reply([body]), body["output"]
+        reply, written = openai_responses.read_reply([body]), body["output"]
     else:
         reply, written = anthropic.read_reply([body]), body.get("content")
     # Usage that adds up server-side steps is not the size of a prompt.

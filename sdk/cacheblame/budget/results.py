@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from cacheblame.objects import Json
+from cacheblame.parsing.sdk_objects import Json
 
 _TEXT_TYPES = ("text", "input_text")
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from cacheblame.content import Content
 from cacheblame.files.file import FileReader
 from cacheblame.files.paths import Found, find_files
 from cacheblame.files.pool import read_in_pool
 from cacheblame.files.reading import UNKNOWN_FORMAT, Problem, Reading
+from cacheblame.model.content import Content
 
 __all__ = ["UNKNOWN_FORMAT", "Problem", "Reading", "read_paths"]
 

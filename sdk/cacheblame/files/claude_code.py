@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 
 from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
-from cacheblame.fingerprints import fingerprint
-from cacheblame.formats.anthropic import read_reply
-from cacheblame.formats.usage import anthropic_usage
-from cacheblame.formats.values import Json, count, label
-from cacheblame.jsontext import parse, parse_as
-from cacheblame.prompt import Label
-from cacheblame.snapshot import CompactionLevel, Snapshot
-from cacheblame.times import parse_time
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import Label
+from cacheblame.model.snapshot import CompactionLevel, Snapshot
+from cacheblame.parsing.jsontext import parse, parse_as
+from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.values import Json, count, label
+from cacheblame.providers.anthropic import read_reply
+from cacheblame.providers.usage import anthropic_usage
 
 
 class _Part(msgspec.Struct, gc=False):

@@ -6,13 +6,13 @@ from uuid import UUID
 import msgspec
 
 from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
-from cacheblame.fingerprints import fingerprint
-from cacheblame.formats.usage import inclusive_usage
-from cacheblame.formats.values import count, label
-from cacheblame.jsontext import parse_as
-from cacheblame.prompt import Count, Label
-from cacheblame.snapshot import Snapshot
-from cacheblame.times import parse_time
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import Count, Label
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.jsontext import parse_as
+from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.values import count, label
+from cacheblame.providers.usage import inclusive_usage
 
 _REPLAY_PAUSE_US = 1_000_000  # a replay is written in one go
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from cacheblame.content import Content
-from cacheblame.files.dialects import RowReader
+from cacheblame.files.dispatch import RowReader
 from cacheblame.files.reading import CUT_OFF, UNKNOWN_FORMAT, Problem, Reading
 from cacheblame.files.rows import Row, RowCutter
+from cacheblame.model.content import Content
 
 MAX_ROW_BYTES = 256 * 2**20
 _ROWS_TO_RECOGNISE = 1_000  # a file with no known row among so many is something else

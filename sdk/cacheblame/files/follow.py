@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cacheblame.content import Content
 from cacheblame.files.file import FileReader
 from cacheblame.files.paths import Found, find_files
 from cacheblame.files.reading import CUT_OFF, Problem, Reading
+from cacheblame.model.content import Content
 
-_MOST_OPEN_READERS = 32  # each remembers its file's rows; a file whose reader is gone is read from the start
+_MAX_OPEN_READERS = 32  # each remembers its file's rows; a file whose reader is gone is read from the start
 
 
 class Follower:
@@ -27,7 +27,7 @@ class Follower:
             if file not in self._seen:
                 reader = self._readers.pop(file.path, None) or FileReader(file.path, self._content)
                 self._readers[file.path] = reader
-                if len(self._readers) > _MOST_OPEN_READERS:
+                if len(self._readers) > _MAX_OPEN_READERS:
                     del self._readers[next(iter(self._readers))]
                 yield self._without_old_problems(reader.read())
         self._seen = set(files)

@@ -5,11 +5,11 @@ from typing import Protocol
 
 import msgspec
 
-from cacheblame.fingerprints import fingerprint
-from cacheblame.formats.blocks import is_saved
-from cacheblame.formats.values import label
-from cacheblame.prompt import EMPTY, Block, Node
-from cacheblame.snapshot import CompactionLevel, Snapshot
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.snapshot import CompactionLevel, Snapshot
+from cacheblame.parsing.blocks import is_saved
+from cacheblame.parsing.values import label
 
 Timestamp = str | float | None
 

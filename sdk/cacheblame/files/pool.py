@@ -10,10 +10,10 @@ from itertools import repeat, takewhile
 from multiprocessing import get_context
 from pathlib import Path
 
-from cacheblame.content import Content
 from cacheblame.files.file import FileReader
 from cacheblame.files.reading import Reading
-from cacheblame.prompt import EMPTY, Node
+from cacheblame.model.content import Content
+from cacheblame.model.prompt import EMPTY, Node
 
 
 def read_in_pool(paths: Sequence[Path], content: Content, processes: int) -> Iterator[Reading]:

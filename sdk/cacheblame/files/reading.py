@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from cacheblame.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot
 
 UNKNOWN_FORMAT = (
     "in no known format; those are captures, plain snapshots, Claude Code logs and Codex logs, "

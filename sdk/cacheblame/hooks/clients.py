@@ -3,11 +3,11 @@
 import sys
 from typing import Any, TypeVar
 
-from cacheblame.content import Content
-from cacheblame.hooks.bedrock import watch_bedrock
-from cacheblame.hooks.gemini import watch_gemini
 from cacheblame.hooks.settings import read_settings, use_settings
-from cacheblame.hooks.transports import WatchedClient, watched_client
+from cacheblame.integrations.bedrock import watch_bedrock
+from cacheblame.integrations.google_genai import watch_gemini
+from cacheblame.integrations.httpx import WatchedClient, watched_client
+from cacheblame.model.content import Content
 
 Client = TypeVar("Client")
 

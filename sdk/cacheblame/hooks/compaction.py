@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from typing import get_args
 
 from cacheblame.hooks.tagging import declared
-from cacheblame.snapshot import CompactionLevel
+from cacheblame.model.snapshot import CompactionLevel
 
-_MOST_WAITING = 10_000
+_MAX_WAITING = 10_000
 
 
 class _Hold:
@@ -63,7 +63,7 @@ def notify_compaction(level: CompactionLevel | None = None) -> None:
     if "conversation" not in tags:
         _held.set(hold)
     _waiting[key] = hold.notice
-    if len(_waiting) > _MOST_WAITING:
+    if len(_waiting) > _MAX_WAITING:
         _waiting.popitem(last=False)
 
 

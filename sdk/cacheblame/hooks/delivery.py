@@ -7,15 +7,15 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from cacheblame.client import Collector
-from cacheblame.content import Content
-from cacheblame.events import BudgetEvent
-from cacheblame.formats import is_model_call
-from cacheblame.hooks.losses import contained
-from cacheblame.hooks.outbox import Fault, Report
 from cacheblame.hooks.recording import Recording, deliver_open_streams, disown_open_calls, finish_open_calls
-from cacheblame.hooks.sender import Sender
-from cacheblame.hooks.settings import Settings, current_settings, use_settings
+from cacheblame.hooks.settings import Options, current_settings, use_settings
+from cacheblame.model.content import Content
+from cacheblame.model.events import BudgetEvent
+from cacheblame.providers.endpoints import is_model_call
+from cacheblame.transport.http import Collector
+from cacheblame.transport.outcomes import capture_internal_errors
+from cacheblame.transport.queue import Fault, ReportedEvent
+from cacheblame.transport.worker import Sender
 
 _EXIT_SECONDS = 2.0
 _LINGER_SECONDS = 0.5
@@ -25,9 +25,9 @@ observers: list[Callable[[Recording], None]] = []
 _senders: dict[tuple[Collector, Content], Sender] = {}
 
 
-def begin(settings: Settings, url: str, body: Callable[[], bytes], headers: Mapping[str, str]) -> Recording | None:
+def begin(settings: Options, url: str, body: Callable[[], bytes], headers: Mapping[str, str]) -> Recording | None:
     """Call just before a request is sent. None if it is no model call. Never raises."""
-    with contained:
+    with capture_internal_errors:
         if not is_model_call(url):
             return None
         use_settings(settings)
@@ -38,10 +38,10 @@ def begin(settings: Settings, url: str, body: Callable[[], bytes], headers: Mapp
 
 def report_event(event: BudgetEvent) -> None:
     """Sends a budget event in the background, tagged from `context()`. Never raises."""
-    with contained:
+    with capture_internal_errors:
         if not observers:
             settings = current_settings()
-            _sender(settings).submit(Report(event, time.time_ns() // 1000, settings.tags))
+            _sender(settings).submit(ReportedEvent(event, time.time_ns() // 1000, settings.tags))
 
 
 def flush(timeout: float = 2.0) -> bool:
@@ -69,7 +69,7 @@ def _show(callbacks: list[Callable[[Recording], None]], recording: Recording) ->
         callback(recording)
 
 
-def _sender(settings: Settings) -> Sender:
+def _sender(settings: Options) -> Sender:
     if sender := _senders.get(destination := (settings.collector, settings.content)):
         return sender
     multiprocessing = sys.modules.get("multiprocessing")
@@ -99,7 +99,7 @@ def _start_afresh() -> None:
     disown_open_calls()
 
 
-contained.tell_collector = _report_fault
+capture_internal_errors.tell_collector = _report_fault
 atexit.register(_flush_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from cacheblame.exchange import Exchange
 from cacheblame.hooks.delivery import observers
 from cacheblame.hooks.recording import Recording, deliver_open_streams
 from cacheblame.hooks.settings import read_settings
-from cacheblame.hooks.transports import watching_every_client
+from cacheblame.integrations.httpx import watching_every_client
+from cacheblame.model.exchange import Exchange
 
 
 @contextmanager

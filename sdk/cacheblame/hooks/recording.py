@@ -5,11 +5,11 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 
-from cacheblame.exchange import Exchange
 from cacheblame.hooks.compaction import notice_for
-from cacheblame.hooks.encodings import decoded
-from cacheblame.hooks.losses import contained
 from cacheblame.hooks.tagging import calling_source, declared
+from cacheblame.model.exchange import Exchange
+from cacheblame.parsing.encodings import decoded
+from cacheblame.transport.outcomes import capture_internal_errors
 
 # Those whose response has begun and not ended. A set's add, discard and copy need no lock.
 _open: set["Recording"] = set()
@@ -59,7 +59,7 @@ class Recording:
         if self._finished or not self._answered or sys.is_finalizing():  # by then a dead thread may hold any lock
             return
         self._finished = True
-        with contained:
+        with capture_internal_errors:
             self._duration_ms = int((time.monotonic() - self._started) * 1000)
             _open.discard(self)
             if self._finalizer:
@@ -96,7 +96,7 @@ def deliver_open_streams() -> None:
     """
     for recording in _open.copy():
         if recording._streamed and recording.chunks:
-            with contained:
+            with capture_internal_errors:
                 recording._deliver(recording)
 
 

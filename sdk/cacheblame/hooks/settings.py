@@ -5,14 +5,14 @@ from contextvars import ContextVar
 from functools import cache
 from typing import NamedTuple
 
-from cacheblame.client import DEFAULT_URL, Collector, CollectorError
-from cacheblame.content import CONTENT_LEVELS, Content
-from cacheblame.formats.values import LONGEST_LABEL
 from cacheblame.hooks.tagging import declared, tag_text
-from cacheblame.snapshot import DEFAULT_PROJECT
+from cacheblame.model.content import CONTENT_LEVELS, Content
+from cacheblame.model.snapshot import DEFAULT_PROJECT
+from cacheblame.parsing.values import LONGEST_LABEL
+from cacheblame.transport.http import DEFAULT_URL, Collector, CollectorError
 
 
-class Settings(NamedTuple):
+class Options(NamedTuple):
     collector: Collector
     content: Content
     tags: dict[str, str]
@@ -22,7 +22,7 @@ class Settings(NamedTuple):
         return self.tags["project"]
 
 
-def read_settings(**given: str | None) -> Settings:
+def read_settings(**given: str | None) -> Options:
     """From `watch()`'s arguments and, for those left out, the environment. Raises `TypeError` or `ValueError`."""
     for name, value in given.items():
         if value is not None and not isinstance(value, str):
@@ -41,7 +41,7 @@ def read_settings(**given: str | None) -> Settings:
                 raise ValueError(f"{name} is longer than {LONGEST_LABEL} characters")
             tags[name] = tag_text(value)
     try:
-        return Settings(_collector(setting("url") or DEFAULT_URL, setting("key")), content, tags)
+        return Options(_collector(setting("url") or DEFAULT_URL, setting("key")), content, tags)
     except CollectorError as error:
         raise ValueError(str(error)) from None
 
@@ -52,17 +52,17 @@ def _collector(url: str, key: str | None) -> Collector:
     return Collector(url, key, patience_seconds=0, timeout=15)
 
 
-_used_here: ContextVar[Settings | None] = ContextVar("cacheblame.settings", default=None)
-_used_anywhere: Settings | None = None
+_used_here: ContextVar[Options | None] = ContextVar("cacheblame.settings", default=None)
+_used_anywhere: Options | None = None
 
 
-def use_settings(settings: Settings | None) -> None:
+def use_settings(settings: Options | None) -> None:
     global _used_anywhere
     _used_anywhere = settings
     _used_here.set(settings)
 
 
-def current_settings() -> Settings:
+def current_settings() -> Options:
     """For what is not a call of one client: those of the watched client used last, with `context()`'s tags.
 
     This thread or task decides if it has used one. If nothing is watched, the environment does, and may raise

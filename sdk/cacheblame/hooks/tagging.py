@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cacheblame.formats.values import LONGEST_LABEL
-from cacheblame.hooks.losses import contained
-from cacheblame.snapshot import DIMENSIONS, digest
+from cacheblame.model.snapshot import DIMENSIONS, digest
+from cacheblame.parsing.values import LONGEST_LABEL
+from cacheblame.transport.outcomes import capture_internal_errors
 
-_MOST_TAGS = 24  # of a snapshot's 32, leaving room for those below
+_MAX_TAGS = 24  # of a snapshot's 32, leaving room for those below
 _MEANINGFUL_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
 _LIBRARY = re.compile(
     r"(cacheblame(_cli)?|anthropic|openai|google|boto3|botocore|httpx2?|anyio|tenacity|wrapt|pydantic|pydantic_ai"
@@ -43,13 +43,13 @@ def context(**tags_and_dimensions: object) -> Iterator[None]:
     """
     tags, dimensions = (dict(part) for part in declared.get())
     for name, value in tags_and_dimensions.items():
-        with contained:
+        with capture_internal_errors:
             if value is None:
                 tags.pop(name, None)
                 dimensions.pop(name, None)
             elif name in DIMENSIONS:
                 dimensions[name] = _as_json(value)
-            elif (text := tag_text(value)) and (len(tags) < _MOST_TAGS or name in tags or name in _MEANINGFUL_TAGS):
+            elif (text := tag_text(value)) and (len(tags) < _MAX_TAGS or name in tags or name in _MEANINGFUL_TAGS):
                 tags[tag_text(name)] = text
     token = declared.set(Declared(tags, dimensions))
     try:

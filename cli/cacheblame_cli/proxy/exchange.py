@@ -1,0 +1,88 @@
+"""One request and its response on their way through the proxy, without the I/O."""
+
+import h11
+
+from cacheblame.hooks.delivery import begin
+from cacheblame.hooks.recording import Recording
+from cacheblame.hooks.settings import Options
+from cacheblame.providers.endpoints import is_model_call
+from cacheblame.transport.worker import MAX_UNREAD_BYTES
+from cacheblame_cli.proxy.admission import RefusedError, admit, as_text, forwarded
+from cacheblame_cli.proxy.upstream import Upstream
+
+
+class ProxiedExchange:
+    """The request is checked and readdressed. The response passes as it is, and is only read alongside."""
+
+    def __init__(self, upstream: Upstream, settings: Options) -> None:
+        self._upstream, self._settings = upstream, settings
+        self._inward, self._onward = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT)
+        self._url = ""
+        self._headers: dict[str, str] = {}
+        self._body: bytearray | None = None  # of a model call
+        self._recording: Recording | None = None
+        self.method = b""  # empty until a request has begun
+        self.answered = self._sent = self._received = False
+
+    @property
+    def done(self) -> bool:
+        return self._sent and self._received
+
+    @property
+    def surplus(self) -> bytes:
+        """What the client has sent beyond this request."""
+        return self._inward.trailing_data[0]
+
+    def request_data(self, data: bytes) -> bytes:
+        """What to send upstream for it. Raises `RefusedError`."""
+        self._inward.receive_data(data)
+        onward = []
+        try:
+            while isinstance(event := self._inward.next_event(), h11.Event):
+                if isinstance(event, h11.Request):
+                    event = self._readdress(event)
+                elif isinstance(event, h11.EndOfMessage):
+                    self._record()
+                elif isinstance(event, h11.Data) and self._body is not None and len(self._body) <= MAX_UNREAD_BYTES:
+                    self._body += event.data  # past that size, the sender only counts it as too large
+                onward.append(self._onward.send(event) or b"")
+        except h11.ProtocolError as error:
+            raise RefusedError(error.error_status_hint, f"the request is not valid HTTP: {error}") from None
+        return b"".join(onward)
+
+    def response_data(self, data: bytes) -> None:
+        """Raises `h11.RemoteProtocolError`."""
+        self.answered = True
+        self._onward.receive_data(data)
+        while isinstance(event := self._onward.next_event(), h11.Event):
+            if isinstance(event, h11.EndOfMessage):
+                self._received = True
+                self.close()
+            elif not self._recording:
+                continue
+            elif isinstance(event, h11.Data):
+                self._recording.chunks.append(bytes(event.data))
+            elif isinstance(event, h11.Response):
+                headers = as_text(event.headers)
+                if not self._recording.answer(event.status_code, headers, encoding=headers.get("content-encoding", "")):
+                    self._recording = None
+
+    def close(self) -> None:
+        """Reports the call with as much of its response as has passed."""
+        if self._recording:
+            self._recording.finish()
+
+    def _readdress(self, request: h11.Request) -> h11.Request:
+        self.method, self._headers, target = request.method, as_text(request.headers), request.target.decode("latin-1")
+        admit(request.http_version, target, self._headers)
+        self._url = self._upstream.base_url + target
+        if request.method == b"POST" and is_model_call(self._url):
+            self._body = bytearray()
+        headers = [(b"Host", self._upstream.host_header), *forwarded(request.headers.raw_items())]
+        return h11.Request(method=request.method, target=self._upstream.path + request.target, headers=headers)
+
+    def _record(self) -> None:
+        self._sent = True
+        body, self._body = self._body, None
+        if body:
+            self._recording = begin(self._settings, self._url, lambda: bytes(body), self._headers)

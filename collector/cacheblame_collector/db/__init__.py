@@ -1,0 +1,1 @@
+"""The database: its connections, its tables and how requests are stored in them."""

@@ -1,0 +1,115 @@
+"""How snapshots, blocks and texts are kept as bytes."""
+
+import struct
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import msgspec
+import zstandard
+
+from cacheblame.model.fingerprints import Fingerprint
+from cacheblame.model.prompt import Block, Label, Node
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.transport.envelope import encode_snapshot, snapshot_decoder
+
+# A snapshot or a node is too short to compress by itself, but is mostly these words. Stored bodies refer to them
+# by offset, so a change here needs a migration.
+_SNAPSHOT_WORDS = zstandard.ZstdCompressionDict(
+    b'"untimed_capture":"imported":true,"context_window":"partial":true,"parent_id":"resp_","summed":true,"steps":[{'
+    b'"diagnosis":"hints":["compacted":true,"compaction_level":"api":"openai-responses","api":"openai-chat",'
+    b'"host":"api.openai.com","model":"gpt-5","id":"chatcmpl-","prompt_cache_key":null,"upstream":null,'
+    b'"cache_write_1h_tokens":"settings":{"cache_control":{"ttl":"5m"},"global_cache_strategy":"none","betas":[],'
+    b'"effort":"high","extra_body":{},"fast_mode":false,"auto_mode":false,"overage":false,"cached_mc":false},'
+    b'"model":"claude-opus-4-"model":"claude-haiku-4-5-20251001","organization":"service_tier":"standard"'
+    b'{"project":"default","environment":"production","release":"agent":"provider_request_id":"req_011C",'
+    b'{"conversation":"","source":"agent"}\n{"id":"msg_01","time_us":17,"usage":{"input_tokens":0,'
+    b'"cache_read_tokens":0,"cache_write_tokens":0,"output_tokens":1},"duration_ms":1,"api":"anthropic",'
+    b'"host":"api.anthropic.com","model":"claude-sonnet-4-6","max_tokens":8192,"settings":{"fast_mode":null,'
+    b'"cached_mc":null,"effort":null,"extra_body":null,"thinking":null,"tool_choice":null,"output_format":null,'
+    b'"task_budget":null,"mcp_servers":null,"cache_control":["5m"],"global_cache_strategy":null},'
+    b'"scope":{"region":null,"workspace":"wrkspc_"},"tools":0,"system":0,"messages":0,'
+    b'"markers":[["tools",0,3600],["system",0,300],["messages",0,300]],"fingerprint_version":1}',
+    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+)
+_NODE_WORDS = zstandard.ZstdCompressionDict(
+    b"\xa8thinking\xa5image\xa6input[].tool_calls[0]\xa4user\xa4text\xb7messages[10].content[0]\xa9assistant"
+    b"\xa8tool_use\xb7messages[20].content[1]\xabtool_result\xb7messages[30].content[0]",
+    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+)
+_TAGS = msgspec.json.Decoder(dict[str, str])
+_BLOCKS = msgspec.msgpack.Decoder(tuple[Block, ...])
+
+
+class Outline(msgspec.Struct, gc=False):
+    """What must be known of an encoded snapshot before it can be decoded: its project and its nodes."""
+
+    tags: dict[Label, Label] = {}
+    tools: Fingerprint | None = None
+    system: Fingerprint | None = None
+    messages: Fingerprint | None = None
+
+    @property
+    def tips(self) -> list[int]:
+        return [tip for tip in (self.tools, self.system, self.messages) if tip]
+
+
+OUTLINE = msgspec.json.Decoder(Outline)
+
+
+def snapshot_text(snapshot: Snapshot) -> bytes:
+    """Tags stand apart, because a merge or a key's project can take them past what one record may bring."""
+    return msgspec.json.encode(snapshot.tags) + b"\n" + encode_snapshot(msgspec.structs.replace(snapshot, tags={}))
+
+
+def pack_snapshots(texts: Sequence[bytes]) -> list[bytes]:
+    return _compress(texts, _SNAPSHOT_WORDS)
+
+
+def unpack_snapshots(bodies: Sequence[bytes], nodes_of: Callable[[set[int]], dict[int, Node]]) -> list[Snapshot]:
+    if not bodies:
+        return []
+    parts = [text.partition(b"\n") for text in _decompress(bodies, _SNAPSHOT_WORDS)]
+    nodes = nodes_of({tip for _, _, rest in parts for tip in OUTLINE.decode(rest).tips})
+    decode = snapshot_decoder(nodes.__getitem__).decode
+    return [msgspec.structs.replace(decode(rest), tags=_TAGS.decode(tags)) for tags, _, rest in parts]
+
+
+def pack_nodes(nodes: Iterable[Node]) -> list[bytes]:
+    return _compress([msgspec.msgpack.encode(node.blocks) for node in nodes], _NODE_WORDS)
+
+
+def unpack_nodes(bodies: Sequence[bytes]) -> list[tuple[Block, ...]]:
+    return list(map(_BLOCKS.decode, _decompress(bodies, _NODE_WORDS)))
+
+
+def pack_texts(texts: Sequence[str]) -> list[bytes]:
+    return _compress([text.encode() for text in texts], None)
+
+
+def unpack_text(body: bytes) -> str:
+    return zstandard.decompress(body).decode()
+
+
+def pack_numbers(numbers: Collection[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}q", *numbers) if numbers else b""
+
+
+def unpack_numbers(packed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def _compress(items: Sequence[bytes], words: zstandard.ZstdCompressionDict | None) -> list[bytes]:
+    """In one call, which gives up the GIL once: a writer that waited for it at each item would hold up all others."""
+    if not items:
+        return []
+    compressor = zstandard.ZstdCompressor(level=3, dict_data=words)
+    if not any(items):  # which the call below refuses
+        return [compressor.compress(item) for item in items]
+    frames = compressor.multi_compress_to_buffer(list(items))
+    return [frames[index].tobytes() for index in range(len(items))]
+
+
+def _decompress(bodies: Sequence[bytes], words: zstandard.ZstdCompressionDict) -> list[bytes]:
+    if not bodies:
+        return []
+    items = zstandard.ZstdDecompressor(dict_data=words).multi_decompress_to_buffer(list(bodies))
+    return [items[index].tobytes() for index in range(len(bodies))]

@@ -1,0 +1,109 @@
+"""Reads stored requests back, with their nodes, texts and diffs."""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_collector.db import tables
+from cacheblame_collector.db.bulk import Bulk
+from cacheblame_collector.db.cache import IndexEntry
+from cacheblame_collector.db.codecs import unpack_nodes, unpack_snapshots, unpack_text
+from cacheblame_collector.db.columns import POSITION, storable
+from cacheblame_collector.db.store import Store
+from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.verdict import Finding
+
+_SHORT_WALK = 3  # a chain usually joins one in memory within this many nodes
+
+
+class Loader:
+    """For one project, within one transaction."""
+
+    def __init__(self, store: Store, connection: Connection, project: str) -> None:
+        self.bulk = Bulk(connection, storable(project))
+        self.shelf = store.memory.shelf(self.bulk.project)
+
+    def snapshot(self, position: tuple[int, int]) -> Snapshot | None:
+        return self.snapshots([position]).get(Position(*position))
+
+    def snapshots(self, positions: Collection[tuple[int, int]]) -> dict[Position, Snapshot]:
+        """Those that are stored. Their nodes hold no text: ask `text`."""
+        rows = self.bulk.select(tables.requests, (*POSITION, "stamp"), POSITION, positions)
+        return {Position(*filing[:2]): snapshot for filing, snapshot in self.filed(rows).items()}
+
+    def filed(self, filings: Iterable[IndexEntry]) -> dict[IndexEntry, Snapshot]:
+        known, wanted = self.shelf.snapshots, set(filings)
+        absent = [filing[:2] for filing in wanted if filing not in known]
+        rows = self.bulk.select(tables.requests, (*POSITION, "stamp", "body"), POSITION, absent)
+        for row, snapshot in zip(rows, unpack_snapshots([row[3] for row in rows], self.nodes), strict=True):
+            self.shelf.add_snapshot(row[:3], snapshot, 3 * len(row[3]))
+        return {filing: known[filing] for filing in wanted}
+
+    def nodes(self, ids: Collection[int]) -> dict[int, Node]:
+        """Nodes that must be stored, each with its whole chain."""
+        known = self.shelf.nodes
+        links: dict[int, tuple[int, tuple[Block, ...]]] = {}
+        absent = {node_id for node_id in ids if node_id not in known}
+        for step in range(_SHORT_WALK + 1):
+            if step == _SHORT_WALK:
+                absent = {node_id for node_id in self.ancestors(absent) if node_id not in known}
+            rows = self.bulk.select(tables.nodes, ("id", "parent", "body"), ("id",), list(zip(absent)))
+            for (node_id, parent, _), blocks in zip(rows, unpack_nodes([row[2] for row in rows]), strict=True):
+                links[node_id] = (parent, blocks)
+            absent = {parent for _, parent, _ in rows if parent not in known and parent not in links}
+            if not absent:
+                break
+        for node_id in links:
+            chain = []
+            while node_id not in known:
+                node_id, blocks = links[node_id]
+                chain.append(blocks)
+            node = known[node_id]
+            for blocks in reversed(chain):
+                node = self.shelf.add_node(node, blocks)
+        return {0: EMPTY} | {node_id: known[node_id] for node_id in ids}
+
+    def ancestors(self, ids: Collection[int]) -> set[int]:
+        """The given nodes and all before them."""
+        parent = "SELECT parent FROM nodes WHERE project = :project AND id = chain.id"
+        chain = f"{self.bulk.given(int)} UNION SELECT ({parent}) FROM chain WHERE id <> 0"
+        sql = f"WITH RECURSIVE chain(id) AS ({chain}) SELECT id FROM chain WHERE id <> 0"
+        return {row[0] for row in self.bulk.query(sql, list(zip(ids)))}
+
+    def text(self, fingerprint: int) -> str | None:
+        rows = self.bulk.select(tables.texts, ("body",), ("id",), [(fingerprint,)] if fingerprint < 2**63 else [])
+        return unpack_text(rows[0][0]) if rows else None
+
+    def diff(self, old: tuple[int, int], new: tuple[int, int]) -> str | None:
+        """None if either request is not stored."""
+        before, after = self.snapshot(old), self.snapshot(new)
+        return unified_diff(before, after, self.text) if before and after else None
+
+    def finding_diff(self, position: tuple[int, int]) -> str | None:
+        """None if that request has no finding."""
+        columns = ("kept_diff", "baseline_time_us", "baseline_tiebreak")
+        for kept, *baseline in self.bulk.select(tables.findings, columns, POSITION, [position]):
+            if kept is not None:
+                return str(msgspec.json.decode(kept))
+            return (self.diff(Position(*baseline), position) if baseline[0] is not None else None) or ""
+        return None
+
+    def incident_diff(self, incident_id: str) -> str | None:
+        """That of its latest finding, even one that retention has deleted. None if it has none."""
+        findings, incidents = tables.findings.c, tables.incidents.c
+        connection, project = self.bulk.connection, self.bulk.project
+        latest = connection.execute(
+            select(findings.time_us, findings.tiebreak)
+            .where(findings.project == project, findings.incident_id == incident_id)
+            .order_by(findings.time_us.desc(), findings.tiebreak.desc())
+            .limit(1)
+        ).first()
+        if latest:
+            return self.finding_diff(Position(*latest))
+        kept = connection.scalar(
+            select(incidents.kept_finding).where(incidents.project == project, incidents.id == incident_id)
+        )
+        return None if kept is None else msgspec.json.decode(kept, type=Finding).diff

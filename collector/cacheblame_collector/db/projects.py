@@ -1,0 +1,58 @@
+"""Projects: the row that their writers lock, and their limits."""
+
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, bindparam, select, update
+
+from cacheblame.model.events import Limits
+from cacheblame_collector.db.bulk import Bulk
+from cacheblame_collector.db.columns import storable
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import projects
+
+
+class Project(NamedTuple):
+    """A row of `projects`."""
+
+    limits: str | None = None
+    pruned_until_us: int = -1
+    lease_holder: str | None = None
+    lease_until_us: int = 0
+
+
+_LOCK = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name")).with_for_update()
+
+
+def lock_project(connection: Connection, name: str) -> Project:
+    """Creates it if need be. Until the commit this is its only writer, on PostgreSQL as on SQLite.
+
+    To lock several, go in order of name.
+    """
+    while not (row := connection.execute(_LOCK, {"name": name}).first()):
+        Bulk(connection, storable(name)).insert(projects, [Project()], "ON CONFLICT DO NOTHING")
+    return Project(*row)
+
+
+def update_project(connection: Connection, name: str, **values: object) -> None:
+    connection.execute(update(projects).where(projects.c.project == name), values)
+
+
+def project_names(store: Store) -> list[str]:
+    with store.read() as connection:
+        return list(connection.scalars(select(projects.c.project).order_by(projects.c.project)))
+
+
+def decode_limits(stored: str | None) -> Limits:
+    return msgspec.json.decode(stored, type=Limits) if stored else Limits()
+
+
+def read_limits(connection: Connection, project: str) -> Limits:
+    return decode_limits(connection.scalar(select(projects.c.limits).where(projects.c.project == project)))
+
+
+def set_limits(store: Store, project: str, limits: Limits) -> None:
+    """They apply to the requests that are judged from now on."""
+    with store.write() as connection:
+        lock_project(connection, project)
+        update_project(connection, project, limits=msgspec.json.encode(limits).decode())

@@ -1,0 +1,67 @@
+"""The store: one database, and what a collector needs to write to it."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
+
+from cacheblame.model.content import Content
+from cacheblame_collector.db.cache import SnapshotCache
+from cacheblame_collector.db.engines import (
+    DatabaseError,
+    create_private_file,
+    database_url,
+    postgresql_engine,
+    sqlite_engine,
+)
+
+if TYPE_CHECKING:
+    from cacheblame_detector.detector import Detector
+
+
+class Store:
+    def __init__(self, location: str | Path, content: Content = "prompts", detector: "Detector | None" = None) -> None:
+        """`location` is a SQLite path or a database URL. Raises `DatabaseError`."""
+        self.url = database_url(location)
+        self.content = content  # the most text that is stored
+        self._detector = detector
+        self.memory = SnapshotCache()
+        self.name = secrets.token_hex(8)  # tells this collector from others on the same database
+        self.path = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+        if self.path:
+            try:
+                create_private_file(self.path)
+            except OSError as error:
+                raise DatabaseError(f"cannot use {self.path}: {error.strerror}") from None
+        engine = sqlite_engine if self.path else postgresql_engine
+        self.reader = engine(self.url, writes=False)
+        self.writer = engine(self.url, writes=True)
+
+    def __str__(self) -> str:
+        return str(self.path or self.url.set(drivername="postgresql", query={}))  # without the password
+
+    @cached_property
+    def detector(self) -> "Detector":
+        from cacheblame_detector.detector import Detector
+
+        return self._detector or Detector()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees the database at one moment, and never waits for a writer."""
+        with self.reader.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is durable once the block ends. Never open one inside another."""
+        with self.writer.begin() as connection:
+            yield connection
+
+    def close(self) -> None:
+        self.reader.dispose()
+        self.writer.dispose()

@@ -1,0 +1,299 @@
+"""The tables. Times are microseconds since 1970 in UTC, and null is unknown. Bodies are read by `loading`."""
+
+from typing import Any
+
+from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, column
+
+from cacheblame_collector.db.columns import capped, dollars, labels, number, partial_index, position, project, text
+from cacheblame_collector.db.columns import metadata as metadata
+
+MINUTE_US = 60 * 1_000_000
+DAY_US = 24 * 60 * MINUTE_US
+# Everything is rolled up once at each span, so a query must pick one for each stretch of time.
+SPANS_US = (MINUTE_US, 15 * MINUTE_US, 180 * MINUTE_US, DAY_US)
+RESULT_SPANS_US = (15 * MINUTE_US, DAY_US)  # of `result_rollups`
+# In rollups, stands for the values of a label that are past the day's cap. Their rows are marked `capped`.
+OTHER = "(other)"
+PARTS = ("system", "tools", "history", "results")  # of `budgets.composition`
+SIZE_CLASSES = (0, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 200_000, 2**31 - 1)
+
+# Whoever writes a project's traffic first locks its row here.
+projects = Table(
+    "projects",
+    metadata,
+    project(),
+    text("limits", nullable=True),  # JSON of `Limits`; null for the defaults
+    number("pruned_until_us"),  # the latest time that retention has deleted; -1 for none
+    text("lease_holder", nullable=True),  # the collector that judges it, on PostgreSQL
+    number("lease_until_us"),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    project(),
+    *position(),
+    Column("stamp", Integer, nullable=False),  # checksum of `body`, by which caches notice an upgrade
+    number("prompt"),  # fingerprint of the history, or 0: tells apart the calls that share an id
+    dollars("cost_usd", nullable=True),
+    *(Column(f"{part}_tokens", Integer) for part in ("input", "cache_read", "cache_write", "output", "context")),
+    *(Column(f"{part}_weight", Integer) for part in PARTS),
+    Column("imported", Boolean, nullable=False),
+    Column("untimed", Boolean, nullable=False),  # its source had no time, so `time_us` is not one to show
+    *capped("requests"),
+    text("id"),  # the response id; not unique
+    text("provider_request_id", nullable=True),
+    text("conversation"),  # the tag, else "~" and a digest of the first message, else empty
+    text("agent"),
+    *labels(),
+    Column("held", LargeBinary, nullable=False),  # the texts that its settings keep alive
+    Column("body", LargeBinary, nullable=False),
+    Index("ix_requests_id", "project", "id", "prompt"),
+    Index("ix_requests_conversation", "project", "conversation", "time_us"),
+    partial_index(
+        "ix_requests_provider_request_id",
+        *("project", "provider_request_id", "prompt"),
+        where=column("provider_request_id").is_not(None),
+    ),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    project(),
+    number("id", key=True),
+    number("parent"),
+    Column("refs", Integer, nullable=False),  # child nodes, and requests that have a section ending here
+    Column("held", LargeBinary, nullable=False),  # the texts that it keeps alive
+    Column("body", LargeBinary, nullable=False),
+)
+
+texts = Table(
+    "texts",
+    metadata,
+    project(),
+    number("id", key=True),
+    Column("refs", Integer, nullable=False),  # nodes and requests that hold it
+    Column("body", LargeBinary, nullable=False),
+)
+
+# Requests that wait to be judged, or judged again.
+pending = Table(
+    "pending",
+    metadata,
+    project(),
+    *position(),
+    number("queued_us"),  # by the clock
+    sqlite_with_rowid=False,
+)
+
+# One for each judged request.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    project(),
+    *position(),
+    number("baseline_time_us", nullable=True),  # retention may have deleted that request
+    number("baseline_tiebreak", nullable=True),
+    dollars("longer_lifetime_saving_usd"),
+    text("kinship", nullable=True),
+    Column("lookups", LargeBinary, nullable=False),  # lists its rows in that table
+    sqlite_with_rowid=False,
+)
+
+# The keys that each judged request is filed under, and those that its verdict consulted.
+lookups = Table(
+    "lookups",
+    metadata,
+    project(),
+    number("key", key=True),  # inverted (~) where the request only consulted it, so that a lookup meets filings alone
+    *position(),
+    Column("stamp", Integer, nullable=False),  # the request's
+    Column("depth", SmallInteger, nullable=False),  # how many earlier filings the verdict asked for
+    sqlite_with_rowid=False,
+)
+
+# Requests on which the detector raised. They count in totals, and have no verdict to show.
+set_aside = Table("set_aside", metadata, project(), *position(), text("request_id"), text("error"))
+
+findings = Table(
+    "findings",
+    metadata,
+    project(),
+    *position(),
+    number("baseline_time_us", nullable=True),
+    number("baseline_tiebreak", nullable=True),
+    text("request_id"),
+    text("incident_id"),
+    text("cause"),
+    text("conversation"),
+    *labels(),
+    number("lost_tokens"),
+    dollars("lost_usd", nullable=True),
+    dollars("cost_usd", nullable=True),
+    Column("imported", Boolean, nullable=False),  # history, or without a credible time: it raises no alert
+    *capped("findings"),
+    number("found_us"),  # by the clock
+    text("body"),  # JSON of `Finding`, without its diff
+    text("kept_diff", nullable=True),  # a JSON string, made just before retention deleted the baseline
+    text("kept_baseline_conversation", nullable=True),  # whose text that diff holds too
+    Index("ix_findings_incident", "project", "incident_id", "time_us", "tiebreak"),
+    Index("ix_findings_cause", "project", "cause", "time_us", "tiebreak"),
+    Index("ix_findings_conversation", "project", "conversation", "time_us", "tiebreak"),
+    Index("ix_findings_baseline", "project", "baseline_time_us"),
+    partial_index(
+        "ix_findings_kept",
+        *("project", "kept_baseline_conversation"),
+        where=column("kept_baseline_conversation").is_not(None),
+    ),
+)
+
+# A row whose findings were all withdrawn stays, with `findings` 0, to keep its state: leave it out of lists.
+incidents = Table(
+    "incidents",
+    metadata,
+    project(),
+    text("id", key=True),
+    text("cause"),
+    text("owner"),
+    text("title"),
+    text("location"),  # of its latest finding
+    text("environment"),
+    text("first_release"),  # these two are of its earliest finding
+    text("first_source"),
+    number("first_seen_us"),
+    number("last_seen_us"),
+    number("findings"),  # totals include what retention has deleted
+    number("live_findings"),  # those that are not imported
+    number("unpriced_findings"),  # when that is all of them, the dollars are unknown
+    number("lost_tokens"),
+    dollars("lost_usd"),
+    dollars("cost_usd"),
+    text("state"),  # open, resolved, regressed or muted: see `incidents.set_state`
+    number("resolved_us", nullable=True),  # by the clock; a finding that is dated and found later makes it regress
+    number("episode"),  # 1 when it opens, and one more each time it regresses
+    text("kept_finding", nullable=True),  # JSON of its latest `Finding` that retention deleted, with the diff
+    text("kept_conversation", nullable=True),  # which that finding belonged to
+    text("kept_baseline_conversation", nullable=True),  # and its baseline
+    number("kept_us", nullable=True),  # its time
+    Index("ix_incidents_last_seen", "project", "last_seen_us"),
+)
+
+# Each event once, whoever derived or reported it.
+budget_events = Table(
+    "budget_events",
+    metadata,
+    project(),
+    number("id", key=True),
+    number("time_us"),
+    number("tiebreak", nullable=True),  # with `time_us`, its request and that request's finding; null if reported
+    text("request_id", nullable=True),
+    text("conversation"),
+    *labels(),
+    text("kind"),
+    text("tool", nullable=True),
+    text("location", nullable=True),
+    number("size", nullable=True),
+    number("limit", nullable=True),
+    text("level", nullable=True),
+    Column("untimed", Boolean, nullable=False),  # its source had no time, so `time_us` is not one to show
+    *capped("budget_events"),
+    Index("ix_budget_events_time", "project", "time_us", "id"),
+    Index("ix_budget_events_kind", "project", "kind", "time_us", "id"),
+    Index("ix_budget_events_tool", "project", "tool", "time_us", "id"),
+    Index("ix_budget_events_conversation", "project", "conversation", "time_us", "id"),
+)
+
+# Every sighting of an event. The first in key order is the one in `budget_events`.
+sightings = Table(
+    "sightings",
+    metadata,
+    project(),
+    number("event_id", key=True),
+    Column("reported", SmallInteger, primary_key=True, autoincrement=False),  # 1 by an application, 0 derived
+    *position(),  # of the request; for a reported event, its time and -1
+    text("conversation"),
+    Column("body", LargeBinary, nullable=False),
+    Index("ix_sightings_position", "project", "time_us", "tiebreak"),
+    partial_index("ix_sightings_reported", "project", "conversation", where=column("reported") > 0),
+)
+
+# Totals include what retention has deleted, until the whole conversation is gone.
+conversations = Table(
+    "conversations",
+    metadata,
+    project(),
+    text("id", key=True),
+    number("first_seen_us"),
+    number("last_seen_us"),
+    *labels(),  # of its earliest request
+    *map(number, ("requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")),
+    number("unpriced_requests"),
+    dollars("cost_usd"),
+    number("findings"),
+    number("unpriced_findings"),
+    number("lost_tokens"),
+    dollars("lost_usd"),
+    number("budget_events"),
+    Index("ix_conversations_cost", "project", "cost_usd", "id"),
+    Index("ix_conversations_loss", "project", "lost_usd", "id"),
+    Index("ix_conversations_last_seen", "project", "last_seen_us", "id"),
+    # Other labels recur, so the index above soon meets them. An old release lies behind all that came since.
+    Index("ix_conversations_release", "project", "release", "last_seen_us"),
+)
+
+# The values of each label (and of `tool`) that have rollups of their own on a day.
+label_values = Table(
+    "label_values",
+    metadata,
+    project(),
+    number("day_us", key=True),
+    text("name", key=True),
+    text("value", key=True),
+    sqlite_with_rowid=False,
+)
+
+
+def _rollup(name: str, *columns: Column[Any] | Index) -> Table:
+    """Sums over the bucket that starts at `bucket_us`. `series` is a fingerprint of the columns that are not sums."""
+    key: list[Column[Any]] = [
+        project(),
+        number("span_us", key=True),
+        number("bucket_us", key=True),
+        number("series", key=True),
+    ]
+    return Table(name, metadata, *key, *labels(), *columns, sqlite_with_rowid=False)
+
+
+usage_rollups = _rollup(
+    "usage_rollups",
+    *map(number, ("requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")),
+    number("unpriced_requests"),  # when that is all of them, the cost is unknown
+    dollars("cost_usd"),
+    number("composed_requests"),  # those whose composition is known, and is in the weights
+    *(number(f"{part}_weight") for part in PARTS),
+    dollars("longer_lifetime_saving_usd"),
+)
+
+loss_rollups = _rollup(
+    "loss_rollups",
+    text("incident_id"),
+    text("cause"),
+    number("findings"),
+    number("unpriced_findings"),
+    number("lost_tokens"),
+    dollars("lost_usd"),
+    dollars("cost_usd"),
+    Index("ix_loss_rollups_incident", "project", "incident_id", "span_us", "bucket_us"),
+)
+
+event_rollups = _rollup("event_rollups", text("tool"), text("kind"), number("events"), number("size"))
+
+# The tool results that each request brought since the model last spoke.
+result_rollups = _rollup(
+    "result_rollups",
+    text("tool"),
+    number("size_class"),  # the smallest of SIZE_CLASSES that the result's text does not exceed
+    number("results"),
+    number("size"),
+)

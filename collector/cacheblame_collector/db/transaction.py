@@ -1,0 +1,33 @@
+"""A change: what one transaction does to one project."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.projects import lock_project
+from cacheblame_collector.db.prompts import Prompts
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.rollups.ledger import Ledger
+
+
+class ProjectTransaction:
+    def __init__(self, store: Store, connection: Connection, name: str) -> None:
+        self.store = store
+        self.connection = connection
+        self.project = lock_project(connection, name)
+        self.loader = Loader(store, connection, name)
+        self.bulk = self.loader.bulk
+        self.name = self.bulk.project
+        self.ledger = Ledger(self.bulk)
+        self.prompts = Prompts(self.loader)
+
+
+@contextmanager
+def project_transaction(store: Store, connection: Connection, project: str) -> Iterator[ProjectTransaction]:
+    """Locks the project, and brings its totals and references up to date when the block ends."""
+    change = ProjectTransaction(store, connection, project)
+    yield change
+    change.prompts.save()
+    change.ledger.save()

@@ -1,0 +1,1 @@
+"""Runs the detector on stored requests, and keeps its verdicts current."""

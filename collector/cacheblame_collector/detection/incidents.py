@@ -1,0 +1,97 @@
+"""Keeps incidents current, and moves them between their states."""
+
+from collections import defaultdict
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import bindparam, select, update
+
+from cacheblame_collector.clock import now_us
+from cacheblame_collector.db.bulk import Bulk, replaced, update_with
+from cacheblame_collector.db.columns import storable
+from cacheblame_collector.db.projects import lock_project
+from cacheblame_collector.db.rows import FindingRow
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import findings, incidents
+from cacheblame_collector.rollups.buckets import Amounts, signed, total
+from cacheblame_detector.verdict import Finding
+
+_COLUMNS = incidents.c.keys()[1:]
+_SUMS = ("findings", "live_findings", "unpriced_findings", "lost_tokens", "lost_usd", "cost_usd")
+_REPLACE = update_with(incidents, **replaced(*_COLUMNS[1:]))
+_ITS = select(*findings.c["time_us", "source", "environment", "release", "body"]).where(
+    findings.c.project == bindparam("project"), findings.c.incident_id == bindparam("id")
+)
+_EARLIEST = _ITS.order_by(findings.c.time_us, findings.c.tiebreak).limit(1)
+_LATEST = _ITS.order_by(findings.c.time_us.desc(), findings.c.tiebreak.desc()).limit(1)
+_SINCE = _ITS.where(findings.c.time_us > bindparam("since"), findings.c.found_us > bindparam("since")).limit(1)
+
+
+def set_state(store: Store, project: str, incident_id: str, state: Literal["open", "resolved", "muted"]) -> bool:
+    """False if there is no such incident. A resolved one regresses when a finding later than this moment arrives."""
+    this = (incidents.c.project == project, incidents.c.id == incident_id)
+    with store.write() as connection:
+        if connection.scalar(select(incidents.c.id).where(*this)) is None:
+            return False
+        lock_project(connection, project)
+        values = {"state": state, "resolved_us": now_us() if state == "resolved" else None}
+        connection.execute(update(incidents).where(*this, incidents.c.state != state), values)
+        return True
+
+
+class IncidentChanges:
+    def __init__(self) -> None:
+        self._amounts: dict[str, list[Amounts]] = defaultdict(list)
+
+    def add(self, row: FindingRow, sign: int) -> None:
+        amounts = (1, not row.imported, row.lost_usd is None, row.lost_tokens, row.lost_usd or 0.0, row.cost_usd or 0.0)
+        self._amounts[row.incident_id].append(signed(sign, amounts))
+
+    def save(self, bulk: Bulk) -> None:
+        """Call when `findings` is current."""
+        rows = bulk.select(incidents, _COLUMNS, ("id",), list(zip(self._amounts)))
+        stored = {row[0]: dict(zip(_COLUMNS, row, strict=True)) for row in rows}
+        changed = []
+        for incident_id, changes in self._amounts.items():
+            incident = stored.get(incident_id) or _new(incident_id)
+            for name, amount in zip(_SUMS, total(changes), strict=True):
+                incident[name] += amount
+            if incident["findings"] == incident["unpriced_findings"]:
+                incident["lost_usd"] = incident["cost_usd"] = 0.0  # rather than what rounding leaves
+            _describe(bulk, incident)
+            # Nothing is wrong where a miss was expected, so nobody should have to close its incident.
+            incident["state"] = incident["state"] or ("muted" if incident["owner"] == "expected" else "open")
+            _regress_or_recover(bulk, incident)
+            changed.append(tuple(incident[name] for name in _COLUMNS))
+        bulk.insert(incidents, changed, _REPLACE)
+
+
+def _new(incident_id: str) -> dict[str, Any]:
+    return dict.fromkeys(_COLUMNS) | dict.fromkeys(_SUMS, 0) | {"id": incident_id, "episode": 1}
+
+
+def _describe(bulk: Bulk, incident: dict[str, Any]) -> None:
+    this = {"project": bulk.project, "id": incident["id"]}
+    latest = bulk.connection.execute(_LATEST, this).first()
+    if not latest:
+        incident["last_seen_us"] = incident["kept_us"] or incident["last_seen_us"]
+        return
+    finding = msgspec.json.decode(latest.body, type=Finding)
+    incident.update(cause=finding.cause, owner=finding.owner, location=storable(finding.location))
+    incident.update(environment=latest.environment, last_seen_us=latest.time_us)
+    if incident["kept_us"] is None:  # else its earliest finding is one that retention has deleted
+        earliest = bulk.connection.execute(_EARLIEST, this).one()
+        incident.update(first_seen_us=earliest.time_us, first_release=earliest.release, first_source=earliest.source)
+        incident["title"] = storable(msgspec.json.decode(earliest.body, type=Finding).title)
+
+
+def _regress_or_recover(bulk: Bulk, incident: dict[str, Any]) -> None:
+    """A regression ends when the findings that made it are withdrawn."""
+    if (resolved_us := incident["resolved_us"]) is None:
+        return
+    # A sender whose clock is ahead must not undo it with findings that were already there.
+    found = bulk.connection.execute(_SINCE, {"project": bulk.project, "id": incident["id"], "since": resolved_us})
+    regressed = found.first() is not None or (incident["kept_us"] or 0) > resolved_us
+    state = "regressed" if regressed else "resolved"
+    if state != incident["state"]:
+        incident.update(state=state, episode=incident["episode"] + regressed)

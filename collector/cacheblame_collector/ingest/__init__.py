@@ -1,0 +1,1 @@
+"""Takes in what senders post, and commits it before it answers."""

@@ -1,0 +1,166 @@
+"""The prompt as a span retells it, where its emitter was told to record content."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from cacheblame.model.content import Content
+from cacheblame.model.exchange import Exchange
+from cacheblame.model.fingerprints import FINGERPRINT_VERSION, fingerprint
+from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.parsing import blocks
+from cacheblame.parsing.blocks import Part
+from cacheblame.parsing.body import Body
+from cacheblame.parsing.chains import Chains
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.reader import Reader
+from cacheblame.parsing.values import Json, dig, label, mapping, parse_field, string, without
+from cacheblame.providers import openai_chat
+from cacheblame.providers.openai_common import opening_items
+from cacheblame_collector.ingest.otlp.signals import Signal
+
+# How a provider's response names its own format.
+_PATHS = {
+    "message": "/messages",
+    "chat.completion": "/chat/completions",
+    "chat.completion.chunk": "/chat/completions",
+    "response": "/responses",
+}
+_CLIENT_OPTIONS = ("extra_headers", "extra_query", "extra_body", "timeout")
+_INDEXED = re.compile(r"llm\.(input_messages|tools)\.([0-9]{1,6})\.(?:message|tool)\.(.+)")
+
+
+class SpanPromptReader:
+    def __init__(self, content: Content) -> None:
+        self._reader = Reader(content)
+        self._chains = Chains(content)
+
+    def response_id(self, signal: Signal) -> str:
+        response = mapping(_json(signal, "output.value"))
+        return label(response.get("id")) if "usage" in response or _path_of(response) else ""
+
+    def complete(self, call: Snapshot, signal: Signal) -> Snapshot:
+        """The call with its prompt, unless that is absent, cut short or unreadable."""
+        if signal.attributes.get("anthropic.content.truncated"):
+            return call
+        with suppress(UnreadableError):
+            if told := self._from_bodies(call, signal) or self._from_parts(call, signal):
+                # Each emitter words a prompt its own way, so its fingerprints compare only with its own.
+                return replace(told, fingerprint_version=fingerprint((FINGERPRINT_VERSION, signal.emitter)) >> 32)
+        return call
+
+    def _from_bodies(self, call: Snapshot, signal: Signal) -> Snapshot | None:
+        """OpenInference records an SDK's arguments and result, which are all but the request and response."""
+        path = _path_of(mapping(_json(signal, "output.value")))
+        arguments = mapping(_json(signal, "input.value")) if path else {}
+        if "model" not in arguments:
+            return None
+        request = msgspec.json.encode({name: value for name, value in arguments.items() if name not in _CLIENT_OPTIONS})
+        response = string(signal.attributes["output.value"]).encode()
+        read = self._reader.read(Exchange(url=path, request=request, response=response, time_us=call.time_us))
+        return read and replace(
+            read,
+            id=call.id,
+            duration_ms=call.duration_ms,
+            tags=read.tags | without(call.tags),
+            host=call.host,
+            usage=call.usage if read.usage == Usage() else read.usage,
+            settings={name: value for name, value in read.settings.items() if name != "extra_body"},
+        )
+
+    def _from_parts(self, call: Snapshot, signal: Signal) -> Snapshot | None:
+        indexed = _indexed(signal)
+        told = {
+            "tools": _json(signal, "gen_ai.tool.definitions") or indexed["tools"],
+            "system": _json(signal, "gen_ai.system_instructions"),
+            "messages": _json(signal, "gen_ai.input.messages") or indexed["input_messages"],
+        }
+        if not any(told.values()):
+            return None
+        body = Body.parse(msgspec.json.encode(told))
+        messages = body.run("messages", _message)
+        opening = len(opening_items(messages))
+        runs = {
+            "tools": [body.run("tools", openai_chat.tool)],
+            "system": [body.run("system", _instruction), messages.part(0, opening)],
+            "messages": [messages.part(opening)],
+        }
+        return replace(
+            call,
+            tools=self._chains.build("tools", runs["tools"]).node if told["tools"] else None,
+            system=self._chains.build("system", runs["system"]).node if told["system"] or opening else None,
+            messages=self._chains.build("messages", runs["messages"]).node if messages.elements[opening:] else None,
+        )
+
+
+def _json(signal: Signal, name: str) -> Any:
+    """Spans hold structured values as JSON text, which an attribute length limit may have cut."""
+    value = signal.attributes.get(name)
+    with suppress(UnreadableError):
+        return parse_field(value.encode(), name) if isinstance(value, str) else value
+    return None
+
+
+def _path_of(response: Json) -> str:
+    return _PATHS.get(string(response.get("object") or response.get("type")), "")
+
+
+def _indexed(signal: Signal) -> dict[str, list[Any]]:
+    """OpenInference spreads messages and tools over attributes such as `llm.input_messages.2.message.role`."""
+    found: dict[str, dict[int, Json]] = {"input_messages": {}, "tools": {}}
+    for name, value in signal.attributes.items() if signal.complete else ():
+        if (match := _INDEXED.fullmatch(name)) and value != "__REDACTED__":
+            member = _json(signal, name) if match[3] == "json_schema" else value
+            found[match[1]].setdefault(int(match[2]), {})[match[3]] = member
+    messages, tools = ([entries[index] for index in sorted(entries)] for entries in found.values())
+    return {
+        "input_messages": [_as_parts(message) for message in messages if message.keys() - {"role"}],
+        "tools": [tool["json_schema"] for tool in tools if tool.get("json_schema")],
+    }
+
+
+def _as_parts(message: Json) -> Json:
+    texts = [value for name, value in message.items() if name == "content" or name.endswith("message_content.text")]
+    parts: list[Json] = [{"type": "text", "content": text} for text in texts]
+    if message.get("tool_call_id"):
+        parts = [{"type": "tool_call_response", "id": message["tool_call_id"], "response": parts}]
+    for name, value in message.items():
+        if name.endswith("image.url"):
+            parts.append({"type": "uri", "uri": value})
+        elif name.endswith("tool_call.function.name"):
+            stem = name.removesuffix("function.name")
+            call = {"id": message.get(f"{stem}id"), "arguments": message.get(f"{stem}function.arguments")}
+            parts.append({"type": "tool_call", "name": value} | call)
+    return {"role": message.get("role"), "parts": parts}
+
+
+def _instruction(value: Any, path: str) -> Iterator[Part]:
+    return _part(value, path, "system")
+
+
+def _message(value: Any, path: str) -> Iterator[Part]:
+    content = dig(value, "parts") or dig(value, "content")
+    return blocks.content(content, f"{path}.parts", blocks.role_of(dig(value, "role")), _part)
+
+
+def _part(value: Any, path: str, role: str) -> Iterator[Part]:
+    match dig(value, "type"):
+        case None:
+            yield from blocks.bare(value, path, role)
+        case "text":
+            yield from blocks.bare(value.get("content", value.get("text")), path, role)
+        case "reasoning" | "thinking":
+            yield blocks.thinking(string(value.get("content")), None, path)
+        case "tool_call":
+            yield blocks.tool_call(value.get("id"), value.get("name"), value.get("arguments"), path)
+        case "tool_call_response":
+            output = blocks.content(value.get("response", value.get("result")), path, role, _part)
+            yield from blocks.tool_result(value.get("id"), output, path, name=value.get("name"))
+        case "blob" | "uri" | "file" | "image":
+            yield blocks.media(label(value.get("modality")) or "image", value, path, role)
+        case kind:
+            yield blocks.other(kind, value, path, role)

@@ -1,0 +1,1 @@
+"""Retention, deletion, backup and judging stored traffic again."""

@@ -1,0 +1,114 @@
+"""Deletes a conversation or a project on request. Unlike retention, this takes them out of the totals too."""
+
+from sqlalchemy import ColumnElement, Connection, delete, func, or_, select, update
+
+import cacheblame_collector.alerts.tables
+import cacheblame_collector.monitoring.outcomes  # noqa: F401 (these two add tables that hold a project's rows)
+from cacheblame_collector.db.projects import lock_project
+from cacheblame_collector.db.requests import load_requests, remove_requests
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import (
+    budget_events,
+    conversations,
+    findings,
+    incidents,
+    metadata,
+    projects,
+    requests,
+    sightings,
+)
+from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
+from cacheblame_collector.detection.events import SIGHTING_KEY, replace_sightings
+
+_STEP = 1_000
+_KEPT_FOR_INCIDENT = incidents.c["kept_conversation", "kept_baseline_conversation"]
+_MENTIONS = (
+    conversations.c.id,
+    budget_events.c.conversation,
+    findings.c.kept_baseline_conversation,
+    *_KEPT_FOR_INCIDENT,
+)
+
+
+def exists(store: Store, project: str, conversation: str | None = None) -> bool:
+    """Whether there is anything to delete."""
+    columns, name = ((projects.c.project,), project) if conversation is None else (_MENTIONS, conversation)
+    queries = (select(each).where(each.table.c.project == project, each == name).limit(1) for each in columns)
+    with store.read() as connection:
+        return bool(name) and any(connection.execute(query).first() for query in queries)
+
+
+def delete_conversation(store: Store, project: str, conversation: str) -> int:
+    """Returns how many requests it had. Those of other conversations that built on them are judged again."""
+    if not exists(store, project, conversation):
+        return 0
+    deleted = _remove_in_steps(store, project, requests.c.conversation == conversation)
+    with store.write() as connection:
+        with project_transaction(store, connection, project) as change:
+            its = (sightings.c.project == project, sightings.c.reported > 0, sightings.c.conversation == conversation)
+            keys = connection.execute(select(*sightings.c[SIGHTING_KEY]).where(*its))
+            replace_sightings(change, list(map(tuple, keys)), [])
+            while removed := _remove_latest(change, requests.c.conversation == conversation):  # that came meanwhile
+                deleted += removed
+        connection.execute(
+            delete(conversations).where(conversations.c.project == project, conversations.c.id == conversation)
+        )
+        _drop_kept_diffs(connection, project, conversation)
+    _erase_traces(store)
+    return deleted
+
+
+def delete_project(store: Store, project: str) -> int:
+    """Returns how many requests it had. Its limits, incidents and alerts go too; its keys stay."""
+    if not exists(store, project):
+        return 0
+    deleted = _remove_in_steps(store, project)
+    with store.write() as connection:
+        lock_project(connection, project)
+        for table in reversed(metadata.sorted_tables):
+            if "project" in table.c:
+                rows = connection.execute(delete(table).where(table.c.project == project)).rowcount
+                deleted += rows if table is requests else 0
+    _erase_traces(store)
+    return deleted
+
+
+def _drop_kept_diffs(connection: Connection, project: str, conversation: str) -> None:
+    """A diff that retention kept holds text of both its requests, which may be of two conversations."""
+    connection.execute(
+        update(findings).where(findings.c.project == project, findings.c.kept_baseline_conversation == conversation),
+        {"kept_diff": None, "kept_baseline_conversation": None},
+    )
+    quoted = or_(*(column == conversation for column in _KEPT_FOR_INCIDENT))
+    connection.execute(
+        update(incidents).where(incidents.c.project == project, quoted),
+        dict.fromkeys(("kept_finding", *_KEPT_FOR_INCIDENT.keys())),
+    )
+
+
+def _remove_in_steps(store: Store, project: str, *conditions: ColumnElement[bool]) -> int:
+    """Other writers get their turn between steps, and each step leaves the totals right."""
+    with store.read() as connection:
+        stored = connection.execute(select(func.count()).where(requests.c.project == project, *conditions)).scalar_one()
+    deleted = 0
+    for _ in range(0, stored, _STEP):
+        with store.write() as connection, project_transaction(store, connection, project) as change:
+            deleted += _remove_latest(change, *conditions)
+    return deleted
+
+
+def _remove_latest(change: ProjectTransaction, *conditions: ColumnElement[bool]) -> int:
+    """The latest go first, because fewer verdicts rest on them."""
+    latest = select(requests.c.time_us, requests.c.tiebreak).where(requests.c.project == change.name, *conditions)
+    rows = change.connection.execute(latest.order_by(requests.c.time_us.desc()).limit(_STEP))
+    places = [(time_us, tiebreak) for time_us, tiebreak in rows]
+    remove_requests(change, load_requests(change, places))
+    return len(places)
+
+
+def _erase_traces(store: Store) -> None:
+    """SQLite overwrites what is deleted, but its log would still hold the old pages."""
+    store.memory.forget()
+    if store.path:
+        with store.writer.connect().execution_options(outside_transaction=True) as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,0 +1,1 @@
+"""What the collector reports about itself."""

@@ -1,0 +1,65 @@
+"""Each rollup beside the rows that it sums."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, case, func, literal_column, select
+
+from cacheblame_collector.db import tables
+
+_ONE: ColumnElement[int] = literal_column("1")
+_ZERO: ColumnElement[int] = literal_column("0")
+
+
+@dataclass(frozen=True)
+class RollupSource:
+    rollups: Table
+    count: str  # the column of `rollups` that counts rows
+    rows: Table
+    tiebreak: str  # the column of `rows` that orders those of one instant
+    # What one row adds to a column of `rollups`, where that is not its column of the same name.
+    measures: Mapping[str, ColumnElement[Any]] = field(default_factory=dict)
+
+    def row_value(self, name: str) -> ColumnElement[Any]:
+        if name == self.count:
+            return _ONE
+        return self.measures[name] if name in self.measures else self.rows.c[name]
+
+
+def same_request(one: Table, other: Table) -> ColumnElement[bool]:
+    same = [one.c[name] == other.c[name] for name in ("project", "time_us", "tiebreak")]
+    return same[0] & same[1] & same[2]
+
+
+def _one_if(condition: ColumnElement[bool]) -> ColumnElement[int]:
+    return case((condition, _ONE), else_=_ZERO)
+
+
+USAGE = RollupSource(
+    tables.usage_rollups,
+    "requests",
+    tables.requests,
+    "tiebreak",
+    {
+        "unpriced_requests": _one_if(tables.requests.c.cost_usd.is_(None)),
+        "composed_requests": _one_if(tables.requests.c.history_weight.is_not(None)),
+        "longer_lifetime_saving_usd": select(tables.verdicts.c.longer_lifetime_saving_usd)
+        .where(same_request(tables.verdicts, tables.requests))
+        .scalar_subquery(),
+    },
+)
+LOSSES = RollupSource(
+    tables.loss_rollups,
+    "findings",
+    tables.findings,
+    "tiebreak",
+    {"unpriced_findings": _one_if(tables.findings.c.lost_usd.is_(None))},
+)
+EVENTS = RollupSource(
+    tables.event_rollups,
+    "events",
+    tables.budget_events,
+    "id",
+    {"tool": func.coalesce(tables.budget_events.c.tool, "")},
+)

@@ -1,0 +1,74 @@
+"""One look at the dashboard: who is looking, at what, and from which time zone."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from functools import cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from cacheblame.parsing.times import parse_time
+from cacheblame_collector.access.grant import Grant
+from cacheblame_collector.clock import now_us
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.queries import traffic
+from cacheblame_collector.queries.filters import TAGS, Filter
+from cacheblame_collector.queries.results import Extent
+from cacheblame_collector.queries.slots import slot_edges
+from cacheblame_dashboard.period import Period, moment, period_of
+from cacheblame_dashboard.urls import PageUrl
+
+
+class PageContext:
+    """Pages take their project from here and never from the address, so none can see past the viewer's key."""
+
+    def __init__(self, store: Store, grant: Grant, address: PageUrl, zone: tzinfo = UTC) -> None:
+        self.store = store
+        self.grant = grant
+        self.address = address
+        self.zone = zone
+        self.project = grant.narrow(address.get("project"))
+        self._now_us = now_us()
+        self.now = moment(self._now_us, zone)
+
+    @cached_property
+    def projects(self) -> list[str]:
+        return [self.grant.project] if self.grant.project else traffic.projects(self.store)
+
+    @cached_property
+    def extent(self) -> Extent | None:
+        return traffic.extent(self.store, Filter(project=self.project))
+
+    @cached_property
+    def period(self) -> Period:
+        def has_requests(period: Period) -> bool:
+            return traffic.summary(self.store, self.during(period)).requests > 0
+
+        return period_of(self.address, self._now_us, self.extent, has_requests)
+
+    @cached_property
+    def all_time(self) -> Filter:
+        tags: dict[str, Any] = {tag: self.address.get(tag) for tag in TAGS}
+        return Filter(project=self.project, **tags)
+
+    @property
+    def where(self) -> Filter:
+        return self.during(self.period)
+
+    def during(self, period: Period) -> Filter:
+        return msgspec.structs.replace(self.all_time, since_us=period.since_us, until_us=period.until_us)
+
+    def edges(self, most: int = 100) -> list[int]:
+        return slot_edges(self.period.since_us, self.period.until_us, self.zone, most)
+
+    def local(self, when: int | str) -> datetime:
+        """A query's time, in microseconds or RFC 3339, on the viewer's clock."""
+        return moment(when if isinstance(when, int) else parse_time(when), self.zone)
+
+
+def zone_named(name: str) -> tzinfo:
+    """UTC where the browser names a zone that this system lacks. Pages say which zone they use."""
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name)
+    return UTC

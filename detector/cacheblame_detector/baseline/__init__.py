@@ -1,0 +1,1 @@
+"""Finds the earlier request that a request is compared with."""

@@ -1,0 +1,50 @@
+"""What the detector may ask about the past. A verdict depends on nothing else."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from cacheblame.model.snapshot import Position, Snapshot
+
+# How many of the latest requests under one key the detector looks at.
+DEPTH = 4
+
+
+class History(Protocol):
+    """The requests of one project, each filed under its `keys.filing_keys`."""
+
+    def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
+        """Up to DEPTH requests filed under a key before a position, latest first."""
+
+    def text(self, fingerprint: int) -> str | None:
+        """The text of a block or digest, if it was kept."""
+
+
+class MemoryHistory:
+    """A history for requests that are judged in order of position."""
+
+    def __init__(self) -> None:
+        self._filed: dict[int, tuple[Snapshot, ...]] = {}
+        self._texts: dict[int, str] = {}
+        self._nodes: set[int] = set()
+
+    def keep_texts(self, snapshot: Snapshot) -> None:
+        self._texts.update(snapshot.digest_texts)
+        for section in (snapshot.tools, snapshot.system, snapshot.messages):
+            for node in section.ancestry() if section else ():
+                if node.id in self._nodes:
+                    break
+                self._nodes.add(node.id)
+                self._texts.update(node.texts)
+
+    def file(self, snapshot: Snapshot, keys: Iterable[int]) -> None:
+        for key in keys:
+            self._filed[key] = (snapshot, *self._filed.get(key, ())[: DEPTH - 1])
+
+    def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
+        filed = self._filed.get(key, ())
+        if filed and filed[0].position >= before:
+            return (snapshot for snapshot in filed if snapshot.position < before)
+        return iter(filed)
+
+    def text(self, fingerprint: int) -> str | None:
+        return self._texts.get(fingerprint)

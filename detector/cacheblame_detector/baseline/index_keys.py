@@ -1,0 +1,172 @@
+"""The keys under which a request is filed, so that later requests find it in a few lookups."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice, pairwise
+from statistics import median_high
+
+from msgspec import Struct
+
+from cacheblame.model.chunks import unpack_chunks
+from cacheblame.model.dedupe import call_names
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, has_model_turn, is_model_output
+
+_ANCHOR_SIZE = 30  # shorter lines are boilerplate, unless most are: in Chinese, say
+_DOCUMENT_WEIGHT = 4_000
+
+
+class Probe(Struct, frozen=True, gc=False):
+    """A key from a request's messages: of all of them up to some block, or of one model turn."""
+
+    key: int
+    is_prefix: bool
+    turns_back: int  # how many model turns lie between it and the end of the messages
+
+
+class Turn(Struct, frozen=True):
+    """What the model said, between two messages of the user."""
+
+    question: int  # the fingerprint of the block before it
+    output: list[Block]  # last first
+    endings: list[int]  # the prefixes after it at which a request may have ended, longest first
+
+
+def index_keys(snapshot: Snapshot) -> set[int]:
+    keys = {conversation_key(snapshot)}
+    if snapshot.partial or snapshot.api == "openai-responses" or "threads" in str(snapshot.settings.get("betas")):
+        keys |= {response_key(snapshot, name) for name in call_names(snapshot)}
+    if not snapshot.markers and snapshot.usage.cache_read_tokens and snapshot.api:
+        keys.add(implicit_key(snapshot))
+    if messages := snapshot.history:
+        keys.add(_key(snapshot, "prefix", messages.prefix))
+        turn_keys = _turn_keys(snapshot, next(_turns(messages)))
+        # Only a conversation's first request is worth finding by every anchor.
+        keys.update(turn_keys, _head_keys(snapshot, _anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot))
+    return keys
+
+
+def likely_keys(snapshot: Snapshot) -> set[int]:
+    """The keys that judging a request will most likely look up."""
+    if snapshot.parent_id:
+        return {response_key(snapshot, snapshot.parent_id)}
+    messages = snapshot.history
+    if not messages:
+        return {conversation_key(snapshot)}
+    keys: set[int] = set()
+    for probe in islice(probes(snapshot, messages), 16):
+        keys.add(probe.key)
+        if probe.is_prefix and probe.turns_back:
+            return keys
+    return keys | {conversation_key(snapshot), *head_keys(snapshot)}
+
+
+def probes(snapshot: Snapshot, messages: Node) -> Iterator[Probe]:
+    """Where a request that this one continues may have ended, latest first."""
+    for turns_back, turn in enumerate(_turns(messages)):
+        for prefix in turn.endings:
+            yield Probe(_key(snapshot, "prefix", prefix), True, turns_back)
+        for key in _turn_keys(snapshot, turn):
+            yield Probe(key, False, turns_back)
+
+
+def _turns(messages: Node) -> Iterator[Turn]:
+    """Latest first. The last one has only endings, if the user spoke first."""
+    endings, output = [messages.prefix], list[Block]()
+    following = None
+    for node in messages.ancestry():
+        if not node.blocks:
+            continue
+        last = node.blocks[-1]
+        if last.role == "assistant":
+            output += reversed(node.blocks)
+        else:
+            if output:
+                yield Turn(last.fingerprint, output, endings)
+                endings, output = [], []
+            # No request ends inside a model turn, or between the results of one.
+            if following and following.kind != "tool_result":
+                endings.append(node.prefix)
+            if len(node.blocks) > 1:
+                endings += _endings_within(node)
+        following = node.blocks[0]
+    yield Turn(0, output, endings)
+
+
+def _endings_within(message: Node) -> list[int]:
+    """Where a request may have ended before more was added to its last message, longest first."""
+    prefix, endings = (message.parent or EMPTY).prefix, []
+    for block, following in pairwise(message.blocks):
+        prefix = extend_prefix(prefix, block)
+        if following.kind != "tool_result":
+            endings.append(prefix)
+    return endings[::-1]
+
+
+def _turn_keys(snapshot: Snapshot, turn: Turn) -> list[int]:
+    """One key survives edited calls; the other survives renumbered ones, or tells apart calls with one id."""
+    call = text = None
+    for block in turn.output:
+        if block.call:
+            call = call or block
+        elif is_model_output(block):
+            text = text or block
+    keys = []
+    if call:
+        keys.append(_key(snapshot, "call", call.call, call.name))
+    if text and text.size >= DISTINCTIVE_SIZE:
+        keys.append(_key(snapshot, "turn", text.fingerprint))
+    elif call:
+        keys.append(_key(snapshot, "turn", call.fingerprint))
+    elif text:
+        keys.append(_key(snapshot, "turn", text.fingerprint, turn.question))
+    return keys
+
+
+def conversation_key(snapshot: Snapshot) -> int:
+    tags = snapshot.tags
+    names = (tags.get("conversation"), tags.get("agent"), tags.get("source"), tags.get("environment"))
+    return fingerprint(("conversation", names), snapshot.untimed_capture)
+
+
+def response_key(snapshot: Snapshot, response_id: str) -> int:
+    return fingerprint(("response", response_id), snapshot.untimed_capture)
+
+
+def implicit_key(snapshot: Snapshot) -> int:
+    """Holds the requests that read from this host and model's cache without markers."""
+    return fingerprint(("implicit", snapshot.host, snapshot.model), snapshot.untimed_capture)
+
+
+def head_keys(snapshot: Snapshot) -> list[int]:
+    """Keys that other conversations with nearly the same opening are likely to share."""
+    anchors = _anchors_of(snapshot)
+    messages = snapshot.history
+    if messages and not has_model_turn(messages):
+        anchors += tuple(block.fingerprint for block in messages.all_blocks() if block.weight > _DOCUMENT_WEIGHT)[:1]
+    return _head_keys(snapshot, anchors)
+
+
+def _head_keys(snapshot: Snapshot, anchors: tuple[int, ...]) -> list[int]:
+    return [_key(snapshot, "head", snapshot.model, anchor) for anchor in anchors]
+
+
+def _anchors_of(snapshot: Snapshot) -> tuple[int, ...]:
+    return _anchors(snapshot.system or EMPTY) or _anchors(snapshot.tools or EMPTY)
+
+
+@lru_cache(maxsize=256)
+def _anchors(section: Node) -> tuple[int, ...]:
+    """Three lines that one edit is unlikely to change together: the one that hashes lowest, the first, the last."""
+    chunks = [chunk for block in section.all_blocks() for chunk in unpack_chunks(block.chunks)]
+    if not chunks:
+        return ()
+    long = min(_ANCHOR_SIZE, median_high(chunk.size for chunk in chunks))
+    lines = [chunk.checksum for chunk in chunks if chunk.size >= long]
+    return tuple(dict.fromkeys((min(lines), lines[0], lines[-1])))
+
+
+def _key(snapshot: Snapshot, *parts: object) -> int:
+    return fingerprint((snapshot.fingerprint_version, parts), snapshot.untimed_capture)

@@ -1,0 +1,166 @@
+"""Finds the earlier request that a request continues."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec import Struct
+
+from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.index_keys import conversation_key, head_keys, probes, response_key
+from cacheblame_detector.baseline.relation import (
+    keeps_a_turn,
+    only_begins_alike,
+    relation_by_answer,
+    resemble,
+    same_head,
+    tagged_apart,
+    was_compacted,
+)
+from cacheblame_detector.diff.alignment import Split, has_model_turn, split
+from cacheblame_detector.rules import may_have_lapsed
+from cacheblame_detector.verdict import Relation
+
+_MAX_PROBES = 200
+_NEAR_TURNS = 3  # once something is found, the search goes no further back than this
+
+
+class Baseline(Struct, frozen=True):
+    snapshot: Snapshot
+    kinship: Relation
+    sibling: Snapshot | None = None  # another, later branch off the baseline
+
+    @property
+    def is_continued(self) -> bool:
+        """If not, the two only begin alike, and what the baseline cached after that was never this request's."""
+        return self.kinship not in ("sibling", "head")
+
+
+class Search(Struct, frozen=True):
+    """What a request's messages lead to."""
+
+    prefix: Snapshot | None  # a request whose messages it begins with
+    relatives: list[Snapshot]  # requests that ended on one of its model turns, after `prefix` was sent
+    has_gap: bool  # `prefix` is not the request that its newest model turn answered
+
+
+class Relative(Struct, frozen=True):
+    shared_blocks: int
+    position: Position
+    snapshot: Snapshot
+    kinship: Relation
+
+
+def find_baseline(snapshot: Snapshot, history: History) -> Baseline | None:
+    if snapshot.parent_id and (parent := _latest(response_key(snapshot, snapshot.parent_id), snapshot, history)):
+        return Baseline(parent, "parent")
+    if messages := snapshot.history:
+        return _by_messages(snapshot, messages, history) or _by_tags(snapshot, messages, history)
+    previous = _latest(conversation_key(snapshot), snapshot, history)
+    return Baseline(previous, "tags" if "conversation" in snapshot.tags else "source") if previous else None
+
+
+def neighbours(snapshot: Snapshot, history: History) -> list[Snapshot]:
+    """Recent requests of any conversation that may open as this one does, latest first."""
+    found = {other.position: other for key in head_keys(snapshot) for other in history.earlier(key, snapshot.position)}
+    return [found[position] for position in sorted(found, reverse=True)]
+
+
+def _latest(key: int, snapshot: Snapshot, history: History) -> Snapshot | None:
+    return next(history.earlier(key, snapshot.position), None)
+
+
+def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
+    search = _search(snapshot, messages, history)
+    if search.prefix and not (search.relatives or search.has_gap):
+        return Baseline(search.prefix, "prefix")
+    relatives = _relate(snapshot, search.relatives, search)
+    if search.has_gap:
+        # The request that was answered may have been rewritten so thoroughly that no key leads to it.
+        recent = [*history.earlier(conversation_key(snapshot), snapshot.position), *neighbours(snapshot, history)]
+        recent = _since(search.prefix, (other for other in recent if not tagged_apart(other, snapshot)))
+        relatives += (each for each in _relate(snapshot, recent, search) if each.kinship != "sibling")
+    best = max(relatives, key=lambda each: (each.shared_blocks, each.position), default=None)
+    if search.prefix and (not best or best.kinship == "sibling"):
+        return Baseline(search.prefix, "prefix", best.snapshot if best else None)
+    return Baseline(best.snapshot, best.kinship) if best else None
+
+
+def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
+    prefix: Snapshot | None = None
+    relatives: list[Snapshot] = []
+    turns_back = 0
+    for probe in islice(probes(snapshot, messages), _MAX_PROBES):
+        if prefix and probe.turns_back > turns_back + _NEAR_TURNS:
+            break
+        found = history.earlier(probe.key, snapshot.position)
+        if not probe.is_prefix:
+            relatives += (met := list(found))
+            if probe.turns_back >= _NEAR_TURNS and any(keeps_a_turn(_parted(other, snapshot)) for other in met):
+                break
+        elif candidate := _closest(snapshot, found):
+            if prefix:
+                # A replay of old traffic continues its own previous request, not the old one that it repeats.
+                prefix = max(prefix, candidate, key=lambda other: other.position)
+                break
+            prefix, turns_back = candidate, probe.turns_back
+            if same_head(prefix, snapshot) and not may_have_lapsed(prefix, snapshot):
+                break
+    has_gap = turns_back > 1 if prefix else has_model_turn(messages)
+    return Search(prefix, relatives and _since(prefix, relatives), has_gap)
+
+
+def _closest(snapshot: Snapshot, prefixes: Iterable[Snapshot]) -> Snapshot | None:
+    """Of requests with the same messages, the latest with this one's model and head, else the latest."""
+    closest = None
+    for other in prefixes:
+        if only_begins_alike(other, snapshot):
+            continue
+        if same_head(other, snapshot):
+            return other
+        closest = closest or other
+    return closest
+
+
+def _since(prefix: Snapshot | None, requests: Iterable[Snapshot]) -> list[Snapshot]:
+    """Each request once, without those that the conversation had left behind when it sent `prefix`."""
+    return list({each.position: each for each in requests if not prefix or each.position > prefix.position}.values())
+
+
+def _relate(snapshot: Snapshot, others: list[Snapshot], search: Search) -> list[Relative]:
+    """Those that share more with the request than its prefix does, or begin with that prefix too."""
+    known = (search.prefix.messages or EMPTY).count if search.prefix else 0
+    relatives = []
+    for other in others:
+        if other.history is None or other.fingerprint_version != snapshot.fingerprint_version:
+            continue
+        parted = _parted(other, snapshot)
+        kinship: Relation
+        if search.has_gap:
+            kinship = "turns" if keeps_a_turn(parted) else relation_by_answer(other.history, parted)
+        elif parted.count >= known:
+            kinship = "turns" if keeps_a_turn(parted) and not tagged_apart(other, snapshot) else "sibling"
+        else:
+            continue  # another conversation, in which the model happened to do the same
+        shared = parted.shared_count()
+        if shared > known or (parted.count == known and (search.prefix or kinship != "sibling")):
+            relatives.append(Relative(shared, other.position, other, kinship))
+    return relatives
+
+
+def _parted(old: Snapshot, new: Snapshot) -> Split:
+    return split(old.messages or EMPTY, new.messages or EMPTY)
+
+
+def _by_tags(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
+    """One tag often covers subagents and helpers too, which start afresh and are not the same agent."""
+    if "conversation" not in snapshot.tags and not snapshot.compacted:
+        return None
+    carried_on = snapshot.compacted or has_model_turn(messages)
+    for other in history.earlier(conversation_key(snapshot), snapshot.position):
+        if other.history is None or other.fingerprint_version != snapshot.fingerprint_version:
+            return Baseline(other, "tags") if carried_on else None
+        if resemble(other.system, snapshot.system) or (carried_on and other.tools == snapshot.tools != EMPTY):
+            return Baseline(other, "tags") if carried_on or was_compacted(other, snapshot) else None
+    return None

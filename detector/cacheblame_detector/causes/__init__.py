@@ -1,0 +1,1 @@
+"""Decides whether a request missed the cache, and why."""

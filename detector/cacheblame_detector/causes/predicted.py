@@ -1,0 +1,59 @@
+"""Misses foreseen from requests alone, for tests whose mocks report no real usage."""
+
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.index_keys import conversation_key
+from cacheblame_detector.baseline.relation import was_compacted
+from cacheblame_detector.baseline.search import Baseline
+from cacheblame_detector.causes.explain import explain, readable_weight
+from cacheblame_detector.causes.never_cached import never_cached
+from cacheblame_detector.causes.volatile_text import CLOCK
+from cacheblame_detector.diff.compare import differences
+from cacheblame_detector.diff.offsets import marker_offsets, total_weight
+from cacheblame_detector.findings import Miss, culprit_behind
+from cacheblame_detector.rules import rules_for
+from cacheblame_detector.thresholds import Thresholds
+
+_WEIGHT_PER_TOKEN = 4
+
+
+def predicted_miss(new: Snapshot, baseline: Baseline | None, history: History, thresholds: Thresholds) -> Miss | None:
+    """A broken prefix counts at any size, since a test's prompts are short. So does a clock in a cold one."""
+    if baseline and baseline.is_continued and (miss := _broken_prefix(new, baseline)):
+        return miss
+    miss = never_cached(new, total_weight(new) // _WEIGHT_PER_TOKEN, 0, baseline, history, thresholds)
+    if not miss or miss.reason.cause == "concurrent":  # a mock's timing says nothing
+        return None if baseline else _clock_in_head(new, history)
+    read = _predicted_read(miss.baseline.snapshot, new, rules_for(new).needs_markers) if new.markers != () else 0
+    return miss._replace(read_tokens=read) if thresholds.exceeded(miss.expected_tokens, read) else None
+
+
+def _broken_prefix(new: Snapshot, baseline: Baseline) -> Miss | None:
+    old = baseline.snapshot
+    if new.compacted or was_compacted(old, new):
+        return None
+    explicit = rules_for(new).needs_markers and bool(old.markers)
+    cached = _cached_weight(old, explicit)
+    breaks = [found for found in differences(old, new) if found.documented and found.offset < cached]
+    reason = explain(old, new, breaks, 0, explicit)
+    if reason.cause in ("unexplained", "expired", "concurrent"):
+        return None
+    read = _predicted_read(old, new, explicit) if breaks else 0
+    return Miss(baseline, reason, cached // _WEIGHT_PER_TOKEN, read, False, breaks)
+
+
+def _clock_in_head(new: Snapshot, history: History) -> Miss | None:
+    for old in history.earlier(conversation_key(new), new.position):
+        miss = _broken_prefix(new, Baseline(old, "head"))
+        if miss and culprit_behind(old, new, miss.reason, history) == CLOCK:
+            return miss
+    return None
+
+
+def _predicted_read(old: Snapshot, new: Snapshot, explicit: bool) -> int:
+    reach = [readable_weight(old, difference, explicit) for difference in differences(old, new)]
+    return min([*reach, _cached_weight(old, explicit)]) // _WEIGHT_PER_TOKEN
+
+
+def _cached_weight(old: Snapshot, explicit: bool) -> int:
+    return max(marker_offsets(old), default=0) if explicit else total_weight(old)

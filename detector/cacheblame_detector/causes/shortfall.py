@@ -1,0 +1,87 @@
+"""A read that is smaller than the baseline's, or than what the baseline left in the cache."""
+
+from msgspec.structs import replace
+
+from cacheblame.model.prompt import EMPTY
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.relation import was_compacted
+from cacheblame_detector.baseline.search import Baseline, find_baseline
+from cacheblame_detector.causes import explain
+from cacheblame_detector.causes.cache_state import left_cached, needs_markers, was_surely_cached
+from cacheblame_detector.diff.alignment import split, weight_of
+from cacheblame_detector.diff.compare import differences
+from cacheblame_detector.diff.offsets import total_weight
+from cacheblame_detector.findings import Miss
+from cacheblame_detector.rules import may_have_lapsed, rules_for
+from cacheblame_detector.thresholds import Thresholds
+
+_MAX_UNMEASURED = 3
+
+
+def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: Thresholds) -> Miss | None:
+    old = baseline.snapshot
+    measured = _last_measured(old, history)
+    if measured is None:
+        return None
+    before, after = measured.closing_usage, new.opening_usage
+    read, prompt = after.cache_read_tokens or 0, after.prompt_tokens
+    expected = min(left_cached(measured), prompt)
+    if baseline.kinship == "answered":
+        expected = min(expected, int(before.prompt_tokens * _share_resent(old, new)))
+    drop = measured is old and thresholds.exceeded(before.cache_read_tokens or 0, read)
+    short = thresholds.exceeded(expected, read)
+    if not (drop or short):
+        return None
+    # Without a conversation tag, only a fall in a prompt that did not shrink is evidence of anything.
+    if baseline.kinship == "source" and (not drop or thresholds.exceeded(before.prompt_tokens, prompt)):
+        return None
+    found = differences(old, new)
+    # After a change above the messages, it takes recorded messages and a good read to put a fall down to length.
+    head_changed = any(each.cause != "messages_changed" for each in found)
+    only_shrank = not short and (not head_changed or (new.history is not None and read > prompt / 2))
+    if evidence := _sign_of_compaction(old, new, only_shrank):
+        return Miss(baseline, explain.compacted(evidence), expected, read, drop)
+    explicit = needs_markers(new, history)
+    breaks = explain.within_cached(old, found, explicit)
+    last_used = _renewed(old, baseline.sibling, new, thresholds)
+    reason = explain.explain(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)
+    doubtful = reason.cause == "unexplained" or (reason.cause == "expired" and not rules_for(old).automatic)
+    if doubtful and not drop and not was_surely_cached(measured, history):
+        return None
+    return Miss(baseline, reason, expected, read, drop, breaks)
+
+
+def _share_resent(old: Snapshot, new: Snapshot) -> float:
+    """What was cut from the last question once it was answered, such as retrieved context, is no loss."""
+    parted = split(old.messages or EMPTY, new.messages or EMPTY).before_new_turns()
+    return 1 - max(weight_of(parted.old) - weight_of(parted.new), 0) / (total_weight(old) or 1)
+
+
+def _sign_of_compaction(old: Snapshot, new: Snapshot, only_shrank: bool) -> str | None:
+    if new.compacted or new.diagnosis == "context_compacted":
+        return "The application, its log or the provider says so."
+    if was_compacted(old, new):
+        return "Under half of the history is kept."
+    return "The read fell only because the prompt shrank." if only_shrank else None
+
+
+def _renewed(old: Snapshot, sibling: Snapshot | None, new: Snapshot, thresholds: Thresholds) -> Snapshot:
+    """The baseline as of the last time that its entry was read: a side request keeps it alive."""
+    if not sibling or not may_have_lapsed(old, new):
+        return old
+    # A longer read ended at a later entry, and renewed only that.
+    less, more = sorted((left_cached(old), sibling.opening_usage.cache_read_tokens or 0))
+    return old if thresholds.exceeded(more, less) else replace(old, time_us=sibling.time_us, duration_ms=0)
+
+
+def _last_measured(old: Snapshot, history: History) -> Snapshot | None:
+    """The baseline, or if its usage is missing or summed, the request that it extended unchanged."""
+    for _ in range(_MAX_UNMEASURED):
+        if old.steps or (old.usage.cache_read_tokens is not None and not old.summed):
+            return old
+        earlier = find_baseline(old, history)
+        if not earlier or earlier.kinship != "prefix" or old.compacted or differences(earlier.snapshot, old):
+            return None
+        old = earlier.snapshot
+    return None

@@ -1,0 +1,55 @@
+"""Recognises the usual things that change in a prompt."""
+
+import re
+from typing import NamedTuple
+
+from rapidfuzz.distance import Prefix
+
+from cacheblame_detector.diff.words import looks_the_same
+
+_REACH = 80  # characters on each side of the first change
+
+
+class VolatileText(NamedTuple):
+    what: str
+    fix: str
+
+
+CLOCK = VolatileText("it holds a clock", "Take the time out, or give the model a tool that tells it.")
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+_PATTERNS = (
+    (
+        r"(?:\d{4}-\d\d-\d\d[T ])?\b\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?"
+        r"|\d{4}-\d\d-\d\dT[\d:.]+|\b1\d{9}(?:\d{3}|\.\d+)?\b",
+        CLOCK,
+    ),
+    (
+        rf"\b\d{{4}}-\d\d-\d\d\b|\b\d\d?[/.]\d\d?[/.]\d{{2,4}}\b|\b{_MONTH} \d\d?\b|\b\d\d? {_MONTH}"
+        r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b",
+        VolatileText("it holds a date", "Fix the date when the conversation starts."),
+    ),
+    (
+        r"\b(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{8,}",
+        VolatileText("it holds an id", "Move the id out of the shared text."),
+    ),
+    (r"\d[\d,.]*", VolatileText("it holds a counter", "Move the number out of the shared text.")),
+)
+_INVISIBLE = VolatileText("only whitespace or invisible characters differ", "Build the text the same way every time.")
+
+
+def volatile_text_in(old: str, new: str) -> VolatileText | None:
+    """What the first change between two texts lies in."""
+    if old == new:
+        return None
+    if looks_the_same(old, new):
+        return _INVISIBLE
+    at = Prefix.similarity(old, new)
+    start = max(at - _REACH, 0)
+    for pattern, culprit in _PATTERNS:
+        if all(_covers(pattern, text[start : at + _REACH], at - start) for text in (old, new)):
+            return culprit
+    return None
+
+
+def _covers(pattern: str, text: str, at: int) -> bool:
+    return any(found.start() <= at <= found.end() for found in re.finditer(pattern, text))

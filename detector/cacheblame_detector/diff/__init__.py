@@ -1,0 +1,1 @@
+"""Compares two requests and shows what differs."""

@@ -1,0 +1,108 @@
+"""Where two versions of a section part, and what they share after that."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from cacheblame.model.chunks import unpack_chunks
+from cacheblame.model.prompt import EMPTY, Block, Node
+
+# Model text this short ("Done.") recurs by chance, so it shows no kinship by itself.
+DISTINCTIVE_SIZE = 80
+
+
+class Split(Struct, frozen=True):
+    count: int  # this and `weight` measure the common prefix
+    weight: int
+    old: list[Block]  # what follows it
+    new: list[Block]
+
+    def kept(self) -> list[Block]:
+        """The old blocks after the split that are still there, whole or as another result of the same call."""
+        remaining = Counter(lineages(self.new))
+        whole = {block.fingerprint for block in self.new if block.size >= DISTINCTIVE_SIZE}
+        kept = []
+        for block, lineage in zip(self.old, lineages(self.old), strict=True):
+            if remaining[lineage] > 0 or (block.kind == "tool_result" and block.fingerprint in whole):
+                remaining[lineage] -= 1
+                kept.append(block)
+        return kept
+
+    def before_new_turns(self) -> "Split":
+        """Without the model turns that the new version appends, and what follows them."""
+        answered = {identity(block) for block in self.old if block.role == "assistant" or block.call}
+        last = max((index for index, block in enumerate(self.new) if identity(block) in answered), default=-1)
+        if last < 0 and any(block.role == "assistant" for block in self.old):
+            return self
+        for index in range(last + 1, len(self.new)):
+            if self.new[index].role == "assistant" and (index == 0 or self.new[index - 1].role != "assistant"):
+                return Split(self.count, self.weight, self.old, self.new[:index])
+        return self
+
+    def shared_count(self) -> int:
+        after = Counter(block.fingerprint for block in self.old) & Counter(block.fingerprint for block in self.new)
+        return self.count + after.total()
+
+
+def split(old: Node, new: Node) -> Split:
+    """Walks back from both ends, so it costs what differs and not the length of the section."""
+    if not old.parent:
+        return Split(0, 0, [], new.all_blocks())
+    old_nodes: list[Node] = []
+    new_nodes: list[Node] = []
+    while old.prefix != new.prefix and (old.parent or new.parent):
+        if old.count > new.count or not new.parent:
+            old_nodes.append(old)
+            old = old.parent or EMPTY
+        else:
+            new_nodes.append(new)
+            new = new.parent
+    new_tail = [block for node in reversed(new_nodes) for block in node.blocks]
+    if not old_nodes:
+        return Split(new.count, new.weight, [], new_tail)
+    old_tail = [block for node in reversed(old_nodes) for block in node.blocks]
+    same = 0
+    for before, after in zip(old_tail, new_tail, strict=False):
+        if (before.fingerprint, before.role) != (after.fingerprint, after.role):
+            break
+        same += 1
+    return Split(new.count + same, new.weight + weight_of(new_tail[:same]), old_tail[same:], new_tail[same:])
+
+
+def lineages(blocks: Iterable[Block]) -> Iterator[object]:
+    """Each block's fingerprint; for a result, that of its call, since some servers name every call `call_0`."""
+    calls: dict[object, int] = {}
+    for block in blocks:
+        if block.kind == "tool_result":
+            yield block.call or block.name, calls.get(block.call or block.name)
+        else:
+            calls[block.call or block.name] = block.fingerprint
+            yield block.fingerprint
+
+
+def identity(block: Block) -> object:
+    """What stays the same when a block's content is edited, as far as anything does."""
+    if block.kind == "tool":
+        return block.name
+    return (block.kind, block.call) if block.call else block.fingerprint
+
+
+def weight_of(blocks: Iterable[Block]) -> int:
+    return sum(block.weight for block in blocks)
+
+
+def is_model_output(block: Block) -> bool:
+    return block.role == "assistant" and block.kind != "thinking"
+
+
+def has_model_turn(messages: Node) -> bool:
+    return any(any(map(is_model_output, node.blocks)) for node in messages.ancestry())
+
+
+def shared_size(old: Iterable[Block], new: Iterable[Block]) -> int:
+    """How much of the new system text or tools is somewhere in the old, line by line."""
+    old_chunks, new_chunks = (
+        Counter(chunk[:2] for block in blocks for chunk in unpack_chunks(block.chunks)) for blocks in (old, new)
+    )
+    return sum(size * count for (_, size), count in (old_chunks & new_chunks).items())

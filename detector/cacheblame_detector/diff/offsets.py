@@ -1,0 +1,53 @@
+"""Distances along a prompt, in weight: characters, with a fixed amount for each image or document."""
+
+from cacheblame.model.prompt import SECTIONS, Block, Marker, Section
+from cacheblame.model.snapshot import Snapshot
+
+
+def section_start(snapshot: Snapshot, section: Section) -> int:
+    return sum(node.weight for name in SECTIONS[: SECTIONS.index(section)] if (node := getattr(snapshot, name)))
+
+
+def total_weight(snapshot: Snapshot) -> int:
+    return sum(node.weight for node in (snapshot.tools, snapshot.system, snapshot.messages) if node)
+
+
+def marker_offset(snapshot: Snapshot, marker: Marker) -> int:
+    section = snapshot.sections[marker.section]
+    offset = section_start(snapshot, marker.section)
+    for node in section.ancestry() if section else ():
+        behind = node.count - 1 - marker.index
+        if behind < len(node.blocks):
+            return offset + node.weight - sum(block.weight for block in node.blocks[len(node.blocks) - behind :])
+    return offset
+
+
+def marker_offsets(snapshot: Snapshot) -> list[int]:
+    return sorted(marker_offset(snapshot, marker) for marker in snapshot.markers or ())
+
+
+def all_blocks(snapshot: Snapshot) -> list[Block]:
+    return [block for node in snapshot.sections.values() if node for block in node.all_blocks()]
+
+
+def blocks_between(snapshot: Snapshot, start: int, end: int) -> list[Block]:
+    """The blocks that end after `start` and no later than `end`."""
+    blocks, offset = [], 0
+    for block in all_blocks(snapshot):
+        offset += block.weight
+        if start < offset <= end:
+            blocks.append(block)
+    return blocks
+
+
+def describe(block: Block) -> str:
+    """A block's place and what is there: `tools[3] search_orders`, `messages[2].content[0] tool_result`."""
+    if block.kind == "tool":
+        return f"{block.path} {block.name}".rstrip()
+    return f"{block.path} {block.kind}" if block.role else block.path
+
+
+def describe_at(snapshot: Snapshot, offset: int) -> str:
+    """The last block that ends by an offset."""
+    blocks = blocks_between(snapshot, -1, offset)
+    return describe(blocks[-1]) if blocks else ""

@@ -1,0 +1,1 @@
+"""One module for each library whose model calls the hook can see."""

@@ -1,0 +1,1 @@
+"""The snapshot and its parts, which every source is read into."""

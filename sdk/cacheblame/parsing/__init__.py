@@ -1,0 +1,1 @@
+"""Turns recorded calls into snapshots. The parts that differ by provider are in `providers`."""

@@ -1,0 +1,96 @@
+"""The exchange record: one line of a capture file, or one element of `POST /api/v1/exchanges`."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from cacheblame.model.exchange import Exchange
+from cacheblame.model.prompt import Label
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.jsontext import parse_as
+from cacheblame.parsing.settings import MAX_SETTINGS
+from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.values import LONGEST_LABEL, MAX_TAGS, Json, count, label, mapping, parse_field
+
+T = TypeVar("T")
+
+NULL = msgspec.Raw(b"null")
+
+
+class ExchangeRecord(msgspec.Struct, kw_only=True):
+    url: str
+    request: msgspec.Raw
+    response: msgspec.Raw = NULL
+    time: str | int | float | None = None
+    duration_ms: float | None = None
+    status: int | None = None
+    request_headers: Json | None = None
+    response_headers: Json | None = None
+    tags: Json | None = None
+    dimensions: Annotated[dict[str, msgspec.Raw], msgspec.Meta(max_length=MAX_SETTINGS)] | None = None
+    id: Label | int | None = None
+
+
+_DECODER = msgspec.json.Decoder(ExchangeRecord, strict=False)
+
+
+def read_exchange(raw_json: bytes | msgspec.Raw, *, untimed_capture: int, default_time_us: int) -> Exchange:
+    """The two keywords apply to a record without a time. Raises `UnreadableError`, which names the field."""
+    record = decode_record(_DECODER, raw_json)
+    time_us = read_time(record.time)
+    request: bytes | msgspec.Raw = record.request
+    if memoryview(record.request)[0] == ord('"'):  # some recorders keep the body as text
+        request = parse_field(request, "request").encode()
+    return Exchange(
+        url=record.url,
+        request=request,
+        response=record.response,
+        time_us=default_time_us if time_us is None else time_us,
+        untimed_capture=untimed_capture if time_us is None else 0,
+        duration_ms=count(record.duration_ms),
+        status=200 if record.status is None else record.status,
+        request_headers=_headers(record.request_headers),
+        response_headers=_headers(record.response_headers),
+        tags=read_tags(record.tags),
+        dimensions={name: parse_field(value, "dimensions") for name, value in mapping(record.dimensions).items()},
+        id="" if record.id is None else str(record.id),
+    )
+
+
+def decode_record(decoder: "msgspec.json.Decoder[T]", raw_json: bytes | msgspec.Raw) -> T:
+    try:
+        return parse_as(decoder, raw_json)
+    except msgspec.DecodeError as error:
+        raise UnreadableError.of(error) from None
+
+
+def read_time(value: object) -> int | None:
+    try:
+        return None if value in (None, "") else parse_time(value)
+    except ValueError as error:
+        raise UnreadableError("time", str(error)) from None
+
+
+def read_tags(tags: Json | None) -> dict[str, str]:
+    """A number or a flag is taken as its text, and null as no tag."""
+    if len(tags := tags or {}) > MAX_TAGS:
+        raise UnreadableError("tags", f"expected at most {MAX_TAGS} tags")
+    texts = {}
+    for name, value in tags.items():
+        if isinstance(value, list | dict):
+            raise UnreadableError(f"tags.{label(name)}", "expected a string")
+        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        if max(len(name), len(text)) > LONGEST_LABEL:
+            raise UnreadableError(f"tags.{label(name)}", f"expected at most {LONGEST_LABEL} characters")
+        if text and value is not None:
+            texts[label(name)] = label(text)
+    return texts
+
+
+def _headers(headers: Json | None) -> dict[str, str]:
+    return {name.lower(): _header_value(value) for name, value in mapping(headers).items()}
+
+
+def _header_value(value: Any) -> str:
+    """Recorders keep a header as a string, or as a list of its repeats."""
+    return ",".join(part for part in (value if isinstance(value, list) else [value]) if isinstance(part, str))

@@ -1,0 +1,89 @@
+"""The settings of a snapshot: short values as they are, long or private ones as digests."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from cacheblame.model.content import Content, allows
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.snapshot import digest
+from cacheblame.parsing.masking import is_credential, mask, mask_named
+from cacheblame.parsing.values import Json, in_name_order, indented, label, mapping
+
+MAX_SETTINGS = 64
+PROMPT_DIMENSIONS = ("system_prompt", "tool_schemas", "model")  # these have fields of their own in a snapshot
+# Top-level fields that label a request for its sender or a gateway, and never reach the model.
+CLIENT_METADATA = frozenset({"metadata", "client_metadata", "litellm_metadata", "user", "session_id", "trace"})
+_LONGEST_VALUE = 160  # bytes of JSON
+_ALWAYS_DIGESTED = ("output_format", "prompt")  # prompt text, however short
+
+
+class Settings:
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self.values: Json = {}
+        self.texts: dict[int, str] = {}  # for `Snapshot.digest_texts`
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            self.values[name] = self._standing_for(name, value) if value else value
+
+    def declare(self, dimensions: Mapping[str, Any]) -> None:
+        """The application's word overrides the request's. Declaring something off agrees with not setting it."""
+        for name, value in dimensions.items():
+            if value or self.values.get(name, True):
+                self.update({label(name): value})
+
+    def private(self, value: object, name: str = "") -> str:
+        """A digest whose text is kept only with all text."""
+        return self._digest(name, value, "all")
+
+    def _standing_for(self, name: str, value: Any) -> Any:
+        if name == "extra_body":
+            if 0 < len(mapping(value)) <= MAX_SETTINGS:
+                return {_masked_name(label(key)): self.private(value[key], key) for key in sorted(value)}
+            return self.private(value)
+        if name == "betas" and isinstance(value, list) and all(isinstance(beta, str) for beta in value):
+            return [_masked_name(label(beta)) for beta in sorted(set(value))[:MAX_SETTINGS]]
+        if isinstance(value, int | float):
+            return value
+        if name not in _ALWAYS_DIGESTED:
+            value = in_name_order(value)
+            encoded = msgspec.json.encode(value)
+            if len(encoded) <= _LONGEST_VALUE and _holds_no_secret(name, encoded):
+                return value
+        return self._digest(name, value, "prompts" if name != "prompt" else "all")
+
+    def _digest(self, name: str, value: object, needed: Content) -> str:
+        if allows(self._content, needed):
+            self.texts[fingerprint(value)] = _shown(name, value)
+        return digest(value)
+
+
+def beta_names(*sources: object) -> list[str] | None:
+    """From comma-separated headers, and lists in a body."""
+    listed: Iterable[object] = (name for source in sources for name in (source if type(source) is list else [source]))
+    names = {name.strip() for names in listed if isinstance(names, str) for name in names.split(",")}
+    return sorted(names - {""}) or None
+
+
+def unless(value: Any, *defaults: object) -> Any:
+    """None for a value that only states the default."""
+    return value if value and value not in defaults else None
+
+
+@lru_cache(maxsize=1024)
+def _holds_no_secret(name: str, encoded: bytes) -> bool:
+    value = msgspec.json.decode(encoded)
+    return _shown(name, value) == indented(value)
+
+
+@lru_cache(maxsize=1024)
+def _masked_name(name: str) -> str:
+    return label(mask(name))
+
+
+def _shown(name: str, value: object) -> str:
+    return mask(indented(mask_named(value, is_credential(name))))

@@ -1,0 +1,71 @@
+"""A response as a list of JSON objects, whether it is one body, server-sent events or an AWS event stream."""
+
+import base64
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from cacheblame.parsing.jsontext import parse
+from cacheblame.parsing.values import Json, mapping, mappings
+
+_LAST_EVENTS = 6
+# An AWS frame that holds a piece of the answer: by its header in Converse, by its base64 opening in InvokeModel.
+_DELTA_FRAME = re.compile(
+    b"\x11contentBlockDelta|"
+    + b"|".join(b'"' + base64.b64encode(start) for start in (b'{"type":"content_block_delt', b'{"contentBlockDelt'))
+)
+_PRELUDE = struct.Struct(">II4x")  # an AWS frame's whole length and that of its headers
+
+
+def response_events(response: bytes | msgspec.Raw | list[Any] | None, telling: bytes) -> list[Json]:
+    """Of a text stream, only the last events and those that contain `telling`: the rest are deltas of the answer.
+
+    Whatever cannot be parsed is left out, since a stream may be cut anywhere.
+    """
+    if isinstance(response, list):
+        return [_unwrapped(event) for event in mappings(response)]
+    data = bytes(response or b"").removeprefix(b"\xef\xbb\xbf")
+    if data[:1] == b"\0":
+        return response_events([_parsed(payload) for payload in _frame_payloads(data)], telling)
+    data = data.lstrip()
+    if data[:1] not in (b"{", b"[", b'"'):
+        lines = (b"\n" + data).split(b"\ndata:")[1:]
+        chosen = [line for line in lines[:-_LAST_EVENTS] if line.find(telling) >= 0] + lines[-_LAST_EVENTS:]
+        return mappings([_parsed(line.partition(b"\n")[0]) for line in chosen])
+    body = _parsed(data)
+    if body is None and data[:1] == b"[":  # without `alt=sse`, Gemini streams one array
+        body = _parsed(data.rpartition(b"\n,")[0] + b"]")
+    if isinstance(body, str):
+        return response_events(body.encode(), telling)
+    return response_events(body if isinstance(body, list) else [body], telling)
+
+
+def _parsed(data: bytes) -> Any:
+    with suppress(msgspec.DecodeError):
+        return parse(data)
+    return None
+
+
+def _frame_payloads(data: bytes) -> Iterator[bytes]:
+    start = 0
+    while start + _PRELUDE.size <= len(data):
+        length, headers_length = _PRELUDE.unpack_from(data, start)
+        if length < _PRELUDE.size:
+            return
+        payload_start = start + _PRELUDE.size + headers_length
+        if not _DELTA_FRAME.search(data, start, min(payload_start + 64, start + length)):
+            yield data[payload_start : start + length - 4]  # a checksum follows
+        start += length
+
+
+def _unwrapped(event: Json) -> Json:
+    """Bedrock's InvokeModel wraps the vendor's own events: in base64 on the wire, as text or bytes once decoded."""
+    payload = mapping(event.get("chunk", event)).get("bytes")
+    if isinstance(payload, str):
+        with suppress(ValueError):
+            payload = payload.encode() if payload.startswith("{") else base64.b64decode(payload)
+    return mapping(_parsed(payload)) if isinstance(payload, bytes) else event

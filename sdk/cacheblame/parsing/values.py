@@ -1,0 +1,90 @@
+"""Lenient access to JSON from other programs: a value of the wrong type counts as absent."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.jsontext import parse
+
+Json = dict[str, Any]
+
+DEEPEST = 128
+LONGEST_LABEL = 256
+MAX_TAGS = 32
+_NUMBER = re.compile(r"[0-9]{1,10}(?:\.[0-9]{1,20})?")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[Json]:
+    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def label(value: object) -> str:
+    """A name that fits a `Label`, and any database."""
+    name = value[:LONGEST_LABEL] if isinstance(value, str) else ""
+    return name if name.isprintable() else _UNSTORABLE.sub("\ufffd", name)
+
+
+def count(value: object) -> int | None:
+    """Also from 5.0 and "5", as some writers of JSON save whole numbers."""
+    if type(value) is int:
+        return value if 0 <= value < 2**31 else None
+    if type(value) is float:
+        return int(value) if 0 <= value < 2**31 else None
+    return count(float(value)) if type(value) is str and _NUMBER.fullmatch(value) else None
+
+
+def first_count(*values: object) -> int | None:
+    return next((number for value in values if (number := count(value)) is not None), None)
+
+
+def dig(value: object, *names: str) -> Any:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def without(members: Json, *names: str) -> Json:
+    """The other members that say something. Clients differ in whether they send nulls, false and empty lists."""
+    return {
+        name: value for name, value in members.items() if name not in names and (value or type(value) in (int, float))
+    }
+
+
+def in_name_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: in_name_order(value[name]) for name in sorted(value)}
+    return [in_name_order(member) for member in value] if isinstance(value, list) else value
+
+
+def indented(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+
+
+def parse_field(data: bytes | msgspec.Raw, field: str) -> Any:
+    """JSON that is shallow enough to be walked by recursion."""
+    try:
+        value = parse(data)
+    except msgspec.DecodeError as error:
+        raise UnreadableError.of(error, field) from None
+    level = [value]
+    for _ in range(DEEPEST):
+        level = [
+            member
+            for parent in level
+            for member in (parent.values() if type(parent) is dict else parent if type(parent) is list else ())
+            if type(member) is dict or type(member) is list
+        ]
+        if not level:
+            return value
+    raise UnreadableError(field, f"is nested more than {DEEPEST} levels deep")

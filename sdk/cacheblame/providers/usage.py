@@ -1,0 +1,118 @@
+"""Token counts as each provider reports them."""
+
+from msgspec.structs import astuple
+
+from cacheblame.model.snapshot import Usage
+from cacheblame.parsing.values import Json, count, dig, first_count, mapping, mappings
+
+_ASIDES = ("compaction", "advisor_message")
+_CONVERSATION_STEPS = ("message", "fallback_message")
+
+
+def anthropic_usage(usage: Json) -> Usage:
+    """All that was billed: the top-level counts leave out a compaction's or an advisor's step."""
+    asides = [step for step in mappings(usage.get("iterations")) if step.get("type") in _ASIDES]
+    if not asides:
+        return _anthropic_counts(usage)
+    columns = zip(*(astuple(_anthropic_counts(part)) for part in (usage, *asides)), strict=True)
+    *totals, long_write, _ = (None if column[0] is None else count(sum(filter(None, column))) for column in columns)
+    return Usage(totals[0], totals[1], totals[2], totals[3], min(long_write or 0, totals[2] or 0))
+
+
+def anthropic_steps(usage: Json) -> tuple[Usage, ...]:
+    """The server-side steps that read the conversation, if there was more to the call than one of them."""
+    steps = mappings(usage.get("iterations"))
+    return tuple(
+        _anthropic_counts(step) for step in steps if len(steps) > 1 and step.get("type") in _CONVERSATION_STEPS
+    )
+
+
+def _anthropic_counts(usage: Json) -> Usage:
+    write = count(usage.get("cache_creation_input_tokens"))
+    split = mapping(usage.get("cache_creation"))
+    long_write = count(split.get("ephemeral_1h_input_tokens")) or 0
+    if write is None and split:
+        write = count(long_write + (count(split.get("ephemeral_5m_input_tokens")) or 0))
+    return Usage(
+        count(usage.get("input_tokens")),
+        count(usage.get("cache_read_input_tokens")),
+        write,
+        count(usage.get("output_tokens")),
+        min(long_write, write or 0),
+    )
+
+
+def converse_usage(usage: Json) -> Usage:
+    write = first_count(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount"))
+    long_writes = [part.get("inputTokens") for part in mappings(usage.get("cacheDetails")) if part.get("ttl") == "1h"]
+    return Usage(
+        count(usage.get("inputTokens")),
+        first_count(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount")),
+        write,
+        count(usage.get("outputTokens")),
+        min(first_count(*long_writes) or 0, write or 0),
+    )
+
+
+def openai_usage(usage: Json) -> Usage:
+    """Of Chat Completions and Responses, and of the servers and gateways that imitate them."""
+    details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    split = details.get("cache_creation_token_details") or usage.get("cache_creation")
+    return inclusive_usage(
+        first_count(usage.get("prompt_tokens"), usage.get("input_tokens")),
+        first_count(
+            details.get("cached_tokens"),
+            usage.get("prompt_cache_hit_tokens"),
+            usage.get("cache_read_input_tokens"),
+            usage.get("cached_tokens"),
+        ),
+        first_count(
+            details.get("cache_write_tokens"),
+            details.get("cache_creation_tokens"),
+            details.get("created_cache_tokens"),
+            usage.get("cache_creation_input_tokens"),
+        ),
+        first_count(usage.get("completion_tokens"), usage.get("output_tokens")),
+        write_1h=count(dig(split, "ephemeral_1h_input_tokens")),
+        write_12h=count(dig(details, "cache_write_tokens_details", "ttl_12h_tokens")),
+    )
+
+
+def gemini_usage(usage: Json, *, finished: bool) -> Usage:
+    """Gemini leaves out the counts that are zero. Before a stream has finished, it leaves out others too."""
+    prompt, read = count(usage.get("promptTokenCount")), count(usage.get("cachedContentTokenCount"))
+    if prompt is None or not finished:
+        return inclusive_usage(prompt, read, None, None)
+    output = sum(count(usage.get(name)) or 0 for name in ("candidatesTokenCount", "thoughtsTokenCount"))
+    return inclusive_usage(
+        count(prompt + (count(usage.get("toolUsePromptTokenCount")) or 0)), read or 0, None, count(output)
+    )
+
+
+def interaction_usage(usage: Json) -> Usage:
+    """The counts of Gemini's Interactions API, which are generateContent's under other names."""
+    names = {
+        "promptTokenCount": "total_input_tokens",
+        "cachedContentTokenCount": "total_cached_tokens",
+        "toolUsePromptTokenCount": "total_tool_use_tokens",
+        "candidatesTokenCount": "total_output_tokens",
+        "thoughtsTokenCount": "total_thought_tokens",
+    }
+    return gemini_usage({name: usage.get(other) for name, other in names.items()}, finished=True)
+
+
+def inclusive_usage(
+    prompt: int | None,
+    read: int | None,
+    write: int | None,
+    output: int | None,
+    *,
+    write_1h: int | None = None,
+    write_12h: int | None = None,
+) -> Usage:
+    """From a prompt count that includes the cached tokens."""
+    cached = (read or 0) + (write or 0)
+    if cached > (prompt or 0):  # a gateway counted the same tokens as both read and written
+        cached = max(read or 0, write or 0)
+    uncached = None if prompt is None else max(0, prompt - cached)
+    return Usage(uncached, read, write, output, min(write_1h or 0, write or 0), min(write_12h or 0, write or 0))

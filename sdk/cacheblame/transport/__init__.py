@@ -1,0 +1,1 @@
+"""Sends snapshots to a collector."""

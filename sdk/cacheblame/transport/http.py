@@ -1,0 +1,194 @@
+"""The HTTP client to a collector."""
+
+import gzip
+import random
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpcore2
+import msgspec
+from tenacity import Retrying, retry_if_exception, stop_before_delay
+
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.transport.addresses import base_url, pool_options
+from cacheblame.transport.envelope import EnvelopeEncoder, Receipt, Rejection
+
+DEFAULT_URL = "http://127.0.0.1:8471"
+BATCH_RECORDS = 500
+_BATCH_BYTES = 4 * 2**20
+_TRANSIENT = (None, 408, 429, 500, 502, 503, 504, 507)
+_LONGEST_WAIT_SECONDS = 300
+_NETWORK_ERRORS = (
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+    httpcore2.ProxyError,
+    httpcore2.TimeoutException,
+    httpcore2.UnsupportedProtocol,
+    OSError,
+    UnicodeError,  # a host name that DNS does not allow
+)
+
+
+class CollectorError(Exception):
+    """The message is for users. `status` is None when no answer came."""
+
+    def __init__(self, message: str, status: int | None = None, body: Any = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.status in _TRANSIENT
+
+    def backoff_seconds(self, failures: int) -> float:
+        """How long to wait after this many failures in a row. The jitter keeps a fleet from returning all at once."""
+        backoff = min(0.25 * 2.0 ** min(failures - 1, 10), 10)
+        return max(self.retry_after, backoff * random.SystemRandom().uniform(0.5, 1))
+
+
+class Collector:
+    """Keeps no connection open, so there is nothing to close and nothing that a fork could share.
+
+    It sits on httpcore2, below the layer that tracing and mocking libraries patch.
+    """
+
+    def __init__(self, url: str, key: str | None = None, *, patience_seconds: float = 60, timeout: float = 60) -> None:
+        """Raises `CollectorError` if `url` or `key` is malformed. `send` retries for `patience_seconds`."""
+        try:
+            self.url = base_url(url)
+        except ValueError as error:
+            raise CollectorError(f"The collector's address is not valid: {error}") from None
+        try:
+            self._pool_options = pool_options(self.url)
+        except (OSError, TypeError, ValueError) as error:
+            raise CollectorError(f"A proxy or certificate variable is not valid: {error}") from None
+        key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise CollectorError("The collector's key is not valid: it has characters that no key has")
+        self._headers = [("User-Agent", "cacheblame"), *([("Authorization", f"Bearer {key}")] if key else [])]
+        self._timeouts = {"connect": min(timeout, 5), "read": timeout, "write": timeout}
+        self._patience_seconds = patience_seconds
+        self._answered = False
+
+    def get(self, path: str, **params: Any) -> Any:
+        """The answer: parsed if it is JSON, else text. `path` starts with /api/v1; None parameters are left out."""
+        return self.request("GET", path, None, **params)
+
+    def post(self, path: str, body: Any, **params: Any) -> Any:
+        return self.request("POST", path, body, **params)
+
+    def request(self, method: str, path: str, body: Any = None, /, **params: Any) -> Any:
+        """One attempt. Raises `CollectorError` unless it succeeds."""
+        query = urlencode({name: value for name, value in params.items() if value is not None}, doseq=True)
+        url = self.url + quote(path, safe="/%:") + (f"?{query}" if query else "")
+        headers, content = self._headers, None
+        if body is not None:
+            headers = [*headers, ("Content-Type", "application/json"), ("Content-Encoding", "gzip")]
+            content = gzip.compress(msgspec.json.encode(body), compresslevel=1)
+        try:
+            with httpcore2.ConnectionPool(**self._pool_options) as pool:
+                response = pool.request(
+                    method, url, headers=headers, content=content, extensions={"timeout": self._timeouts}
+                )
+        except _NETWORK_ERRORS as error:
+            cause = str(error) or type(error).__name__
+            raise CollectorError(
+                f"No answer from the collector at {self.url} ({cause}). Is `cacheblame serve` running there?"
+            ) from None
+        self._answered = True
+        return self._answer(response)
+
+    def send(self, packer: EnvelopeEncoder, snapshots: Iterable[Snapshot]) -> Receipt:
+        """Sends any number of snapshots, in batches. The receipt's indexes count from the first; none is `missing`."""
+        total = Receipt()
+        fresh = enumerate(snapshots)
+        again: deque[tuple[int, Snapshot]] = deque()
+        while True:
+            batch: list[tuple[int, Snapshot]] = []
+            parcels: list[msgspec.Raw] = []
+            size, starts_whole = 0, bool(again)
+            while len(batch) < BATCH_RECORDS and size < _BATCH_BYTES:
+                if not (entry := again.popleft() if again else next(fresh, None)):
+                    break
+                batch.append(entry)
+                parcels.append(msgspec.Raw(packer.pack(entry[1])))
+                size += len(parcels[-1])
+            if not batch:
+                return total
+            try:
+                receipt = self.submit("/api/v1/snapshots", parcels)
+            except CollectorError:
+                packer.forget()
+                raise
+            if starts_whole and 0 in receipt.missing:  # or this loop would never end
+                receipt.missing.remove(0)
+                receipt.rejected.append(Rejection(0, "nodes", "reported missing although sent whole"))
+            if receipt.missing or again:
+                packer.forget()
+                again.extendleft(batch[index] for index in sorted(receipt.missing, reverse=True))
+            receipt.missing = []
+            _add(total, receipt, [index for index, _ in batch])
+
+    def submit(self, path: str, records: list[Any]) -> Receipt:
+        """Posts records to an ingest route, with retries, and in halves if they are too large together."""
+        retrying = Retrying(
+            retry=retry_if_exception(self._is_worth_retrying),
+            wait=lambda state: state.outcome.exception().backoff_seconds(state.attempt_number),  # type: ignore[union-attr]
+            stop=stop_before_delay(self._patience_seconds),
+            reraise=True,
+        )
+        try:
+            answer = retrying(self.post, path, records)
+        except CollectorError as error:
+            if isinstance(error.body, dict) and (error.body.get("rejected") or error.body.get("missing")):
+                answer = error.body
+            elif error.status != 413:
+                raise
+            elif len(records) == 1:
+                return Receipt(rejected=[Rejection(0, "", "too large for the collector")])
+            else:
+                total, indexes, half = Receipt(), list(range(len(records))), len(records) // 2
+                for part in (slice(half), slice(half, None)):
+                    _add(total, self.submit(path, records[part]), indexes[part])
+                return total
+        with suppress(msgspec.ValidationError):
+            receipt = msgspec.convert(answer, Receipt)
+            if receipt.accepted or receipt.duplicates or receipt.rejected or receipt.missing:
+                return receipt
+        raise CollectorError(f"What answers at {self.url} is not a cacheblame collector", 200)
+
+    def _is_worth_retrying(self, error: BaseException) -> bool:
+        # A collector that never answered is more likely a wrong address than a restart: say so at once.
+        return isinstance(error, CollectorError) and error.transient and self._answered
+
+    def _answer(self, response: httpcore2.Response) -> Any:
+        headers = {name.lower(): value for name, value in response.headers}
+        body: Any = response.content.decode(errors="replace")
+        if b"json" in headers.get(b"content-type", b""):
+            with suppress(msgspec.DecodeError):
+                body = msgspec.json.decode(body)
+        if 200 <= response.status < 300:
+            return body
+        detail = body.get("detail", body) if isinstance(body, dict) else body
+        reason = "".join(char if char.isprintable() else " " for char in str(detail)[:300]).strip()
+        advice = " (set the key with CACHEBLAME_KEY)" if response.status == 401 else ""
+        wait = headers.get(b"retry-after", b"")
+        raise CollectorError(
+            f"The collector at {self.url} answered {response.status}: {reason}{advice}",
+            response.status,
+            body,
+            min(float(wait), _LONGEST_WAIT_SECONDS) if wait.isdigit() else 0,
+        )
+
+
+def _add(total: Receipt, part: Receipt, indexes: list[int]) -> None:
+    total.accepted += part.accepted
+    total.duplicates += part.duplicates
+    total.rejected += [Rejection(indexes[each.index], each.field, each.reason) for each in part.rejected]
+    total.missing += [indexes[index] for index in part.missing]
+    total.content = part.content or total.content
