@@ -49,7 +49,7 @@ def compaction_line(snapshot: Snapshot, prices: Prices, limits: Limits) -> int |
 
 def composition(snapshot: Snapshot) -> dict[str, int] | None:
     """The weight of each part of the context."""
-    messages = snapshot.history
+    messages = snapshot.all_messages
     if not messages:
         return None
     return {

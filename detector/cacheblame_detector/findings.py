@@ -92,6 +92,6 @@ def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:
         evidence.append(f"The provider's own diagnosis is {new.diagnosis}.")
     if new.hints:
         evidence.append(f"Recorded since the baseline: {', '.join(new.hints)}.")
-    if not (old.history and new.history):
+    if not (old.all_messages and new.all_messages):
         evidence.append("The messages were not recorded, so they could not be compared.")
     return tuple(evidence)

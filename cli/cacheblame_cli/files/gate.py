@@ -45,7 +45,7 @@ def check(
     if not snapshots:
         raise UnusableInputError("The input holds no successful request.")
     predicted = all(snapshot.usage.cache_read_tokens is None for snapshot in snapshots)
-    if predicted and (min_hit_rate is not None or not any(snapshot.history for snapshot in snapshots)):
+    if predicted and (min_hit_rate is not None or not any(snapshot.all_messages for snapshot in snapshots)):
         raise UnusableInputError("No request in the input reports how many tokens it read from the cache.")
     report = analyze(snapshots, detector, predict=predicted)
     incidents = [each for each in report.incidents if each.owner == "app" and each.cause not in allow]

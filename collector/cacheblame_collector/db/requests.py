@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
 def prompt_of(snapshot: Snapshot) -> int:
     """Two records whose values of this are not 0, and differ, are not of the same call."""
-    history = snapshot.history
+    history = snapshot.all_messages
     return history.prefix if history and snapshot.fingerprint_version == FINGERPRINT_VERSION else 0
 
 

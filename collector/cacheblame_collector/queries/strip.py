@@ -18,7 +18,7 @@ def strip_of(snapshot: Snapshot, finding: Finding | None) -> list[Stretch]:
         return []
     expected = min(max(finding.expected_tokens, read), size) if finding else read
     weights: dict[str, int] = {"prompt": 1}
-    if snapshot.history and snapshot.history.weight:
+    if snapshot.all_messages and snapshot.all_messages.weight:
         weights = {name: node.weight for name, node in snapshot.sections.items() if node}
     ends = [size * end // sum(weights.values()) for end in accumulate(weights.values(), initial=0)]
     return [

@@ -32,7 +32,7 @@ def conversation_of(snapshot: Snapshot) -> str:
     """Requests without the tag are grouped by their first message."""
     if named := snapshot.tags.get("conversation"):
         return storable(named)
-    node = snapshot.history
+    node = snapshot.all_messages
     if not node or not node.parent:
         return ""
     while node.parent and node.parent.parent:

@@ -40,7 +40,7 @@ def index_keys(snapshot: Snapshot) -> set[int]:
         keys |= {response_key(snapshot, name) for name in call_names(snapshot)}
     if not snapshot.markers and snapshot.usage.cache_read_tokens and snapshot.api:
         keys.add(implicit_key(snapshot))
-    if messages := snapshot.history:
+    if messages := snapshot.all_messages:
         keys.add(_key(snapshot, "prefix", messages.prefix))
         turn_keys = _turn_keys(snapshot, next(_turns(messages)))
         # Only a conversation's first request is worth finding by every anchor.
@@ -52,7 +52,7 @@ def likely_keys(snapshot: Snapshot) -> set[int]:
     """The keys that judging a request will most likely look up."""
     if snapshot.parent_id:
         return {response_key(snapshot, snapshot.parent_id)}
-    messages = snapshot.history
+    messages = snapshot.all_messages
     if not messages:
         return {conversation_key(snapshot)}
     keys: set[int] = set()
@@ -143,7 +143,7 @@ def implicit_key(snapshot: Snapshot) -> int:
 def head_keys(snapshot: Snapshot) -> list[int]:
     """Keys that other conversations with nearly the same opening are likely to share."""
     anchors = _anchors_of(snapshot)
-    messages = snapshot.history
+    messages = snapshot.all_messages
     if messages and not has_model_turn(messages):
         anchors += tuple(block.fingerprint for block in messages.all_blocks() if block.weight > _DOCUMENT_WEIGHT)[:1]
     return _head_keys(snapshot, anchors)

@@ -81,7 +81,7 @@ def resemble(old: Node | None, new: Node | None) -> bool:
 
 def was_compacted(old: Snapshot, new: Snapshot) -> bool:
     """Whether under half of the history is kept. A trimmed result counts as kept: that is an edit."""
-    before, after = old.history, new.history
+    before, after = old.all_messages, new.all_messages
     if not (before and after) or old.fingerprint_version != new.fingerprint_version:
         halved = 0 < new.usage.prompt_tokens < old.usage.prompt_tokens / 2
         # Sizes are weak evidence, and yield to anything else that is known to have changed.

@@ -55,7 +55,7 @@ class Relative(Struct, frozen=True):
 def find_baseline(snapshot: Snapshot, history: History) -> Baseline | None:
     if snapshot.parent_id and (parent := _latest(response_key(snapshot, snapshot.parent_id), snapshot, history)):
         return Baseline(parent, "parent")
-    if messages := snapshot.history:
+    if messages := snapshot.all_messages:
         return _by_messages(snapshot, messages, history) or _by_tags(snapshot, messages, history)
     previous = _latest(conversation_key(snapshot), snapshot, history)
     return Baseline(previous, "tags" if "conversation" in snapshot.tags else "source") if previous else None
@@ -133,12 +133,12 @@ def _relate(snapshot: Snapshot, others: list[Snapshot], search: Search) -> list[
     known = (search.prefix.messages or EMPTY).count if search.prefix else 0
     relatives = []
     for other in others:
-        if other.history is None or other.fingerprint_version != snapshot.fingerprint_version:
+        if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             continue
         parted = _parted(other, snapshot)
         kinship: Relation
         if search.has_gap:
-            kinship = "turns" if keeps_a_turn(parted) else relation_by_answer(other.history, parted)
+            kinship = "turns" if keeps_a_turn(parted) else relation_by_answer(other.all_messages, parted)
         elif parted.count >= known:
             kinship = "turns" if keeps_a_turn(parted) and not tagged_apart(other, snapshot) else "sibling"
         else:
@@ -159,7 +159,7 @@ def _by_tags(snapshot: Snapshot, messages: Node, history: History) -> Baseline |
         return None
     carried_on = snapshot.compacted or has_model_turn(messages)
     for other in history.earlier(conversation_key(snapshot), snapshot.position):
-        if other.history is None or other.fingerprint_version != snapshot.fingerprint_version:
+        if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             return Baseline(other, "tags") if carried_on else None
         if resemble(other.system, snapshot.system) or (carried_on and other.tools == snapshot.tools != EMPTY):
             return Baseline(other, "tags") if carried_on or was_compacted(other, snapshot) else None

@@ -50,7 +50,7 @@ def explain(old: Snapshot, new: Snapshot, breaks: list[Difference], read_weight:
 
 def within_cached(old: Snapshot, found: list[Difference], explicit: bool) -> list[Difference]:
     """Content that changes after the last marker was never cached. A setting can reach further up than documented."""
-    if not (explicit and old.markers and old.history):
+    if not (explicit and old.markers and old.all_messages):
         return found
     end = marker_offsets(old)[-1]
     return [each for each in found if each.offset < end or each.cause not in _CONTENT]

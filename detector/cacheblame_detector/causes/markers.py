@@ -83,9 +83,9 @@ def concurrent(old: Snapshot, new: Snapshot) -> Reason | None:
     gap = gap_seconds(old, new)
     if gap is None or gap * 1000 >= (1000 if old.duration_ms is None else old.duration_ms):
         return None
-    if old.duration_ms is None and not new.history:
+    if old.duration_ms is None and not new.all_messages:
         return None
-    if new.history and any(map(is_model_output, blocks_between(new, total_weight(old), total_weight(new)))):
+    if new.all_messages and any(map(is_model_output, blocks_between(new, total_weight(old), total_weight(new)))):
         return None  # it holds the old request's answer, so it waited for it
     return Reason(
         "concurrent",

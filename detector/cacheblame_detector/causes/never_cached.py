@@ -35,7 +35,7 @@ class Repeat(NamedTuple):
 def never_cached(
     new: Snapshot, prompt_tokens: int, read: int, baseline: Baseline | None, history: History, thresholds: Thresholds
 ) -> Miss | None:
-    if not new.history or not thresholds.exceeded(prompt_tokens, read):
+    if not new.all_messages or not thresholds.exceeded(prompt_tokens, read):
         return None
 
     def miss(against: Baseline, cold: Repeat) -> Miss | None:
@@ -70,7 +70,7 @@ def _across_conversations(new: Snapshot, prompt_tokens: int, others: list[Snapsh
 
 
 def _repeat(old: Snapshot, new: Snapshot, prompt_tokens: int, explicit: bool, continued: bool) -> Repeat:
-    if not old.history or may_have_lapsed(old, new):
+    if not old.all_messages or may_have_lapsed(old, new):
         return Repeat(old)
     tokens_per_weight = prompt_tokens / (total_weight(new) or 1)
     first = min(differences(old, new), key=lambda difference: difference.offset, default=None)

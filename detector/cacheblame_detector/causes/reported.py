@@ -33,7 +33,7 @@ _HINTS: dict[str, tuple[Cause, str]] = {
 
 def reported_reason(snapshot: Snapshot) -> Reason | None:
     reports = [("The provider", _DIAGNOSES.get(snapshot.diagnosis))]
-    reports += [("The response" if snapshot.history else "The log", _HINTS.get(hint)) for hint in snapshot.hints]
+    reports += [("The response" if snapshot.all_messages else "The log", _HINTS.get(hint)) for hint in snapshot.hints]
     for witness, report in reports:
         if report:
             cause, part = report

@@ -39,7 +39,7 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     found = differences(old, new)
     # After a change above the messages, it takes recorded messages and a good read to put a fall down to length.
     head_changed = any(each.cause != "messages_changed" for each in found)
-    only_shrank = not short and (not head_changed or (new.history is not None and read > prompt / 2))
+    only_shrank = not short and (not head_changed or (new.all_messages is not None and read > prompt / 2))
     if evidence := _sign_of_compaction(old, new, only_shrank):
         return Miss(baseline, explain.compacted(evidence), expected, read, drop)
     explicit = needs_markers(new, history)

@@ -99,7 +99,11 @@ def comparable(old: Snapshot, new: Snapshot, section: Section) -> tuple[Node, No
     if old.fingerprint_version != new.fingerprint_version:
         return None
     if section == "messages":
-        return (_without_prefill(old, old.history), new.history) if old.history and new.history else None
+        return (
+            (_without_prefill(old, old.all_messages), new.all_messages)
+            if old.all_messages and new.all_messages
+            else None
+        )
     before, after = old.sections[section], new.sections[section]
     if not (before and after):
         return None

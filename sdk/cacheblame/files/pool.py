@@ -36,7 +36,7 @@ def _read(path: Path, content: Content) -> bytes:
     # Each node goes after its parent, or pickle would recurse as deep as a conversation is long.
     nodes: dict[int, Node] = {}
     for snapshot in reading.snapshots:
-        for section in (snapshot.tools, snapshot.system, snapshot.history):
+        for section in (snapshot.tools, snapshot.system, snapshot.all_messages):
             if section:
                 new = list(takewhile(lambda node: id(node) not in nodes, section.ancestry()))
                 nodes.update((id(node), node) for node in reversed(new))

@@ -24,8 +24,8 @@ def same_call(one: Snapshot, other: Snapshot) -> bool:
         return False  # either alone is how two sources, or a stream's start and end, can see one call
     if one.fingerprint_version != other.fingerprint_version:
         return True
-    pairs = [(one.history, other.history)]
-    if bool(one.history) == bool(other.history):  # different sources describe tools and system differently
+    pairs = [(one.all_messages, other.all_messages)]
+    if bool(one.all_messages) == bool(other.all_messages):  # different sources describe tools and system differently
         pairs += [(one.tools, other.tools), (one.system, other.system)]
     return all(ours.prefix == theirs.prefix for ours, theirs in pairs if ours and theirs)
 
@@ -93,13 +93,13 @@ def _any_conflict(pairs: Iterable[tuple[object, object]]) -> bool:
 
 
 def _prompt(snapshot: Snapshot) -> object:
-    tools, system, history = snapshot.tools, snapshot.system, snapshot.history
-    return tools and tools.prefix, system and system.prefix, history and history.prefix
+    tools, system, messages = snapshot.tools, snapshot.system, snapshot.all_messages
+    return tools and tools.prefix, system and system.prefix, messages and messages.prefix
 
 
 def _richness(snapshot: Snapshot) -> tuple[object, ...]:
     return (
-        bool(snapshot.history),
+        bool(snapshot.all_messages),
         sum(getattr(snapshot, section) is not None for section in SECTIONS),
         bool(snapshot.parent_id),
         len(snapshot.settings),

@@ -1,6 +1,7 @@
 """A prompt as the provider caches it: blocks, in chains of content-addressed nodes."""
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Annotated, Literal
 
@@ -19,7 +20,11 @@ Label = Annotated[str, msgspec.Meta(max_length=256)]
 
 
 class Block(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """One tool, system block or piece of a message. Stored as an array, so new fields go last."""
+    """One tool, system block or piece of a message.
+
+    It is sent and stored as an array, so a new field goes last and has a default. A new field is not part of the
+    node's id (see `node_id`): of two blocks that differ only there, a store keeps whichever it saw first.
+    """
 
     fingerprint: Fingerprint
     kind: Label  # tool, text, tool_use, tool_result, thinking, image, document, compaction, or the provider's own
@@ -96,8 +101,14 @@ def extend_prefix(prefix: int, block: Block) -> int:
     return fingerprint((block.role, block.fingerprint), prefix)
 
 
+# Databases and running hooks refer to nodes by id, so this list and its order never change.
+_identity_fields = attrgetter(
+    "fingerprint", "kind", "path", "size", "role", "name", "call", "text_length", "media", "saved", "chunks"
+)
+
+
 def node_id(parent_id: int, blocks: tuple[Block, ...]) -> int:
-    return fingerprint(blocks, parent_id)
+    return fingerprint(list(map(_identity_fields, blocks)), parent_id)
 
 
 # The root of every chain, and a section that is known to hold nothing.

@@ -103,8 +103,8 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
         return {"tools": self.tools, "system": self.system, "messages": self.messages}
 
     @property
-    def history(self) -> Node | None:
-        """The whole conversation as sent, if the source knows it."""
+    def all_messages(self) -> Node | None:
+        """`messages` if it is the whole conversation as sent, and None if it is unknown or only the new part."""
         return None if self.partial else self.messages
 
     @property
