@@ -5,9 +5,6 @@ import os
 from alembic import context
 from sqlalchemy import Connection
 
-import cacheblame_collector.access.tables
-import cacheblame_collector.alerts.tables
-import cacheblame_collector.monitoring.outcomes  # noqa: F401 (these three add their tables to `metadata`)
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import metadata
 

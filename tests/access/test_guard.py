@@ -7,7 +7,7 @@ from sqlalchemy import select, update
 
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.access.sign_in import COOKIE
-from cacheblame_collector.access.tables import access_keys, sessions
+from cacheblame_collector.db.tables import access_keys, sessions
 from tests.support.operating import bearer, cacheblame, client_of, new_key, send, talk
 
 STATUS = "/api/v1/status"

@@ -11,9 +11,8 @@ from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.alerts.log import Delivery, LoggedAlert, record_alert
 from cacheblame_collector.alerts.messages import Alert, Target, body_for
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.tables import alerts, deliveries
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US
+from cacheblame_collector.db.tables import DAY_US, alerts, deliveries
 from cacheblame_detector.findings import rfc3339
 
 _log = logging.getLogger(__name__)

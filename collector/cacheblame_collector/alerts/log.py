@@ -8,8 +8,8 @@ from sqlalchemy import insert, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
 from cacheblame_collector.alerts.messages import Alert, Target
-from cacheblame_collector.alerts.tables import alerts, deliveries
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import alerts, deliveries
 from cacheblame_detector.findings import rfc3339
 
 

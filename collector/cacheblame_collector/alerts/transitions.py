@@ -8,9 +8,8 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, selec
 from cacheblame_collector.alerts.log import Delivery, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.tables import alerts
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, incidents, pending, requests
+from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts, findings, incidents, pending, requests
 from cacheblame_detector.findings import rfc3339
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one

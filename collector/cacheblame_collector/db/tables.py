@@ -297,3 +297,59 @@ result_rollups = _rollup(
     number("results"),
     number("size"),
 )
+
+# An incident's latest row says whether it is firing. The key lets only one collector raise each alert.
+alerts = Table(
+    "alerts",
+    metadata,
+    project(),
+    text("incident_id", key=True),  # empty for a test
+    number("sequence", key=True),
+    text("event"),
+    number("episode"),  # the incident's
+    number("since_us"),  # the times of the first and last finding that it speaks of
+    number("until_us"),
+    number("raised_us"),
+    text("body"),  # JSON of `Alert`
+    Index("ix_alerts_raised", "project", "raised_us"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    project(),
+    text("incident_id", key=True),
+    number("sequence", key=True),
+    text("target", key=True),  # its kind: the URL is a secret, and is not stored
+    text("state"),  # pending, delivered or failed
+    number("attempts"),
+    number("due_us"),  # of the next attempt
+    text("error", nullable=True),  # of the last one
+    Index("ix_deliveries_due", "project", "state", "due_us"),
+)
+
+# Counts of records that never became a stored request: dropped by a sender, or rejected here.
+tallies = Table(
+    "tallies",
+    metadata,
+    project(),  # empty when a key for all projects sent something that could not be read
+    text("fate", key=True),
+    text("reason", key=True),
+    number("records"),
+    number("last_seen_us"),
+)
+
+# Keys and dashboard sessions. Only hashes of their secrets are stored.
+# A key is never deleted, so that revoking the last key, or deleting its project, does not reopen the service.
+access_keys = Table(
+    "access_keys",
+    metadata,
+    text("hash", key=True),
+    text("name"),
+    text("role"),
+    text("only_project", nullable=True),
+    number("created_us"),
+    number("revoked_us", nullable=True),
+)
+
+sessions = Table("sessions", metadata, text("hash", key=True), text("key_hash"), number("expires_us"))

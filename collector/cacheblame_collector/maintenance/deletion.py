@@ -2,8 +2,6 @@
 
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select, update
 
-import cacheblame_collector.alerts.tables
-import cacheblame_collector.monitoring.outcomes  # noqa: F401 (these two add tables that hold a project's rows)
 from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.requests import load_requests, remove_requests
 from cacheblame_collector.db.store import Store

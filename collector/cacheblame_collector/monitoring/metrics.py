@@ -7,20 +7,20 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import ColumnElement, Connection, Table, func, select
 
-from cacheblame_collector.alerts.tables import deliveries
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
     DAY_US,
     MINUTE_US,
     OTHER,
+    deliveries,
     incidents,
     loss_rollups,
     pending,
     set_aside,
+    tallies,
     usage_rollups,
 )
-from cacheblame_collector.monitoring.outcomes import tallies
 from cacheblame_collector.monitoring.status import of_project
 from cacheblame_collector.queries.filters import projects_in
 

@@ -4,27 +4,17 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal
 
-from sqlalchemy import Table, select
+from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.db.columns import metadata, number, project, storable, text
+from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import OTHER
+from cacheblame_collector.db.tables import OTHER, tallies
 
 Outcome = Literal["dropped", "rejected"]
 MAX_REASONS = 32  # for each project and fate; later ones are counted as OTHER
 _LONGEST_REASON = 200
-
-tallies = Table(
-    "tallies",
-    metadata,
-    project(),  # empty when a key for all projects sent something that could not be read
-    text("fate", key=True),
-    text("reason", key=True),
-    number("records"),
-    number("last_seen_us"),
-)
 
 
 def tally(store: Store, project: str, fate: Outcome, counts: Mapping[str, int]) -> None:

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Select, Table, func, select
 
 from cacheblame.model.content import Content
 from cacheblame_collector.access.grant import Grant, Role
-from cacheblame_collector.db.tables import DAY_US, projects, requests, set_aside, usage_rollups
-from cacheblame_collector.monitoring.outcomes import Outcome, tallies
+from cacheblame_collector.db.tables import DAY_US, projects, requests, set_aside, tallies, usage_rollups
+from cacheblame_collector.monitoring.outcomes import Outcome
 from cacheblame_detector.findings import rfc3339
 
 
