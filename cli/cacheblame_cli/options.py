@@ -90,7 +90,7 @@ def detector_options(command: Command) -> Command:
     @wraps(command)
     def with_detector(*, min_tokens: int, min_share: float, prices: Path | None, **options: Any) -> Any:
         from cacheblame_detector.detector import Detector
-        from cacheblame_detector.thresholds import Thresholds
+        from cacheblame_detector.results import Thresholds
 
         return command(detector=Detector(Thresholds(min_tokens, min_share), _read_prices(prices)), **options)
 

@@ -12,7 +12,7 @@ from cacheblame.parsing.values import label
 from cacheblame_cli.terminal import counted, open_console, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.verdict import CAUSES, Finding
+from cacheblame_detector.results import CAUSES, Finding
 
 _NO_REQUEST = (
     "cache_check saw no successful model call, so it checked nothing. It watches HTTP: mock the client's transport "

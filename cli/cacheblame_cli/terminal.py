@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cacheblame_detector.diff.words import parse_diff
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 OWNER_STYLES = {"app": "bold red", "idle": "yellow", "expected": "blue", "unknown": "magenta"}
 _DIFF_STYLES = {"header": "bold", "hunk": "cyan", "context": "dim", "removed": "red", "added": "green"}

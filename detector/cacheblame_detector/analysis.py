@@ -14,8 +14,7 @@ from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.render import unified_diff
 from cacheblame_detector.findings import time_of
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.summary import Summary, known_sum
-from cacheblame_detector.verdict import Finding, Verdict
+from cacheblame_detector.results import Finding, Summary, Verdict, known_sum
 
 
 class ReportedEvent(msgspec.Struct, frozen=True, kw_only=True):

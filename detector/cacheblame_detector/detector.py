@@ -13,8 +13,7 @@ from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.findings import write_finding
 from cacheblame_detector.grouping import longer_lifetime_saving_usd
 from cacheblame_detector.pricing.prices import Prices
-from cacheblame_detector.thresholds import Thresholds
-from cacheblame_detector.verdict import Verdict
+from cacheblame_detector.results import Thresholds, Verdict
 
 DEFAULT_LIMITS = Limits()
 

@@ -6,9 +6,8 @@ import msgspec
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.pricing.prices import Rates
+from cacheblame_detector.results import Cause, Finding, Owner, known_sum
 from cacheblame_detector.rules import HOUR
-from cacheblame_detector.summary import known_sum
-from cacheblame_detector.verdict import Cause, Finding, Owner
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True):

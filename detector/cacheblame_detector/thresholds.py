@@ -1,12 +1,5 @@
-"""How large a miss must be to count."""
+"""Moved to results.py."""
 
-from typing import NamedTuple
+from cacheblame_detector.results import Thresholds
 
-
-class Thresholds(NamedTuple):
-    tokens: int = 2_000
-    share: float = 0.05
-
-    def exceeded(self, expected: int, read: int) -> bool:
-        lost = expected - read
-        return lost > self.tokens and lost / expected > self.share
+__all__ = ["Thresholds"]

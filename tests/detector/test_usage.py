@@ -9,7 +9,7 @@ from cacheblame.model.snapshot import DIMENSIONS
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.thresholds import Thresholds
+from cacheblame_detector.results import Thresholds
 
 BASE = dict.fromkeys(DIMENSIONS, "before") | {"model": "claude-sonnet-4-5", "tool_schemas": [{"name": "search"}]}
 TAGS = {"conversation": "one"}

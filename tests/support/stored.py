@@ -15,7 +15,7 @@ from cacheblame_collector.detection.verdicts import VerdictRow
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_detector.analysis import analyze
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _read_causes(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
-    from cacheblame_detector.verdict import CAUSES
+    from cacheblame_detector.results import CAUSES
 
     choice = click.Choice(CAUSES, case_sensitive=False)
     return frozenset(choice.convert(cause.strip(), option, context) for value in values for cause in value.split(","))

@@ -66,7 +66,7 @@ def _print_incident(incident: dict[str, Any]) -> None:
     import msgspec
 
     from cacheblame_cli.terminal import counted, dollars, open_console, plain_table, print_finding, printable
-    from cacheblame_detector.verdict import Finding
+    from cacheblame_detector.results import Finding
 
     console = open_console()
     console.print(printable(incident["title"]), style="bold")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from cacheblame_cli.terminal import printable
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 
 def write_diffs(findings: Sequence[Finding], folder: Path) -> None:

@@ -12,8 +12,7 @@ from cacheblame_cli.terminal import counted, percent, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.summary import Summary
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding, Summary
 
 
 class Result(msgspec.Struct):

@@ -12,8 +12,7 @@ from rich.text import Text
 
 from cacheblame_cli.terminal import OWNER_STYLES, counted, dollars, percent, print_facts, print_finding, printable
 from cacheblame_detector.analysis import Report
-from cacheblame_detector.summary import Summary
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding, Summary
 
 _INCIDENTS_LISTED = 20
 _INCIDENTS_SHOWN = 8

@@ -14,7 +14,7 @@ from cacheblame_collector.db.codecs import unpack_nodes, unpack_snapshots, unpac
 from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.store import Store
 from cacheblame_detector.diff.render import unified_diff
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 _SHORT_WALK = 3  # a chain usually joins one in memory within this many nodes
 

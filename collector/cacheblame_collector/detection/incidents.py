@@ -14,7 +14,7 @@ from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import findings, incidents
 from cacheblame_collector.rollups.buckets import Amounts, signed, total
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 _COLUMNS = incidents.c.keys()[1:]
 _SUMS = ("findings", "live_findings", "unpriced_findings", "lost_tokens", "lost_usd", "cost_usd")

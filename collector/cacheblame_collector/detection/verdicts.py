@@ -17,7 +17,7 @@ from cacheblame_collector.db.transaction import ProjectTransaction
 from cacheblame_collector.detection.events import SIGHTING_KEY, event_row, replace_sightings
 from cacheblame_collector.detection.history import Lookup, Place, dependents
 from cacheblame_collector.rollups.conversations import conversation_of
-from cacheblame_detector.verdict import Finding, Verdict
+from cacheblame_detector.results import Finding, Verdict
 
 
 class VerdictRow(NamedTuple):

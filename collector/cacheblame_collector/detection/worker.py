@@ -18,7 +18,7 @@ from cacheblame_collector.db.transaction import ProjectTransaction, project_tran
 from cacheblame_collector.detection.history import Lookup, Place, StoredHistory, dependents
 from cacheblame_collector.detection.verdicts import Judgment, queue, record, stored_verdicts
 from cacheblame_detector.baseline.index_keys import index_keys, likely_keys
-from cacheblame_detector.verdict import Verdict
+from cacheblame_detector.results import Verdict
 
 LEASE_US = 3_000_000
 

@@ -26,7 +26,7 @@ from cacheblame_collector.db.transaction import ProjectTransaction, project_tran
 from cacheblame_collector.detection.events import SIGHTING_KEY
 from cacheblame_collector.detection.history import Place
 from cacheblame_collector.detection.verdicts import delete_verdicts, stored_verdicts
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 _STEP = 500
 

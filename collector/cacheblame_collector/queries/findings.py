@@ -15,7 +15,7 @@ from cacheblame_collector.queries.references import key_of, locate
 from cacheblame_collector.queries.results import Loss, Page, StoredFinding
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
-from cacheblame_detector.verdict import CAUSES, owner_of
+from cacheblame_detector.results import CAUSES, owner_of
 
 FINDING_ROWS = select(*tables.findings.c["project", "time_us", "tiebreak", "conversation", *TAGS, "body"])
 

@@ -27,7 +27,7 @@ from cacheblame_detector.budgets import compaction_line, composition
 from cacheblame_detector.diff.compare import differences, dimension_states
 from cacheblame_detector.diff.render import unified_diff
 from cacheblame_detector.findings import time_of
-from cacheblame_detector.verdict import RELATION_TEXT, Finding, Relation
+from cacheblame_detector.results import RELATION_TEXT, Finding, Relation
 
 _SHOWN = ("project", "time_us", "tiebreak", "id", "conversation", "agent", *TAGS, "cost_usd", "context_tokens", "body")
 REQUEST_ROWS = select(*tables.requests.c[_SHOWN], tables.findings.c.body.label("finding")).outerjoin(

@@ -8,8 +8,7 @@ from cacheblame.model.events import EventKind
 from cacheblame.model.snapshot import Usage
 from cacheblame_detector.analysis import ReportedEvent
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.summary import Summary
-from cacheblame_detector.verdict import Finding, Relation
+from cacheblame_detector.results import Finding, Relation, Summary
 
 T = TypeVar("T")
 State = Literal["open", "resolved", "regressed", "muted"]

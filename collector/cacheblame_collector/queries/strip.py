@@ -5,7 +5,7 @@ from typing import Literal
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.queries.results import Stretch
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 _STATES: tuple[Literal["cached", "lost", "new"], ...] = ("cached", "lost", "new")
 

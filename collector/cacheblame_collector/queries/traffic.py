@@ -14,7 +14,7 @@ from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, on
 from cacheblame_collector.queries.results import Extent, Release, Share, Slot
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import Sums, sums
-from cacheblame_detector.summary import Summary
+from cacheblame_detector.results import Summary
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "unpriced_requests")
 

@@ -11,7 +11,7 @@ from cacheblame_collector.queries.results import IncidentDetail, Page, State, St
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import answer, api_router, returns
-from cacheblame_detector.verdict import Cause, Owner
+from cacheblame_detector.results import Cause, Owner
 
 router = api_router("incidents")
 

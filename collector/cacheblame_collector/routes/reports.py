@@ -12,7 +12,7 @@ from cacheblame_collector.queries.slots import slot_edges
 from cacheblame_collector.routes.dependencies import TheStore
 from cacheblame_collector.routes.parameters import Where, Zone
 from cacheblame_collector.routes.responses import Items, answer, api_router, returns
-from cacheblame_detector.summary import Summary
+from cacheblame_detector.results import Summary
 
 router = api_router("totals")
 

@@ -14,7 +14,7 @@ from cacheblame_detector.diff.alignment import (
     weight_of,
 )
 from cacheblame_detector.diff.compare import differences
-from cacheblame_detector.verdict import Relation
+from cacheblame_detector.results import Relation
 
 _TINY_SECTION = 1_000
 

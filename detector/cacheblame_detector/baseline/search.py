@@ -19,8 +19,8 @@ from cacheblame_detector.baseline.relation import (
     was_compacted,
 )
 from cacheblame_detector.diff.alignment import Split, has_model_turn, split
+from cacheblame_detector.results import Relation
 from cacheblame_detector.rules import may_have_lapsed
-from cacheblame_detector.verdict import Relation
 
 _MAX_PROBES = 200
 _NEAR_TURNS = 3  # once something is found, the search goes no further back than this

@@ -7,7 +7,7 @@ from cacheblame.model.prompt import Block
 from cacheblame_detector.diff.alignment import Split, identity, is_model_output
 from cacheblame_detector.diff.offsets import describe
 from cacheblame_detector.diff.sequences import changed_runs
-from cacheblame_detector.reasons import Reason
+from cacheblame_detector.results import Reason
 
 # For each kind of history edit: the incident's title, what happened, and the fix.
 _HISTORY_EDITS = {

@@ -9,7 +9,7 @@ from cacheblame_detector.causes.reported import reported_reason
 from cacheblame_detector.diff.alignment import split
 from cacheblame_detector.diff.compare import Difference, comparable
 from cacheblame_detector.diff.offsets import describe, marker_offsets, total_weight
-from cacheblame_detector.reasons import Reason, spell_duration
+from cacheblame_detector.results import Reason, spell_duration
 from cacheblame_detector.rules import gap_seconds, has_lapsed, lifetime_seconds, may_have_lapsed, rules_for
 
 # Weight only estimates tokens, so a read within this factor of a place in the prompt may have ended there.

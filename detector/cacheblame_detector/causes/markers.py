@@ -5,7 +5,7 @@ from itertools import groupby
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.diff.alignment import is_model_output
 from cacheblame_detector.diff.offsets import blocks_between, describe_at, marker_offsets, total_weight
-from cacheblame_detector.reasons import Reason
+from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import gap_seconds, rules_for
 
 _TOOL_BLOCKS = ("tool_use", "tool_result")

@@ -13,9 +13,8 @@ from cacheblame_detector.diff.alignment import shared_size, split, weight_of
 from cacheblame_detector.diff.compare import Difference, differences
 from cacheblame_detector.diff.offsets import marker_offsets, section_start, total_weight
 from cacheblame_detector.findings import Miss
-from cacheblame_detector.reasons import Reason
+from cacheblame_detector.results import Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
-from cacheblame_detector.thresholds import Thresholds
 
 _LARGEST_MINIMUM = 4_096
 _NAME_SIZE = 400  # this much may differ in a section however short it is

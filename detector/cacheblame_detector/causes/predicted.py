@@ -11,8 +11,8 @@ from cacheblame_detector.causes.volatile_text import CLOCK
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import marker_offsets, total_weight
 from cacheblame_detector.findings import Miss, culprit_behind
+from cacheblame_detector.results import Thresholds
 from cacheblame_detector.rules import rules_for
-from cacheblame_detector.thresholds import Thresholds
 
 _WEIGHT_PER_TOKEN = 4
 

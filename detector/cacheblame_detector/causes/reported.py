@@ -1,8 +1,7 @@
 """Causes that the provider, or an agent's own log, reports where the requests show none."""
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.reasons import Reason
-from cacheblame_detector.verdict import Cause
+from cacheblame_detector.results import Cause, Reason
 
 _DIAGNOSES: dict[str, tuple[Cause, str]] = {
     "model_changed": ("model_changed", "the model"),

@@ -13,8 +13,8 @@ from cacheblame_detector.diff.alignment import split, weight_of
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import total_weight
 from cacheblame_detector.findings import Miss
+from cacheblame_detector.results import Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
-from cacheblame_detector.thresholds import Thresholds
 
 _MAX_UNMEASURED = 3
 

@@ -8,9 +8,8 @@ from cacheblame.model.snapshot import DIMENSIONS, Snapshot
 from cacheblame_detector.causes.edits import first_change, history_edit, system_edit, tools_edit
 from cacheblame_detector.diff.alignment import Split, split
 from cacheblame_detector.diff.offsets import section_start
-from cacheblame_detector.reasons import Reason
+from cacheblame_detector.results import Cause, Reason
 from cacheblame_detector.rules import rules_for
-from cacheblame_detector.verdict import Cause
 
 State = Literal["changed", "unchanged", "unknown"]
 
