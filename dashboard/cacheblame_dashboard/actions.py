@@ -11,7 +11,7 @@ from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries import budgets, incidents
 from cacheblame_collector.queries.errors import NotFoundError
-from cacheblame_dashboard.vocabulary import LIMITS
+from cacheblame_dashboard.labels import LIMITS
 
 _LARGEST = 2**31 - 1
 _CONFIRMATIONS = {

@@ -1,4 +1,4 @@
-"""One look at the dashboard: who is looking, at what, and from which time zone."""
+"""What every page is drawn from: the viewer's key and time zone, and the filters in the URL."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -16,21 +16,21 @@ from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.results import Extent
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_dashboard.period import Period, moment, period_of
+from cacheblame_dashboard.period import Period, local_time, period_of
 from cacheblame_dashboard.urls import PageUrl
 
 
 class PageContext:
-    """Pages take their project from here and never from the address, so none can see past the viewer's key."""
+    """Pages take the project from here, not from the URL, so that a key for one project cannot read another."""
 
-    def __init__(self, store: Store, grant: Grant, address: PageUrl, zone: tzinfo = UTC) -> None:
+    def __init__(self, store: Store, grant: Grant, url: PageUrl, zone: tzinfo = UTC) -> None:
         self.store = store
         self.grant = grant
-        self.address = address
+        self.url = url
         self.zone = zone
-        self.project = grant.narrow(address.get("project"))
+        self.project = grant.narrow(url.get("project"))
         self._now_us = now_us()
-        self.now = moment(self._now_us, zone)
+        self.now = local_time(self._now_us, zone)
 
     @cached_property
     def projects(self) -> list[str]:
@@ -45,11 +45,11 @@ class PageContext:
         def has_requests(period: Period) -> bool:
             return traffic.summary(self.store, self.during(period)).requests > 0
 
-        return period_of(self.address, self._now_us, self.extent, has_requests)
+        return period_of(self.url, self._now_us, self.extent, has_requests)
 
     @cached_property
     def all_time(self) -> Filter:
-        tags: dict[str, Any] = {tag: self.address.get(tag) for tag in TAGS}
+        tags: dict[str, Any] = {tag: self.url.get(tag) for tag in TAGS}
         return Filter(project=self.project, **tags)
 
     @property
@@ -64,7 +64,7 @@ class PageContext:
 
     def local(self, when: int | str) -> datetime:
         """A query's time, in microseconds or RFC 3339, on the viewer's clock."""
-        return moment(when if isinstance(when, int) else parse_time(when), self.zone)
+        return local_time(when if isinstance(when, int) else parse_time(when), self.zone)
 
 
 def zone_named(name: str) -> tzinfo:

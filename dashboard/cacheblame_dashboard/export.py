@@ -12,11 +12,11 @@ from cacheblame_dashboard.pages.incidents import Selection
 _FORMULA = r"^(?=[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
 
-def incidents_csv(visit: PageContext) -> bytes:
+def incidents_csv(context: PageContext) -> bytes:
     """Every incident that the page's filters match, in its order. An unknown price is an empty cell."""
     import pandas as pd
 
-    selection = Selection.of(visit)
+    selection = Selection.of(context)
     page = selection.page(limit=1000)
     rows = list(page.items)
     while page.next:

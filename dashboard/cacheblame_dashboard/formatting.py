@@ -1,4 +1,4 @@
-"""How numbers and times are written. What is not known says so."""
+"""Formats numbers and times for the pages. A value that is None is written as unknown."""
 
 from datetime import datetime
 

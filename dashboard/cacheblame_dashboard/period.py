@@ -1,4 +1,4 @@
-"""The time range of a view."""
+"""The time range that a page shows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ PRESETS = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def moment(time_us: int, zone: tzinfo) -> datetime:
+def local_time(time_us: int, zone: tzinfo) -> datetime:
     return (_EPOCH + timedelta(microseconds=time_us)).astimezone(zone)
 
 
@@ -42,15 +42,15 @@ class Period:
         return Period("custom", max(0, self.since_us - self.length_us), self.since_us)
 
 
-def period_of(address: PageUrl, now_us: int, extent: Extent | None, has_requests: Callable[[Period], bool]) -> Period:
-    """The range that an address asks for, or else one that holds data."""
+def period_of(url: PageUrl, now_us: int, extent: Extent | None, has_requests: Callable[[Period], bool]) -> Period:
+    """The range that the URL asks for, or else one that holds data."""
     first, last = (extent.first_us, extent.last_us) if extent else (now_us, now_us)
-    if address.get("from") or address.get("to"):
-        since, until = _time(address, "from", first), _time(address, "to", max(now_us, last) + 1)
+    if url.get("from") or url.get("to"):
+        since, until = _time(url, "from", first), _time(url, "to", max(now_us, last) + 1)
         if since >= until:
             raise PageUrlError("The time range ends before it starts.")
         return _covering("custom", since, until)
-    name = address.choice("range", [*PRESETS, "all"]) or _default(now_us, first, last, has_requests)
+    name = url.choice("range", [*PRESETS, "all"]) or _default(now_us, first, last, has_requests)
     return _covering(name, first, last + 1) if name == "all" else _preset(name, now_us)
 
 
@@ -58,7 +58,7 @@ def _default(now_us: int, first: int, last: int, has_requests: Callable[[Period]
     """The last week, or less if that holds everything, or all time if the last week would miss the latest data."""
     week = _preset("7d", now_us)
     if not week.since_us <= last < week.until_us:
-        wrong_clock = last > now_us + 30 * DAY  # one such request must not squeeze today's into a single bar
+        wrong_clock = last > now_us + 30 * DAY  # such a request must not stretch the range for years
         return "7d" if wrong_clock and has_requests(week) else "all"
     return next((name for name in ("1h", "24h") if first >= _preset(name, now_us).since_us), "7d")
 
@@ -71,8 +71,8 @@ def _covering(name: str, since_us: int, until_us: int) -> Period:
     return Period(name, since_us // MINUTE * MINUTE, -(-until_us // MINUTE) * MINUTE)
 
 
-def _time(address: PageUrl, name: str, default: int) -> int:
+def _time(url: PageUrl, name: str, default: int) -> int:
     try:
-        return parse_time(value) if (value := address.get(name)) else default
+        return parse_time(value) if (value := url.get(name)) else default
     except ValueError:
         raise PageUrlError(f"“{name}” must be a time such as 2027-01-02T10:00:00Z.") from None

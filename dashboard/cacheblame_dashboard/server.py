@@ -1,4 +1,4 @@
-"""The Dash application. Two callbacks reach the server: one draws the page at an address, one carries out an action."""
+"""The Dash application. It has two server callbacks: one draws the page at a URL, one performs an action."""
 
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ _POLICY = (
 )
 
 
-class _Place(msgspec.Struct):
+class _Location(msgspec.Struct):
     url: str
     zone: str
 
@@ -56,14 +56,14 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
         State("shown", "data"),
         prevent_initial_call=True,
     )
-    def show(place: object, _refresh: object, _acted: object, shown: object) -> tuple[Any, Any, Any]:
-        at = msgspec.convert(place, _Place)
-        visit = PageContext(store, _grant(), PageUrl.parse(at.url), zone_named(at.zone))
-        title, view = frame.draw(visit, simulated=simulated, signed_in=bool(_state().get("signed_in")))
+    def show(location: object, _refresh: object, _acted: object, shown: object) -> tuple[Any, Any, Any]:
+        at = msgspec.convert(location, _Location)
+        context = PageContext(store, _grant(), PageUrl.parse(at.url), zone_named(at.zone))
+        title, view = frame.draw(context, simulated=simulated, signed_in=bool(_state().get("signed_in")))
         tree = msgspec.to_builtins(view, enc_hook=Component.to_plotly_json)
         # A refresh that finds nothing new leaves the page alone.
         now = {"title": title, "digest": f"{fingerprint(tree):x}"}
-        return no_update if now == shown else tree, now, _REFRESH_MS if visit.extent else _WAITING_REFRESH_MS
+        return no_update if now == shown else tree, now, _REFRESH_MS if context.extent else _WAITING_REFRESH_MS
 
     @dash.callback(
         Output("toast", "children"), Output("acted", "data"), Input("action", "data"), prevent_initial_call=True
@@ -77,9 +77,9 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
 
     @server.get("/incidents.csv")
     def export() -> flask.Response:
-        visit = PageContext(store, _grant(), PageUrl.parse(flask.request.full_path))
+        context = PageContext(store, _grant(), PageUrl.parse(flask.request.full_path))
         headers = {"Content-Disposition": "attachment; filename=incidents.csv"}
-        return flask.Response(incidents_csv(visit), mimetype="text/csv", headers=headers)
+        return flask.Response(incidents_csv(context), mimetype="text/csv", headers=headers)
 
     @server.before_request
     def admit() -> None:

@@ -1,4 +1,4 @@
-"""A view's address. All that a page shows follows from it, so every view can be linked."""
+"""A page's URL. It holds all of the page's state, so every view can be shared as a link."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CARRIED = ("project", "range", "from", "to", *TAGS)
 
 
 class PageUrlError(ValueError):
-    """The address names nothing that this viewer can be shown. The message is for the viewer."""
+    """A parameter of the URL is missing or invalid. The message is shown to the viewer."""
 
 
 @dataclass(frozen=True)

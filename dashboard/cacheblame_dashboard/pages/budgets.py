@@ -1,4 +1,4 @@
-"""Budgets: what floods the context, and the limits that it is held to."""
+"""The Budgets page: what fills the context window, and the project's size limits."""
 
 from dash import html
 from dash.development.base_component import Component
@@ -9,43 +9,43 @@ from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, ToolEvents
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact, exact, percent
+from cacheblame_dashboard.labels import CONTEXT_PARTS, EVENTS, LIMITS
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import field, filter_menu, form, scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, legend, meter, name, text
 from cacheblame_dashboard.parts.listings import event_label, events_table, tag_link
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import events_card
-from cacheblame_dashboard.vocabulary import CONTEXT_PARTS, EVENTS, LIMITS
 
 _EVENT_ROWS = 10
 _TOOL_ROWS = 7
 _SOURCE_ROWS = 20
 
 
-def draw(visit: PageContext) -> View:
+def draw(context: PageContext) -> View:
     from cacheblame_dashboard.parts.sizes import sizes_card
 
-    only = visit.projects or [DEFAULT_PROJECT]
-    project = visit.project or (only[0] if len(only) == 1 else None)
-    limits = budgets.limits(visit.store, project) if project else None
-    by_tool = budgets.events_by_tool(visit.store, visit.where)
+    only = context.projects or [DEFAULT_PROJECT]
+    project = context.project or (only[0] if len(only) == 1 else None)
+    limits = budgets.limits(context.store, project) if project else None
+    by_tool = budgets.events_by_tool(context.store, context.where)
     body = [
-        box("row", events_card(visit, height=200), _tools(visit, by_tool)),
-        _composition(visit),
-        sizes_card(budgets.result_sizes(visit.store, visit.where), limits),
-        _latest(visit, by_tool),
-        _limits(visit, project, limits)
+        box("row", events_card(context, height=200), _tools(context, by_tool)),
+        _composition(context),
+        sizes_card(budgets.result_sizes(context.store, context.where), limits),
+        _latest(context, by_tool),
+        _limits(context, project, limits)
         if project and limits
         else card("Limits", blank("Choose a project to see and edit its limits.")),
     ]
-    return View("Budgets", body, scope_controls(visit))
+    return View("Budgets", body, scope_controls(context))
 
 
-def _tools(visit: PageContext, rows: list[ToolEvents]) -> Component:
+def _tools(context: PageContext, rows: list[ToolEvents]) -> Component:
     columns: list[Column[ToolEvents]] = [
         Column(
             "Tool",
-            lambda row: name(row.tool, visit.address.changed({"tool": row.tool, "kind": row.kind}) + "#events"),
+            lambda row: name(row.tool, context.url.changed({"tool": row.tool, "kind": row.kind}) + "#events"),
             "wide",
         ),
         Column("Event", lambda row: event_label(row.kind)),
@@ -56,7 +56,7 @@ def _tools(visit: PageContext, rows: list[ToolEvents]) -> Component:
     return card("Tools that cause them", listing, aside=note, style="flush")
 
 
-def _composition(visit: PageContext) -> Component:
+def _composition(context: PageContext) -> Component:
     def size(row: Composition) -> float:
         return row.system + row.tools + row.history + row.results
 
@@ -67,10 +67,10 @@ def _composition(visit: PageContext) -> Component:
 
         return Column(title, cell, "number")
 
-    rows = budgets.composition(visit.store, visit.where)
+    rows = budgets.composition(context.store, context.where)
     largest = max(map(size, rows[:_SOURCE_ROWS]), default=0) or 1
     columns: list[Column[Composition]] = [
-        Column("Source", lambda row: tag_link(visit, "source", row.source)),
+        Column("Source", lambda row: tag_link(context, "source", row.source)),
         Column(
             "Mean prompt, in characters",
             lambda row: meter((getattr(row, part) / largest, colour) for part, (_, colour) in CONTEXT_PARTS.items()),
@@ -84,29 +84,29 @@ def _composition(visit: PageContext) -> Component:
     return card("What the context is made of", table(columns, rows[:_SOURCE_ROWS], empty), aside=key, style="flush")
 
 
-def _latest(visit: PageContext, by_tool: list[ToolEvents]) -> Component:
-    address = visit.address
+def _latest(context: PageContext, by_tool: list[ToolEvents]) -> Component:
+    url = context.url
     page = budgets.events(
-        visit.store,
-        visit.where,
-        kind=address.choice("kind", EVENT_KINDS),
-        tool=address.get("tool"),
-        cursor=address.get("cursor"),
+        context.store,
+        context.where,
+        kind=url.choice("kind", EVENT_KINDS),
+        tool=url.get("tool"),
+        cursor=url.get("cursor"),
         limit=_EVENT_ROWS,
     )
     menus = box(
         "controls",
-        filter_menu(address, "kind", {kind: label for kind, (label, _) in EVENTS.items()}),
-        filter_menu(address, "tool", {row.tool: row.tool for row in by_tool}),
+        filter_menu(url, "kind", {kind: label for kind, (label, _) in EVENTS.items()}),
+        filter_menu(url, "tool", {row.tool: row.tool for row in by_tool}),
     )
-    listing = events_table(visit, page.items, "No budget event matches.")
+    listing = events_table(context, page.items, "No budget event matches.")
     return html.Div(
-        card("Latest events", listing, cursor_pager(address, page.next), aside=menus, style="flush"), id="events"
+        card("Latest events", listing, cursor_pager(url, page.next), aside=menus, style="flush"), id="events"
     )
 
 
-def _limits(visit: PageContext, project: str, limits: Limits) -> Component:
-    locked = not visit.grant.allows("admin")
+def _limits(context: PageContext, project: str, limits: Limits) -> Component:
+    locked = not context.grant.allows("admin")
 
     def setting(key: str, label: str, unit: str) -> Component:
         value = getattr(limits, key)

@@ -20,9 +20,9 @@ from cacheblame_dashboard.parts.tiles import tile
 _MAX_EVENTS = 50
 
 
-def draw(visit: PageContext) -> View:
-    address = visit.address
-    timeline = conversations.timeline(visit.store, visit.project, address.required("id"), cursor=address.get("cursor"))
+def draw(context: PageContext) -> View:
+    url = context.url
+    timeline = conversations.timeline(context.store, context.project, url.required("id"), cursor=url.get("cursor"))
     conversation, totals = timeline.conversation, timeline.conversation.summary
     heading = box(
         "card answer",
@@ -35,7 +35,7 @@ def draw(visit: PageContext) -> View:
                 )
             ),
         ),
-        text("muted nowrap", when(visit, conversation.first_seen), " to ", when(visit, conversation.last_seen)),
+        text("muted nowrap", when(context, conversation.first_seen), " to ", when(context, conversation.last_seen)),
     )
     tiles = box(
         "tiles",
@@ -45,40 +45,40 @@ def draw(visit: PageContext) -> View:
         tile("Misses", exact(conversation.findings)),
         tile("Lost to misses", dollars(totals.lost_usd)),
     )
-    body = [heading, tiles, lanes_card(visit, timeline), _requests(visit, timeline.requests)]
+    body = [heading, tiles, lanes_card(context, timeline), _requests(context, timeline.requests)]
     if timeline.events:
         shown = timeline.events[-_MAX_EVENTS:]
         note = (
             text("muted", f"The latest {len(shown)} of {len(timeline.events):,}") if shown != timeline.events else None
         )
-        body.append(card("Budget events", events_table(visit, shown, ""), aside=note, style="flush"))
+        body.append(card("Budget events", events_table(context, shown, ""), aside=note, style="flush"))
     return View("Conversation", body, section="Conversations", subject=conversation.id)
 
 
-def _requests(visit: PageContext, requests: Sequence[Request]) -> Component:
-    address = visit.address
-    only = address.choice("only", ("misses",))
+def _requests(context: PageContext, requests: Sequence[Request]) -> Component:
+    url = context.url
+    only = url.choice("only", ("misses",))
     numbered = [(number, request) for number, request in enumerate(requests, 1) if request.finding or not only]
-    picked = address.get("pick")
-    start = (address.page_number() - 1) * PAGE_ROWS
-    place = {name: address.get(name) for name in ("page", "cursor")}
+    picked = url.get("pick")
+    start = (url.page_number() - 1) * PAGE_ROWS
+    place = {name: url.get(name) for name in ("page", "cursor")}
 
     def outcome(request: Request) -> Child:
         if not (finding := request.finding):
             return None
-        href = to_incident(address, request.project, finding.incident_id, request.key)
+        href = to_incident(url, request.project, finding.incident_id, request.key)
         return text("", link(cause_label(finding.cause), href), text("muted place", finding.location))
 
     def pick(request: Request) -> Component:
         if not picked:
-            return link("Compare", address.changed({**place, "pick": request.key}), "button")
+            return link("Compare", url.changed({**place, "pick": request.key}), "button")
         if picked == request.key:
-            return link("Cancel", address.changed({**place, "pick": None}), "button primary")
-        return link("With this", to_request(address, request.project, request.key, other=picked), "button")
+            return link("Cancel", url.changed({**place, "pick": None}), "button primary")
+        return link("With this", to_request(url, request.project, request.key, other=picked), "button")
 
     columns: list[Column[Numbered]] = [
         Column("#", lambda row: str(row[0]), "number"),
-        Column("Time", lambda row: link(when(visit, row[1].time), to_request(address, row[1].project, row[1].key))),
+        Column("Time", lambda row: link(when(context, row[1].time), to_request(url, row[1].project, row[1].key))),
         Column("Agent or source", lambda row: name(row[1].agent or row[1].source, absent="")),
         Column("Miss", lambda row: outcome(row[1]), "wide"),
         Column("Read", lambda row: exact(row[1].usage.cache_read_tokens), "number"),
@@ -90,14 +90,14 @@ def _requests(visit: PageContext, requests: Sequence[Request]) -> Component:
     rows = numbered[start : start + PAGE_ROWS]
     note = f"{start + 1:,} to {start + len(rows):,} of {len(numbered):,}"
     views = [
-        (words, address.changed({"only": value, "cursor": address.get("cursor")}), value == only)
+        (words, url.changed({"only": value, "cursor": url.get("cursor")}), value == only)
         for words, value in (("All", None), ("Misses", "misses"))
     ]
     hint = text("muted", "Now pick the request to compare it with") if picked else None
     return card(
         "Requests",
         table(columns, rows, "No miss in these requests." if only else "No requests."),
-        pager(address, start + PAGE_ROWS < len(numbered), note=note),
+        pager(url, start + PAGE_ROWS < len(numbered), note=note),
         aside=box("controls", hint, switch("Show", views)),
         style="flush",
     )

@@ -8,43 +8,43 @@ from cacheblame_collector.queries import conversations
 from cacheblame_collector.queries.results import Conversation
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
+from cacheblame_dashboard.labels import INPUT_KINDS
 from cacheblame_dashboard.links import to_conversation
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, cursor_pager, table
-from cacheblame_dashboard.vocabulary import INPUT_KINDS
 
 
-def draw(visit: PageContext) -> View:
-    address = visit.address
-    sort: conversations.Sort = address.choice("sort", get_args(conversations.Sort)) or "last_seen"
-    search = (address.get("q") or "").strip()
+def draw(context: PageContext) -> View:
+    url = context.url
+    sort: conversations.Sort = url.choice("sort", get_args(conversations.Sort)) or "last_seen"
+    search = (url.get("q") or "").strip()
     page = conversations.conversations(
-        visit.store, visit.where, search=search, sort=sort, cursor=address.get("cursor"), limit=PAGE_ROWS
+        context.store, context.where, search=search, sort=sort, cursor=url.get("cursor"), limit=PAGE_ROWS
     )
 
     def title(row: Conversation) -> Component:
-        project = row.project if not visit.project and len(visit.projects) > 1 else None
+        project = row.project if not context.project and len(context.projects) > 1 else None
         return subject(
-            name(row.id, to_conversation(address, row.project, row.id)), project, row.source, row.model, row.release
+            name(row.id, to_conversation(url, row.project, row.id)), project, row.source, row.model, row.release
         )
 
     columns: list[Column[Conversation]] = [
         Column("Conversation", title, "wide"),
         Column("Input tokens", _input_mix),
-        Column("Last seen", lambda row: when(visit, row.last_seen, relative=True), "number", "last_seen"),
+        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen"),
         Column("Misses", lambda row: exact(row.findings), "number"),
         *summary_columns(lambda row: row.summary, sortable=True),
     ]
     listing = box(
         "card flush",
-        table(columns, page.items, "No conversation matches.", Order(address, sort, None)),
-        cursor_pager(address, page.next, onward="Next", back="First"),
+        table(columns, page.items, "No conversation matches.", Order(url, sort, None)),
+        cursor_pager(url, page.next, onward="Next", back="First"),
     )
-    toolbar = box("controls", search_box(address, "Search conversations"), box("end", legend(INPUT_KINDS.values())))
-    return View("Conversations", [toolbar, listing], scope_controls(visit))
+    toolbar = box("controls", search_box(url, "Search conversations"), box("end", legend(INPUT_KINDS.values())))
+    return View("Conversations", [toolbar, listing], scope_controls(context))
 
 
 def _input_mix(row: Conversation) -> Component:

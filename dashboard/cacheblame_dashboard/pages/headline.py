@@ -1,4 +1,4 @@
-"""The top of the overview: the answer in words, and four figures against the period before."""
+"""The top of the overview: a sentence on what misses cost, and four figures against the period before."""
 
 from dash import html
 from dash.development.base_component import Component
@@ -10,28 +10,28 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact, counted, dollars, exact, percent
 from cacheblame_dashboard.links import to_incident
 from cacheblame_dashboard.parts.elements import Child, box, link
-from cacheblame_dashboard.parts.tiles import Notation, change_tile, tile
-from cacheblame_detector.summary import Summary
+from cacheblame_dashboard.parts.tiles import Formatter, change_tile, tile
+from cacheblame_detector.results import Summary
 
 OPEN_STATES: tuple[State, ...] = ("open", "regressed")
-_BARELY, _NEARLY = 0.05, 0.9  # shares of the period before
+_MIN_COVERAGE, _FULL_COVERAGE = 0.05, 0.9  # shares of the period before that stored traffic covers
 
 
-def headline(visit: PageContext, totals: Summary, costliest: StoredIncident | None) -> list[Component]:
-    previous = visit.period.previous
-    # Against a period that the stored traffic only reaches into, any bill has gone up.
-    covered = (previous.until_us - visit.extent.first_us) / visit.period.length_us if visit.extent else 0
-    earlier = traffic.summary(visit.store, visit.during(previous)) if covered > _BARELY else None
+def headline(context: PageContext, totals: Summary, costliest: StoredIncident | None) -> list[Component]:
+    previous = context.period.previous
+    # If traffic began partway through the period before, spend would seem to have risen.
+    covered = (previous.until_us - context.extent.first_us) / context.period.length_us if context.extent else 0
+    earlier = traffic.summary(context.store, context.during(previous)) if covered > _MIN_COVERAGE else None
     before = earlier if earlier and earlier.requests else None
-    title = html.H2(answer(totals, before if covered > _NEARLY else None))
+    title = html.H2(answer(totals, before if covered > _FULL_COVERAGE else None))
     if costliest and costliest.lost_tokens:
-        way_in = link(
-            "See the cause and the fix", to_incident(visit.address, costliest.project, costliest.id), "button primary"
+        button = link(
+            "See the cause and the fix", to_incident(context.url, costliest.project, costliest.id), "button primary"
         )
-        banner = box("card answer", box("", title, _blame(visit, totals, costliest)), way_in)
+        banner = box("card answer", box("", title, _blame(context, totals, costliest)), button)
     else:
         banner = box("card answer", box("", title, html.P(f"{counted(totals.requests, 'request')} in this range.")))
-    return [banner, _tiles(visit, totals, before, "" if covered > _NEARLY else " in part of a period")]
+    return [banner, _tiles(context, totals, before, "" if covered > _FULL_COVERAGE else " in part of a period")]
 
 
 def answer(now: Summary, before: Summary | None) -> str:
@@ -56,14 +56,14 @@ def answer(now: Summary, before: Summary | None) -> str:
     return f"Cache misses cost {dollars(lost)}, {percent(lost / spent, 0)} of the {dollars(spent)} spent"
 
 
-def _blame(visit: PageContext, totals: Summary, incident: StoredIncident) -> Component:
+def _blame(context: PageContext, totals: Summary, incident: StoredIncident) -> Component:
     if incident.lost_usd and totals.lost_usd:
         share = f"{dollars(incident.lost_usd)} of the loss"
     else:
         share = f"{compact(incident.lost_tokens)} of the tokens"
     release = incident.release if incident.owner == "app" else None  # no release is to blame for idle time
     origin = [
-        f"on {formatting.day(visit.local(incident.first_seen), visit.now)}" if incident.first_seen else "",
+        f"on {formatting.day(context.local(incident.first_seen), context.now)}" if incident.first_seen else "",
         f"with release {formatting.shortened(release, 24)}" if release else "",
         incident.source and f"in {formatting.shortened(incident.source, 32)}",
     ]
@@ -71,19 +71,19 @@ def _blame(visit: PageContext, totals: Summary, incident: StoredIncident) -> Com
     return html.P([f"{share} came from one incident: ", html.B(formatting.shortened(incident.title, 120)), f".{began}"])
 
 
-def _tiles(visit: PageContext, now: Summary, before: Summary | None, caveat: str) -> Component:
+def _tiles(context: PageContext, now: Summary, before: Summary | None, caveat: str) -> Component:
     open_now, open_before = (
-        incidents.count_incidents(visit.store, visit.during(period), states=OPEN_STATES)
-        for period in (visit.period, visit.period.previous)
+        incidents.count_incidents(context.store, context.during(period), states=OPEN_STATES)
+        for period in (context.period, context.period.previous)
     )
 
     partly = now.unpriced_requests and now.cost_usd is not None
     unpriced = box("", f"Without {counted(now.unpriced_requests, 'request')} of unknown price") if partly else None
 
-    def figure(label: str, new: float | None, old: float | None, write: Notation, note: Child = None) -> Component:
+    def figure(label: str, new: float | None, old: float | None, formatter: Formatter, note: Child = None) -> Component:
         if before:
-            return change_tile(label, new, old, write, caveat, note)
-        return tile(label, write(new), note or "No earlier period to compare with")
+            return change_tile(label, new, old, formatter, caveat, note)
+        return tile(label, formatter(new), note or "No earlier period to compare with")
 
     return box(
         "tiles",

@@ -1,4 +1,4 @@
-"""One incident: the verdict and fix, then the evidence from one of its misses, then all of them."""
+"""One incident: its cause and fix, the evidence from one of its misses, and a list of all its misses."""
 
 from urllib.parse import unquote
 
@@ -9,6 +9,7 @@ from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.results import IncidentDetail, Loss, RequestDetail, StoredFinding
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import dollars, exact, unit_price
+from cacheblame_dashboard.labels import OWNERS, cause_colour
 from cacheblame_dashboard.links import to_comparison, to_conversation, to_request
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import evidence
@@ -30,53 +31,52 @@ from cacheblame_dashboard.parts.elements import (
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
-from cacheblame_dashboard.vocabulary import OWNERS, cause_colour
-from cacheblame_detector.summary import known_sum
+from cacheblame_detector.results import known_sum
 
 _OCCURRENCES = 10
 
 
-def draw(visit: PageContext) -> View:
-    incident = incidents.incident(visit.store, visit.where, unquote(visit.address.path.removeprefix("/incidents/")))
-    detail = _shown_request(visit, incident)
+def draw(context: PageContext) -> View:
+    incident = incidents.incident(context.store, context.where, unquote(context.url.path.removeprefix("/incidents/")))
+    detail = _shown_request(context, incident)
     finding = (detail.request.finding if detail else None) or incident.latest
     labels = [
         badge(incident.state),
         cause_label(incident.cause),
         text("muted", OWNERS[incident.owner][0]),
-        state_buttons(visit, incident),
+        state_buttons(context, incident),
     ]
     main = [
         evidence.verdict(incident.title, finding, *labels, advice=incident.advice),
-        *evidence.evidence_cards(visit, finding, detail),
-        _over_time(visit, incident),
-        _occurrences(visit, incident),
+        *evidence.evidence_cards(context, finding, detail),
+        _over_time(context, incident),
+        _occurrences(context, incident),
     ]
-    side = [_impact(visit, incident)]
+    side = [_impact(context, incident)]
     if detail:
-        title = "Chosen miss" if visit.address.get("request") else "Latest miss"
-        side += [evidence.request_card(visit, title, detail.request), evidence.baseline_card(visit, detail)]
-    body = [box("row major", box("stack", *main), box("stack", *side, _by_release(visit, incident)))]
-    return View("Incident", body, scope_controls(visit), section="Incidents", subject=incident.title)
+        title = "Chosen miss" if context.url.get("request") else "Latest miss"
+        side += [evidence.request_card(context, title, detail.request), evidence.baseline_card(context, detail)]
+    body = [box("row major", box("stack", *main), box("stack", *side, _by_release(context, incident)))]
+    return View("Incident", body, scope_controls(context), section="Incidents", subject=incident.title)
 
 
-def _shown_request(visit: PageContext, incident: IncidentDetail) -> RequestDetail | None:
-    if key := visit.address.get("request"):
-        detail = requests.request(visit.store, incident.project, key)
+def _shown_request(context: PageContext, incident: IncidentDetail) -> RequestDetail | None:
+    if key := context.url.get("request"):
+        detail = requests.request(context.store, incident.project, key)
         if not (detail.request.finding and detail.request.finding.incident_id == incident.id):
             raise NotFoundError("That request is not one of this incident's misses.")
         return detail
     # Retention deletes requests, while the incident keeps its latest finding.
     key = incident.latest.request_key if incident.latest else None
-    return requests.request(visit.store, incident.project, key) if key else None
+    return requests.request(context.store, incident.project, key) if key else None
 
 
-def _impact(visit: PageContext, incident: IncidentDetail) -> Component:
+def _impact(context: PageContext, incident: IncidentDetail) -> Component:
     values: dict[str, Child] = {
         "Misses": exact(incident.findings),
         "Tokens lost": tokens(incident.lost_tokens),
-        "First seen": when(visit, incident.first_seen),
-        "Last seen": when(visit, incident.last_seen),
+        "First seen": when(context, incident.first_seen),
+        "Last seen": when(context, incident.last_seen),
         "First release": incident.release,
         "First source": incident.source,
         "Environment": incident.environment,
@@ -84,7 +84,7 @@ def _impact(visit: PageContext, incident: IncidentDetail) -> Component:
     }
     comparison = None
     if incident.release and incident.previous_release:
-        href = to_comparison(visit.address, incident.project, incident.previous_release, incident.release)
+        href = to_comparison(context.url, incident.project, incident.previous_release, incident.release)
         comparison = link("Compare with the release before", href, "button")
     amount = box("amount", dollars(incident.lost_usd), text("muted", "lost in this range"))
     if incident.owner == "expected" and incident.findings:
@@ -93,38 +93,38 @@ def _impact(visit: PageContext, incident: IncidentDetail) -> Component:
     return card("Impact", box("prose", amount, facts(values), comparison))
 
 
-def _over_time(visit: PageContext, incident: IncidentDetail) -> Component:
+def _over_time(context: PageContext, incident: IncidentDetail) -> Component:
     title = "Occurrences over time"
     if not incident.findings:
         return card(title, blank("None in this range."))
-    edges = visit.edges()
-    counts = incidents.trends(visit.store, visit.where, [incident.id], edges)[incident.id]
+    edges = context.edges()
+    counts = incidents.trends(context.store, context.where, [incident.id], edges)[incident.id]
     series = {("Misses", cause_colour(incident.cause)): counts}
-    releases = traffic.releases(visit.store, visit.where)
-    return card(title, stacked_bars(visit, title, edges, series, height=160, releases=releases))
+    releases = traffic.releases(context.store, context.where)
+    return card(title, stacked_bars(context, title, edges, series, height=160, releases=releases))
 
 
-def _by_release(visit: PageContext, incident: IncidentDetail) -> Component | None:
+def _by_release(context: PageContext, incident: IncidentDetail) -> Component | None:
     if not any(loss.name for loss in incident.releases):
         return None
     columns: list[Column[Loss]] = [
-        Column("Release", lambda loss: tag_link(visit, "release", loss.name), "wide"),
+        Column("Release", lambda loss: tag_link(context, "release", loss.name), "wide"),
         Column("Misses", lambda loss: exact(loss.findings), "number"),
         Column("Lost", lambda loss: dollars(loss.lost_usd), "number"),
     ]
     return card("By release", table(columns, incident.releases, ""), style="flush")
 
 
-def _occurrences(visit: PageContext, incident: IncidentDetail) -> Component:
-    address = visit.address
+def _occurrences(context: PageContext, incident: IncidentDetail) -> Component:
+    url = context.url
     page = findings.findings(
-        visit.store, visit.where, incident_id=incident.id, cursor=address.get("cursor"), limit=_OCCURRENCES
+        context.store, context.where, incident_id=incident.id, cursor=url.get("cursor"), limit=_OCCURRENCES
     )
     columns: list[Column[StoredFinding]] = [
-        Column("Time", lambda miss: link(when(visit, miss.time), to_request(address, miss.project, miss.request_key))),
+        Column("Time", lambda miss: link(when(context, miss.time), to_request(url, miss.project, miss.request_key))),
         Column(
             "Conversation",
-            lambda miss: name(miss.conversation, to_conversation(address, miss.project, miss.conversation)),
+            lambda miss: name(miss.conversation, to_conversation(url, miss.project, miss.conversation)),
         ),
         Column("Where", lambda miss: optional_name(miss.location), "wide"),
         Column("Expected", lambda miss: exact(miss.expected_tokens), "number"),
@@ -132,5 +132,5 @@ def _occurrences(visit: PageContext, incident: IncidentDetail) -> Component:
         Column("Cost" if incident.owner == "expected" else "Lost", lambda miss: unit_price(miss.cost_usd), "number"),
     ]
     return card(
-        "Misses", table(columns, page.items, "None in this range."), cursor_pager(address, page.next), style="flush"
+        "Misses", table(columns, page.items, "None in this range."), cursor_pager(url, page.next), style="flush"
     )

@@ -9,6 +9,7 @@ from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.results import Page, State, StoredIncident
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import counted
+from cacheblame_dashboard.labels import CAUSE_NAMES
 from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import filter_menu, scope_controls, search_box
@@ -16,17 +17,16 @@ from cacheblame_dashboard.parts.elements import box, switch, text
 from cacheblame_dashboard.parts.listings import incident_columns, state_buttons, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, pager, table
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_dashboard.vocabulary import CAUSE_NAMES
-from cacheblame_detector.verdict import CAUSES, Cause
+from cacheblame_detector.results import CAUSES, Cause
 
 _TABS: dict[str, tuple[State, ...]] = {"all": (), "open": OPEN_STATES, "resolved": ("resolved",), "muted": ("muted",)}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The incidents that an address asks for, on the page and in its CSV alike."""
+    """The incidents that a URL asks for, on the page and in its CSV alike."""
 
-    visit: PageContext
+    context: PageContext
     tab: str
     cause: Cause | None
     search: str
@@ -34,21 +34,21 @@ class Selection:
     descending: bool
 
     @classmethod
-    def of(cls, visit: PageContext) -> "Selection":
-        address = visit.address
+    def of(cls, context: PageContext) -> "Selection":
+        url = context.url
         return cls(
-            visit,
-            address.choice("state", _TABS) or "all",
-            address.choice("cause", CAUSES),
-            (address.get("q") or "").strip(),
-            address.choice("sort", get_args(incidents.Sort)) or "lost_usd",
-            address.choice("order", ("desc", "asc")) != "asc",
+            context,
+            url.choice("state", _TABS) or "all",
+            url.choice("cause", CAUSES),
+            (url.get("q") or "").strip(),
+            url.choice("sort", get_args(incidents.Sort)) or "lost_usd",
+            url.choice("order", ("desc", "asc")) != "asc",
         )
 
     def page(self, *, limit: int, offset: int = 0, cursor: str | None = None) -> Page[StoredIncident]:
         return incidents.incidents(
-            self.visit.store,
-            self.visit.where,
+            self.context.store,
+            self.context.where,
             states=_TABS[self.tab],
             cause=self.cause,
             search=self.search,
@@ -61,38 +61,38 @@ class Selection:
 
     def count(self, tab: str) -> int:
         return incidents.count_incidents(
-            self.visit.store, self.visit.where, states=_TABS[tab], cause=self.cause, search=self.search
+            self.context.store, self.context.where, states=_TABS[tab], cause=self.cause, search=self.search
         )
 
 
-def draw(visit: PageContext) -> View:
-    address, selection = visit.address, Selection.of(visit)
-    offset = (address.page_number() - 1) * PAGE_ROWS
+def draw(context: PageContext) -> View:
+    url, selection = context.url, Selection.of(context)
+    offset = (url.page_number() - 1) * PAGE_ROWS
     rows = selection.page(limit=PAGE_ROWS, offset=offset).items
     counts = {tab: selection.count(tab) for tab in _TABS}
     tabs = [
-        (f"{tab.capitalize()} {count:,}", address.changed({"state": tab}), tab == selection.tab)
+        (f"{tab.capitalize()} {count:,}", url.changed({"state": tab}), tab == selection.tab)
         for tab, count in counts.items()
     ]
-    export = PageUrl("/incidents.csv", address.params).changed({})
+    export = PageUrl("/incidents.csv", url.params).changed({})
     toolbar = box(
         "controls",
         switch("State", tabs),
-        search_box(address, "Search incidents"),
-        filter_menu(address, "cause", CAUSE_NAMES),
+        search_box(url, "Search incidents"),
+        filter_menu(url, "cause", CAUSE_NAMES),
         text("end", html.A("Export CSV", href=export, download="incidents.csv", className="button")),
     )
-    columns = incident_columns(visit, rows)
+    columns = incident_columns(context, rows)
     columns.insert(
-        3, Column("First seen", lambda row: when(visit, row.first_seen, relative=True), "number", "first_seen")
+        3, Column("First seen", lambda row: when(context, row.first_seen, relative=True), "number", "first_seen")
     )
-    if visit.grant.allows("admin"):
-        columns.append(Column("Actions", lambda row: state_buttons(visit, row), "number"))
+    if context.grant.allows("admin"):
+        columns.append(Column("Actions", lambda row: state_buttons(context, row), "number"))
     total = counts[selection.tab]
     note = f"{offset + 1:,} to {offset + len(rows):,} of {counted(total, 'incident')}" if rows else ""
     listing = box(
         "card flush",
-        table(columns, rows, "No incident matches.", Order(address, selection.sort, selection.descending)),
-        pager(address, offset + PAGE_ROWS < total, note=note),
+        table(columns, rows, "No incident matches.", Order(url, selection.sort, selection.descending)),
+        pager(url, offset + PAGE_ROWS < total, note=note),
     )
-    return View("Incidents", [toolbar, listing], scope_controls(visit))
+    return View("Incidents", [toolbar, listing], scope_controls(context))

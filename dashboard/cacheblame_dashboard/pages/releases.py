@@ -21,15 +21,15 @@ from cacheblame_dashboard.parts.tiles import change_tile, tile
 _LATEST = 15
 
 
-def draw(visit: PageContext) -> View:
+def draw(context: PageContext) -> View:
     """Each release is taken over all of its time, so that a narrow range cannot leave one side empty."""
-    address = visit.address
-    where = msgspec.structs.replace(visit.all_time, release=None)
-    known = [release.release for release in traffic.releases(visit.store, where)]
-    controls = scope_controls(visit, ("model", "source", "environment"), timed=False)
-    after = address.get("after") or (known[-1] if known else None)
+    url = context.url
+    where = msgspec.structs.replace(context.all_time, release=None)
+    known = [release.release for release in traffic.releases(context.store, where)]
+    controls = scope_controls(context, ("model", "source", "environment"), timed=False)
+    after = url.get("after") or (known[-1] if known else None)
     earlier = known[: known.index(after)] if after in known else []
-    before = address.get("before") or (earlier[-1] if earlier else None)
+    before = url.get("before") or (earlier[-1] if earlier else None)
     if not (before and after):
         advice = "Pass release= to cacheblame.watch(), or set CACHEBLAME_RELEASE, and each deployment can be compared."
         return View("Releases", [notice("A comparison needs two releases", advice)], controls)
@@ -39,26 +39,28 @@ def draw(visit: PageContext) -> View:
             side.capitalize(),
             current,
             *(
-                link(release, address.changed({**chosen, side: release, "part": None}), current=release == current)
+                link(release, url.changed({**chosen, side: release, "part": None}), current=release == current)
                 for release in reversed(known)
             ),
         )
         for side, current in chosen.items()
     ]
     chooser = box("controls opens-right", *menus, text("muted", "Each over all of its traffic"))
-    return View("Releases", [chooser, *_compared(visit, where, before, after), _history(visit, where, known)], controls)
+    return View(
+        "Releases", [chooser, *_compared(context, where, before, after), _history(context, where, known)], controls
+    )
 
 
-def _compared(visit: PageContext, where: Filter, before: str, after: str) -> list[Child]:
+def _compared(context: PageContext, where: Filter, before: str, after: str) -> list[Child]:
     try:
-        comparison = compare.compare(visit.store, where, before, after)
+        comparison = compare.compare(context.store, where, before, after)
     except NotFoundError as error:  # answered here, beside the menus that can put it right
         return [notice("Nothing to compare", str(error))]
     return [
         box("card answer", box("", *_answer(comparison))),
         _tiles(comparison.before, comparison.after),
-        box("row", *(_causes(visit, side) for side in (comparison.before, comparison.after))),
-        *_changes(visit, comparison),
+        box("row", *(_causes(context, side) for side in (comparison.before, comparison.after))),
+        *_changes(context, comparison),
     ]
 
 
@@ -91,9 +93,9 @@ def _tiles(before: Side, after: Side) -> Component:
     )
 
 
-def _causes(visit: PageContext, side: Side) -> Component:
+def _causes(context: PageContext, side: Side) -> Component:
     def cause(loss: Loss) -> Component:
-        href = visit.address.to(
+        href = context.url.to(
             "/incidents", cause=loss.name, release=side.release, range="all", **{"from": None, "to": None}
         )
         return link(cause_label(loss.name), href)
@@ -107,23 +109,23 @@ def _causes(visit: PageContext, side: Side) -> Component:
     return card(f"Loss in {shortened(side.release, 40)}", table(columns, side.causes, "No cache miss."), style="flush")
 
 
-def _changes(visit: PageContext, comparison: Comparison) -> list[Child]:
+def _changes(context: PageContext, comparison: Comparison) -> list[Child]:
     changes = comparison.changes
     if not changes:
         return [card("What changed", blank("No difference is known in the system prompt, tools or settings."))]
     return [
-        diff_card(visit.address, change.diff, title=f"What changed in {shortened(change.source or change.project, 60)}")
+        diff_card(context.url, change.diff, title=f"What changed in {shortened(change.source or change.project, 60)}")
         for change in changes
     ]
 
 
-def _history(visit: PageContext, where: Filter, known: list[str]) -> Component:
-    totals = {share.value: share.summary for share in traffic.breakdown(visit.store, where, "release")}
+def _history(context: PageContext, where: Filter, known: list[str]) -> Component:
+    totals = {share.value: share.summary for share in traffic.breakdown(context.store, where, "release")}
     previous = dict(zip(known[1:], known, strict=False))
 
     def opened(release: str) -> Component:
         pair = {"before": previous.get(release), "after": release, "part": None}
-        return name(release, visit.address.changed(pair) + "#content" if release in previous else None)
+        return name(release, context.url.changed(pair) + "#content" if release in previous else None)
 
     columns: list[Column[str]] = [Column("Release", opened, "wide"), *summary_columns(totals.__getitem__)]
     rows = [release for release in reversed(known) if release in totals][:_LATEST]

@@ -14,15 +14,15 @@ from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, l
 from cacheblame_dashboard.parts.listings import events_table
 
 
-def draw(visit: PageContext) -> View:
-    key, other = visit.address.required("id"), (visit.address.get("other") or "").strip()
+def draw(context: PageContext) -> View:
+    key, other = context.url.required("id"), (context.url.get("other") or "").strip()
     chooser = form("filter", field("other", "", "search", placeholder="Compare with a request id"), style="search")
-    name, body = _pair(visit, key, other) if other else _single(visit, key)
+    name, body = _pair(context, key, other) if other else _single(context, key)
     return View("Two requests" if other else "Request", body, [chooser], section="Conversations", subject=name)
 
 
-def _single(visit: PageContext, key: str) -> tuple[str, list[Child]]:
-    detail = requests.request(visit.store, visit.project, key)
+def _single(context: PageContext, key: str) -> tuple[str, list[Child]]:
+    detail = requests.request(context.store, context.project, key)
     request, finding = detail.request, detail.request.finding
     main: list[Child]
     if finding:
@@ -31,7 +31,7 @@ def _single(visit: PageContext, key: str) -> tuple[str, list[Child]]:
             text("muted", f"Cost of the miss: {unit_price(finding.cost_usd)}"),
             box(
                 "controls",
-                link("Open the incident", to_incident(visit.address, request.project, finding.incident_id), "button"),
+                link("Open the incident", to_incident(context.url, request.project, finding.incident_id), "button"),
             ),
         ]
         main = [evidence.verdict(finding.title, finding, *labels)]
@@ -42,33 +42,33 @@ def _single(visit: PageContext, key: str) -> tuple[str, list[Child]]:
             if read is None
             else f"It read {read:,} of {request.usage.prompt_tokens:,} input tokens from the cache."
         )
-        diff = requests.request_diff(visit.store, request.project, request.key).diff if detail.baseline else ""
+        diff = requests.request_diff(context.store, request.project, request.key).diff if detail.baseline else ""
         main = [
             evidence.verdict("No cache miss was found in this request", None, words),
-            diff_card(visit.address, diff) if diff else None,
+            diff_card(context.url, diff) if diff else None,
         ]
-    main += evidence.evidence_cards(visit, finding, detail)
+    main += evidence.evidence_cards(context, finding, detail)
     more = {
         "Output": exact(request.usage.output_tokens),
         "Context": exact(request.context_tokens),
         "Compaction line": exact(request.compaction_line),
         "Environment": request.environment,
     }
-    side = [evidence.request_card(visit, "This request", request, more), evidence.baseline_card(visit, detail)]
-    events = card("Budget events", events_table(visit, detail.events, ""), style="flush") if detail.events else None
+    side = [evidence.request_card(context, "This request", request, more), evidence.baseline_card(context, detail)]
+    events = card("Budget events", events_table(context, detail.events, ""), style="flush") if detail.events else None
     return request.id, [box("row major", box("stack", *main), box("stack", *side)), events]
 
 
-def _pair(visit: PageContext, key: str, other: str) -> tuple[str, list[Child]]:
-    pair = requests.request_diff(visit.store, visit.project, key, other)
+def _pair(context: PageContext, key: str, other: str) -> tuple[str, list[Child]]:
+    pair = requests.request_diff(context.store, context.project, key, other)
     if pair.locations:
         heading, first = "The first difference in cache order", html.Code(pair.locations[0])
     else:
         heading, first = "No known difference would break the cache", None
     main = [
         evidence.verdict(heading, None, first),
-        diff_card(visit.address, pair.diff) if pair.diff else None,
+        diff_card(context.url, pair.diff) if pair.diff else None,
         evidence.dimensions_card(pair.dimensions),
     ]
-    side = [evidence.request_card(visit, "From", pair.old), evidence.request_card(visit, "To", pair.new)]
+    side = [evidence.request_card(context, "From", pair.old), evidence.request_card(context, "To", pair.new)]
     return f"{pair.old.id} and {pair.new.id}", [box("row major", box("stack", *main), box("stack", *side))]

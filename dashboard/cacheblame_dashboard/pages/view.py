@@ -1,4 +1,4 @@
-"""What a page hands to the frame."""
+"""What a page's `draw` function returns, for `frame` to place."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The ways in, with a sign of whether anything has arrived. Without data, this stands in for the overview."""
+"""The Connect page: a snippet for each way to send data. It replaces the overview until data arrives."""
 
 from dash import dcc, html
 from dash.development.base_component import Component
@@ -11,7 +11,7 @@ from cacheblame_dashboard.parts.controls import project_menu
 from cacheblame_dashboard.parts.elements import box, card, link, text
 
 # The title, a sentence and the lines to paste. {url} is this collector's.
-_WAYS = (
+_SNIPPETS = (
     (
         "Watch a Python client",
         "For the Anthropic, OpenAI, Google and Bedrock SDKs. Use the client that it returns.",
@@ -51,22 +51,22 @@ _WAYS = (
 )
 
 
-def draw(visit: PageContext) -> View:
-    ways = [_way(title, words, lines.format(url=visit.address.origin)) for title, words, lines in _WAYS]
-    return View("Connect a source", [_sign(visit), box("row", *ways)], [project_menu(visit)])
+def draw(context: PageContext) -> View:
+    snippets = [_snippet(title, words, lines.format(url=context.url.origin)) for title, words, lines in _SNIPPETS]
+    return View("Connect a source", [_arrival_status(context), box("row", *snippets)], [project_menu(context)])
 
 
-def _sign(visit: PageContext) -> Component:
-    if visit.extent:
-        latest = formatting.ago(visit.local(visit.extent.last_us), visit.now)
+def _arrival_status(context: PageContext) -> Component:
+    if context.extent:
+        latest = formatting.ago(context.local(context.extent.last_us), context.now)
         words = box("", html.H2([text("pulse"), "Snapshots have arrived"]), html.P(f"The latest request: {latest}."))
-        return box("card answer", words, link("Go to the overview", visit.address.to("/"), "button primary"))
-    arrived = traffic.pending(visit.store, visit.project)
+        return box("card answer", words, link("Go to the overview", context.url.to("/"), "button primary"))
+    arrived = traffic.pending(context.store, context.project)
     title = "The first snapshots are being judged" if arrived else "Waiting for the first snapshot"
     words = box("", html.H2([text("pulse"), title]), html.P("Paste any one of these. This page changes by itself."))
     return html.Div(words, className="card answer waiting", role="status")
 
 
-def _way(title: str, words: str, lines: str) -> Component:
+def _snippet(title: str, words: str, lines: str) -> Component:
     copy = dcc.Clipboard(content=lines, title="Copy", className="copy")
     return card(title, html.P(words, className="muted"), box("snippet", html.Pre(lines), copy))

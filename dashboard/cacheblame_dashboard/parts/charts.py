@@ -12,8 +12,8 @@ from dash import dcc, html
 from dash.development.base_component import Component
 
 from cacheblame_dashboard.formatting import shortened
+from cacheblame_dashboard.labels import GREY
 from cacheblame_dashboard.parts.elements import attributes
-from cacheblame_dashboard.vocabulary import GREY
 
 Spec: TypeAlias = dict[str, Any]
 
@@ -24,7 +24,7 @@ _AXIS = {"zeroline": False, "fixedrange": True, "automargin": True, "ticklabelst
 COUNT_AXIS = {"rangemode": "tozero", "exponentformat": "B", "minexponent": 2, "nticks": 5}
 
 
-def plain(name: str, length: int = 60) -> str:
+def chart_text(name: str, length: int = 60) -> str:
     """A user's text for a label or hover, where Plotly would read tags and entities."""
     return escape(shortened(name, length), quote=False)
 

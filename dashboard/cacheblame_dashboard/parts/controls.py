@@ -1,4 +1,4 @@
-"""Menus and forms. Each changes the address, or sends an action, through assets/dashboard.js."""
+"""Menus and forms. Each changes the URL, or sends an action, through assets/dashboard.js."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -24,8 +24,8 @@ def field(field_name: str, value: str, kind: Any = "text", **options: Any) -> Co
     return dcc.Input(name=field_name, value=value, type=kind, className="field", autoComplete="off", **options)
 
 
-def search_box(address: PageUrl, prompt: str) -> Component:
-    return form("filter", field("q", address.get("q") or "", "search", placeholder=prompt), style="search")
+def search_box(url: PageUrl, prompt: str) -> Component:
+    return form("filter", field("q", url.get("q") or "", "search", placeholder=prompt), style="search")
 
 
 def menu(label: str, shown: str | None, *options: Child, narrowed: bool = False) -> Component:
@@ -33,51 +33,51 @@ def menu(label: str, shown: str | None, *options: Child, narrowed: bool = False)
     return html.Details([summary, box("options", *options)], className="menu set" if narrowed else "menu")
 
 
-def filter_menu(address: PageUrl, parameter: str, values: Mapping[str, str]) -> Component:
-    """Narrows a page to one of `values`, which map what the address holds to what the viewer reads."""
-    chosen = address.get(parameter)
+def filter_menu(url: PageUrl, parameter: str, values: Mapping[str, str]) -> Component:
+    """Narrows a page to one of `values`, which map each value of the URL parameter to its label."""
+    chosen = url.get(parameter)
     options = [
-        link(words, address.changed({parameter: value}), current=value == chosen)
+        link(words, url.changed({parameter: value}), current=value == chosen)
         for value, words in [(None, f"All {parameter}s"), *values.items()]
     ]
     return menu(parameter.capitalize(), chosen and values.get(chosen, chosen), *options, narrowed=bool(chosen))
 
 
-def scope_controls(visit: PageContext, tags: Collection[Tag] = TAGS, *, timed: bool = True) -> list[Child]:
+def scope_controls(context: PageContext, tags: Collection[Tag] = TAGS, *, timed: bool = True) -> list[Child]:
     """Project, tags and time range. A menu with nothing to choose between is left out."""
-    address = visit.address
-    period = Filter(project=visit.project, since_us=visit.period.since_us, until_us=visit.period.until_us)
-    values = traffic.tag_values(visit.store, period if timed else Filter(project=visit.project))
+    url = context.url
+    period = Filter(project=context.project, since_us=context.period.since_us, until_us=context.period.until_us)
+    values = traffic.tag_values(context.store, period if timed else Filter(project=context.project))
     return [
-        project_menu(visit),
+        project_menu(context),
         *(
-            filter_menu(address, tag, {value: value for value in values[tag]})
+            filter_menu(url, tag, {value: value for value in values[tag]})
             for tag in tags
-            if values[tag] or address.get(tag)
+            if values[tag] or url.get(tag)
         ),
-        range_menu(visit) if timed else None,
+        range_menu(context) if timed else None,
     ]
 
 
-def project_menu(visit: PageContext) -> Component | None:
-    if visit.grant.project:
-        return name(visit.grant.project)
-    if visit.projects in ([], [visit.project]) or (len(visit.projects) == 1 and not visit.project):
+def project_menu(context: PageContext) -> Component | None:
+    if context.grant.project:
+        return name(context.grant.project)
+    if context.projects in ([], [context.project]) or (len(context.projects) == 1 and not context.project):
         return None
-    return filter_menu(visit.address, "project", {project: project for project in visit.projects})
+    return filter_menu(context.url, "project", {project: project for project in context.projects})
 
 
-def range_menu(visit: PageContext) -> Component:
-    period = visit.period
+def range_menu(context: PageContext) -> Component:
+    period = context.period
     labels = {preset: label for preset, (label, _) in PRESETS.items()} | {"all": "All time"}
     options = [
-        link(label, visit.address.changed({"range": preset, "from": None, "to": None}), current=preset == period.name)
+        link(label, context.url.changed({"range": preset, "from": None, "to": None}), current=preset == period.name)
         for preset, label in labels.items()
     ]
-    ends = {"from": visit.local(period.since_us), "to": visit.local(period.until_us)}
+    ends = {"from": context.local(period.since_us), "to": context.local(period.until_us)}
     fields = [
         html.Label([end.capitalize(), field(end, f"{time:%Y-%m-%dT%H:%M}", "datetime-local", required=True)])
         for end, time in ends.items()
     ]
-    shown = labels.get(period.name) or " to ".join(formatting.minute(time, visit.now) for time in ends.values())
+    shown = labels.get(period.name) or " to ".join(formatting.minute(time, context.now) for time in ends.values())
     return menu("", shown, *options, form("range", *fields, html.Button("Apply", className="button")))

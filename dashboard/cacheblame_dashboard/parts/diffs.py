@@ -31,25 +31,25 @@ class _Line(NamedTuple):
 _ABSENT = _Line(DiffLine("context", ""))
 
 
-def diff_card(address: PageUrl, diff: str, *, title: str = "What changed") -> Component:
+def diff_card(url: PageUrl, diff: str, *, title: str = "What changed") -> Component:
     lines = _numbered(parse_diff(diff))
     two_sided = {row.line.kind for row in lines}.issuperset(_CHANGES)
-    split = (address.choice("view", ("split", "unified")) or ("split" if two_sided else "unified")) == "split"
+    split = (url.choice("view", ("split", "unified")) or ("split" if two_sided else "unified")) == "split"
     rows = list(_paired(lines)) if split else [(line, line) for line in lines]
     pages = _pages(rows)
-    start, end = pages[min(address.page_number("part"), len(pages)) - 1]
+    start, end = pages[min(url.page_number("part"), len(pages)) - 1]
     columns = ["gutter", "", "gutter", ""] if split else ["gutter", "gutter", ""]
     body = html.Tbody([_row(old, new, split) for old, new in rows[start:end]])
     table = html.Table([html.Colgroup([html.Col(className=style) for style in columns]), body])
     views = [
-        ("Side by side", address.changed({"view": "split", "part": None}), split),
-        ("Unified", address.changed({"view": "unified", "part": None}), not split),
+        ("Side by side", url.changed({"view": "split", "part": None}), split),
+        ("Unified", url.changed({"view": "unified", "part": None}), not split),
     ]
     note = f"Rows {start + 1:,} to {end:,} of {len(rows):,}"
     return card(
         title,
         html.Div(table, className="diff", id=f"diff-{title}-{start}"),  # a new id scrolls a new page to its top
-        pager(address, end < len(rows), note=note, name="part") if len(pages) > 1 else None,
+        pager(url, end < len(rows), note=note, name="part") if len(pages) > 1 else None,
         aside=switch("Layout", views),
         style="flush",
     )

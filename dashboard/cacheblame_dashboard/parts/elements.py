@@ -7,7 +7,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_dashboard.formatting import UNKNOWN, compact, exact
-from cacheblame_dashboard.vocabulary import CAUSE_NAMES, cause_colour
+from cacheblame_dashboard.labels import CAUSE_NAMES, cause_colour
 
 Child: TypeAlias = Component | str | None
 
@@ -38,8 +38,8 @@ def blank(message: str) -> Component:
     return html.P(message, className="blank")
 
 
-def notice(title: str, message: str, way_out: Child = None) -> Component:
-    return box("card notice", html.H2(title), html.P(message), way_out)
+def notice(title: str, message: str, action: Child = None) -> Component:
+    return box("card notice", html.H2(title), html.P(message), action)
 
 
 def name(value: str | None, href: str | None = None, *, absent: str = "not set") -> Component:
@@ -96,6 +96,6 @@ def facts(values: Mapping[str, Child]) -> Component:
 
 
 def switch(label: str, options: Sequence[tuple[str, str, bool]]) -> Component:
-    """Links side by side: the words, the address and whether it is the one shown."""
+    """A row of tabs. Each option is a label, a link and whether it is the current one."""
     links = [link(words, href, current=current) for words, href, current in options]
     return html.Nav(links, className="switch", **attributes(aria_label=label))

@@ -9,12 +9,12 @@ from dash.development.base_component import Component
 from cacheblame_collector.queries.results import Request, RequestDetail
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import duration, exact, unit_price
+from cacheblame_dashboard.labels import BLUE, GREY, VERMILION
 from cacheblame_dashboard.links import to_conversation, to_request
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
-from cacheblame_dashboard.vocabulary import BLUE, GREY, VERMILION
-from cacheblame_detector.verdict import Finding
+from cacheblame_detector.results import Finding
 
 _STRIP = {"cached": ("Read from cache", BLUE), "lost": ("Paid for again", VERMILION), "new": ("New", GREY)}
 
@@ -30,10 +30,10 @@ def verdict(heading: str, finding: Finding | None, *labels: Child, advice: str |
     return html.Section(content, className="card verdict")
 
 
-def evidence_cards(visit: PageContext, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
-    """All that a verdict rests on, the most telling first."""
+def evidence_cards(context: PageContext, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
+    """All that a verdict rests on, the most useful first."""
     return [
-        diff_card(visit.address, finding.diff) if finding and finding.diff else None,
+        diff_card(context.url, finding.diff) if finding and finding.diff else None,
         _strip(detail) if detail else None,
         _notes(finding) if finding else None,
         dimensions_card(detail.dimensions) if detail else None,
@@ -90,14 +90,14 @@ def dimensions_card(states: Mapping[str, str]) -> Component | None:
 
 
 def request_card(
-    visit: PageContext, title: str, request: Request, more: Mapping[str, Child] | None = None
+    context: PageContext, title: str, request: Request, more: Mapping[str, Child] | None = None
 ) -> Component:
-    address, usage = visit.address, request.usage
+    url, usage = context.url, request.usage
     values = {
-        "Request": name(request.id, to_request(address, request.project, request.key)),
-        "Time": when(visit, request.time),
+        "Request": name(request.id, to_request(url, request.project, request.key)),
+        "Time": when(context, request.time),
         "Conversation": request.conversation
-        and name(request.conversation, to_conversation(address, request.project, request.conversation)),
+        and name(request.conversation, to_conversation(url, request.project, request.conversation)),
         "Agent": request.agent,
         "Model": request.model,
         "Source": request.source,
@@ -110,15 +110,15 @@ def request_card(
     return card(title, facts({**values, **(more or {})}))
 
 
-def baseline_card(visit: PageContext, detail: RequestDetail) -> Component:
+def baseline_card(context: PageContext, detail: RequestDetail) -> Component:
     """Which request this one was compared with, why, and what the provider itself said."""
     baseline, finding = detail.baseline, detail.request.finding
     values: dict[str, Child] = {}
     if baseline:
         gap = finding.gap_seconds if finding else None
         values = {
-            "Request": name(baseline.id, to_request(visit.address, baseline.project, baseline.key)),
-            "Time": when(visit, baseline.time),
+            "Request": name(baseline.id, to_request(context.url, baseline.project, baseline.key)),
+            "Time": when(context, baseline.time),
             "Gap": None if gap is None else duration(gap),
             "Read from cache": exact(baseline.usage.cache_read_tokens),
             "Written to cache": exact(baseline.usage.cache_write_tokens),

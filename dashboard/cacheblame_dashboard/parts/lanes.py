@@ -11,17 +11,17 @@ from cacheblame_collector.queries.results import Request, StoredEvent, Timeline
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import counted, exact, unit_price
+from cacheblame_dashboard.labels import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 from cacheblame_dashboard.links import to_request
-from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, hovers, plain
+from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
 from cacheblame_dashboard.parts.tables import cursor_pager
-from cacheblame_dashboard.vocabulary import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 
 _MAX_LANES = 6
 Numbered = tuple[int, Request]
 
 
-def lanes_card(visit: PageContext, timeline: Timeline) -> Component:
+def lanes_card(context: PageContext, timeline: Timeline) -> Component:
     """A chart for each agent, all on one axis of request numbers."""
     agents: dict[str, list[Numbered]] = defaultdict(list)
     for number, request in enumerate(timeline.requests, 1):
@@ -35,11 +35,11 @@ def lanes_card(visit: PageContext, timeline: Timeline) -> Component:
     for label, requests in lanes.items():
         if others:
             charts.append(box("lane", name(label), text("muted", counted(len(requests), "request"))))
-        charts.append(_lane(visit, label, requests, events, len(timeline.requests), first=len(charts) < 2))
+        charts.append(_lane(context, label, requests, events, len(timeline.requests), first=len(charts) < 2))
     key = [*INPUT_KINDS.values(), ("Miss", VERMILION, "down"), ("Budget event", GREEN, "diamond")]
     if any(request.compaction_line for request in timeline.requests):
         key.append(("Compaction line", PINK, "dashed"))
-    earlier = cursor_pager(visit.address, timeline.next, onward="Earlier requests", back="Latest requests")
+    earlier = cursor_pager(context.url, timeline.next, onward="Earlier requests", back="Latest requests")
     return card("Context of each request, in tokens", *charts, earlier, aside=legend(key))
 
 
@@ -57,7 +57,7 @@ def _events_by_request(timeline: Timeline) -> dict[str, list[StoredEvent]]:
 
 
 def _lane(
-    visit: PageContext,
+    context: PageContext,
     label: str,
     lane: Sequence[Numbered],
     events: Mapping[str, Sequence[StoredEvent]],
@@ -86,8 +86,8 @@ def _lane(
     ]
     traces.append(
         {"type": "scatter", "mode": "markers", "x": numbers, "y": sizes, "marker": {"size": 2, "opacity": 0}}
-        | {"customdata": [to_request(visit.address, request.project, request.key) for request in requests]}
-        | hovers(_note(visit, number, request, events.get(request.key, ())) for number, request in lane)
+        | {"customdata": [to_request(context.url, request.project, request.key) for request in requests]}
+        | hovers(_note(context, number, request, events.get(request.key, ())) for number, request in lane)
     )
     step = top * (0.07 if first else 0.2)
     for symbol, colour, rise, marked in (
@@ -114,10 +114,10 @@ def _lane(
     return chart(label, traces, layout, height=260 if first else 96, kind="open")
 
 
-def _note(visit: PageContext, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
-    time = f", {formatting.minute(visit.local(request.time), visit.now)}" if request.time else ""
+def _note(context: PageContext, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
+    time = f", {formatting.minute(context.local(request.time), context.now)}" if request.time else ""
     lines = [f"Request {number}{time}", f"Context: {exact(request.context_tokens)}"]
     lines += [f"{label}: {exact(getattr(request.usage, kind))}" for kind, (label, _) in INPUT_KINDS.items()]
     if finding := request.finding:
-        lines.append(plain(f"▼ {CAUSE_NAMES[finding.cause]}, lost: {unit_price(finding.lost_usd)}"))
-    return lines + [plain(f"◆ {EVENTS[event.kind][0]} {event.tool or ''}") for event in events[:5]]
+        lines.append(chart_text(f"▼ {CAUSE_NAMES[finding.cause]}, lost: {unit_price(finding.lost_usd)}"))
+    return lines + [chart_text(f"◆ {EVENTS[event.kind][0]} {event.tool or ''}") for event in events[:5]]

@@ -15,6 +15,7 @@ from cacheblame_collector.queries.slots import slot_edges
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import dollars, exact, percent
+from cacheblame_dashboard.labels import EVENTS, cause_colour
 from cacheblame_dashboard.links import to_conversation, to_incident, to_request
 from cacheblame_dashboard.parts.controls import form
 from cacheblame_dashboard.parts.elements import (
@@ -30,18 +31,17 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.tables import Column, table
-from cacheblame_dashboard.vocabulary import EVENTS, cause_colour
-from cacheblame_detector.summary import Summary
+from cacheblame_detector.results import Summary
 
 Row = TypeVar("Row")
 _STATE_VERBS = {"resolved": "Resolve", "muted": "Mute"}
 
 
-def when(visit: PageContext, time: str | None, *, relative: bool = False) -> Component:
+def when(context: PageContext, time: str | None, *, relative: bool = False) -> Component:
     if not time:
         return text("muted", "no time")
-    local = visit.local(time)
-    words = formatting.ago(local, visit.now) if relative else f"{formatting.minute(local, visit.now)}:{local:%S}"
+    local = context.local(time)
+    words = formatting.ago(local, context.now) if relative else f"{formatting.minute(local, context.now)}:{local:%S}"
     return html.Time(words, dateTime=time, title=f"{local:%Y-%m-%d %H:%M:%S %Z}")
 
 
@@ -50,9 +50,9 @@ def subject(title: Child, *details: Child) -> Component:
     return box("subject", title, box("details", *(text("", detail) for detail in details if detail)))
 
 
-def tag_link(visit: PageContext, tag: Tag, value: str) -> Component:
-    """Narrows the page to a value of a tag, unless it stands for many."""
-    return name(value, None if value == OTHER else visit.address.changed({tag: value}))
+def tag_link(context: PageContext, tag: Tag, value: str) -> Component:
+    """Narrows the page to a value of a tag, unless it is the one that stands for all the rarer values."""
+    return name(value, None if value == OTHER else context.url.changed({tag: value}))
 
 
 def summary_columns(of: Callable[[Row], Summary], *, sortable: bool = False) -> list[Column[Row]]:
@@ -64,15 +64,15 @@ def summary_columns(of: Callable[[Row], Summary], *, sortable: bool = False) -> 
     ]
 
 
-def incident_columns(visit: PageContext, rows: Sequence[StoredIncident]) -> list[Column[StoredIncident]]:
+def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> list[Column[StoredIncident]]:
     # A sparkline shows no times, so it is cut in UTC, where the fewest rollups cover it.
-    edges = slot_edges(visit.period.since_us, visit.period.until_us, most=32)
-    trends = incidents.trends(visit.store, visit.where, [row.id for row in rows], edges)
-    several_projects = not visit.project and len(visit.projects) > 1
+    edges = slot_edges(context.period.since_us, context.period.until_us, most=32)
+    trends = incidents.trends(context.store, context.where, [row.id for row in rows], edges)
+    several_projects = not context.project and len(context.projects) > 1
 
     def title(row: StoredIncident) -> Component:
         return subject(
-            name(row.title, to_incident(visit.address, row.project, row.id)),
+            name(row.title, to_incident(context.url, row.project, row.id)),
             cause_label(row.cause),
             row.project if several_projects else None,
             row.environment,
@@ -84,15 +84,15 @@ def incident_columns(visit: PageContext, rows: Sequence[StoredIncident]) -> list
         Column("Incident", title, "wide", "title"),
         Column("State", lambda row: badge(row.state)),
         Column("Trend", lambda row: _sparkline(trends.get(row.id, []), cause_colour(row.cause))),
-        Column("Last seen", lambda row: when(visit, row.last_seen, relative=True), "number", "last_seen"),
+        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen"),
         Column("Misses", lambda row: exact(row.findings), "number", "findings"),
         Column("Tokens lost", lambda row: tokens(row.lost_tokens), "number", "lost_tokens"),
         Column("Lost", lambda row: html.B(dollars(row.lost_usd)), "number", "lost_usd"),
     ]
 
 
-def state_buttons(visit: PageContext, incident: StoredIncident) -> Component | None:
-    if not visit.grant.allows("admin"):
+def state_buttons(context: PageContext, incident: StoredIncident) -> Component | None:
+    if not context.grant.allows("admin"):
         return None
     verbs = (
         {"open": "Unmute" if incident.state == "muted" else "Reopen"}
@@ -103,21 +103,19 @@ def state_buttons(visit: PageContext, incident: StoredIncident) -> Component | N
     return form("state", *buttons, style="controls", project=incident.project, incident=incident.id)
 
 
-def events_table(visit: PageContext, events: Sequence[StoredEvent], empty: str) -> Component:
+def events_table(context: PageContext, events: Sequence[StoredEvent], empty: str) -> Component:
     def opened(event: StoredEvent) -> Component:
-        time = when(visit, event.time)
+        time = when(context, event.time)
         if event.request_key:
-            return link(time, to_request(visit.address, event.project, event.request_key))
+            return link(time, to_request(context.url, event.project, event.request_key))
         return (
-            link(time, to_conversation(visit.address, event.project, event.conversation))
-            if event.conversation
-            else time
+            link(time, to_conversation(context.url, event.project, event.conversation)) if event.conversation else time
         )
 
     def caused(event: StoredEvent) -> Child:
         if not event.incident_id:
             return None
-        return link("Broke the cache", to_incident(visit.address, event.project, event.incident_id, event.request_key))
+        return link("Broke the cache", to_incident(context.url, event.project, event.incident_id, event.request_key))
 
     def size(event: StoredEvent) -> Child:
         unit = "tokens" if event.kind in ("context_near_limit", "compaction", "memory_extraction") else "chars"

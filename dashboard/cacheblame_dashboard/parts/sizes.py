@@ -11,9 +11,9 @@ from cacheblame.model.events import Limits
 from cacheblame_collector.db.tables import SIZE_CLASSES
 from cacheblame_collector.queries.results import SizeClass
 from cacheblame_dashboard.formatting import compact, exact
+from cacheblame_dashboard.labels import BLUE, VERMILION
 from cacheblame_dashboard.parts.elements import Child, blank, card, legend, name
 from cacheblame_dashboard.parts.tables import Column, table
-from cacheblame_dashboard.vocabulary import BLUE, VERMILION
 
 _MAX_TOOLS = 12
 _TITLE = "Results by size, in characters"

@@ -24,7 +24,7 @@ class Column(Generic[Row]):
 
 @dataclass(frozen=True)
 class Order:
-    address: PageUrl
+    url: PageUrl
     by: str
     descending: bool | None  # None: the list can only be had in descending order
 
@@ -50,33 +50,31 @@ def _heading(column: Column[Row], order: Order | None) -> Component:
     if not (order and column.sort):
         return html.Th(column.title, className=column.style, scope="col")
     chosen = column.sort == order.by
-    href = order.address.changed({"sort": column.sort, "order": "asc" if chosen and order.descending else None})
+    href = order.url.changed({"sort": column.sort, "order": "asc" if chosen and order.descending else None})
     direction = attributes(aria_sort=("ascending" if order.descending is False else "descending") if chosen else None)
     return html.Th(link(column.title, href), className=column.style, scope="col", **direction)
 
 
-def pager(address: PageUrl, more: bool, *, note: str, name: str = "page") -> Component | None:
-    number = address.page_number(name)
+def pager(url: PageUrl, more: bool, *, note: str, name: str = "page") -> Component | None:
+    number = url.page_number(name)
     if number == 1 and not more:
         return None
-    place = {kept: address.get(kept) for kept in ("page", "cursor")}
-    back, onward = (address.changed({**place, name: str(number + step)}) for step in (-1, 1))
+    place = {kept: url.get(kept) for kept in ("page", "cursor")}
+    back, onward = (url.changed({**place, name: str(number + step)}) for step in (-1, 1))
     return box(
         "pager",
         text("muted", note),
-        _turn("Previous", back if number > 1 else None),
-        _turn("Next", onward if more else None),
+        _page_link("Previous", back if number > 1 else None),
+        _page_link("Next", onward if more else None),
     )
 
 
-def cursor_pager(
-    address: PageUrl, cursor: str | None, *, onward: str = "Older", back: str = "Newest"
-) -> Component | None:
-    if not (cursor or address.get("cursor")):
+def cursor_pager(url: PageUrl, cursor: str | None, *, onward: str = "Older", back: str = "Newest") -> Component | None:
+    if not (cursor or url.get("cursor")):
         return None
-    first = address.changed({}) if address.get("cursor") else None
-    return box("pager", _turn(back, first), _turn(onward, cursor and address.changed({"cursor": cursor})))
+    first = url.changed({}) if url.get("cursor") else None
+    return box("pager", _page_link(back, first), _page_link(onward, cursor and url.changed({"cursor": cursor})))
 
 
-def _turn(label: str, href: str | None) -> Component:
+def _page_link(label: str, href: str | None) -> Component:
     return link(label, href, "button") if href else text("button disabled", label)

@@ -9,17 +9,17 @@ from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Release, Slot
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, hovers, plain, wall_clock
+from cacheblame_dashboard.labels import BLUE, EVENTS, GREY, VERMILION
+from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers, wall_clock
 from cacheblame_dashboard.parts.elements import Child, blank, card, legend
 from cacheblame_dashboard.period import DAY
-from cacheblame_dashboard.vocabulary import BLUE, EVENTS, GREY, VERMILION
 
 _MAX_RELEASE_LINES = 40
 _LABEL_WIDTH = 0.1  # the share of the axis that a release's label may cover
 
 
 def stacked_bars(
-    visit: PageContext,
+    context: PageContext,
     title: str,
     edges: Sequence[int],
     series: Mapping[tuple[str, str], Sequence[int]],
@@ -30,21 +30,21 @@ def stacked_bars(
     """`series` maps a label and a colour to a count for each slot."""
     notes = hovers(
         [
-            _span(visit, *slot),
+            _span(context, *slot),
             *(f"{label}: {counts[index]:,}" for (label, _), counts in series.items() if counts[index]),
         ]
         for index, slot in enumerate(pairwise(edges))
     )
     traces = [
-        _bars(visit, edges, counts, colour) | (notes if index == 0 else {"hoverinfo": "skip"})
+        _bars(context, edges, counts, colour) | (notes if index == 0 else {"hoverinfo": "skip"})
         for index, ((_, colour), counts) in enumerate(series.items())
     ]
     tallest = max(map(sum, zip(*series.values(), strict=True)), default=0)
-    layout = _layout(visit, releases) | {"yaxis": COUNT_AXIS | ({"dtick": 1, "range": [0, 4]} if tallest < 5 else {})}
+    layout = _layout(context, releases) | {"yaxis": COUNT_AXIS | ({"dtick": 1, "range": [0, 4]} if tallest < 5 else {})}
     return chart(title, traces, layout, height=height, kind="zoom")
 
 
-def hit_rate_card(visit: PageContext, slots: Sequence[Slot], releases: Sequence[Release]) -> Component:
+def hit_rate_card(context: PageContext, slots: Sequence[Slot], releases: Sequence[Release]) -> Component:
     edges = [slots[0].since_us, *(slot.until_us for slot in slots)]
     rates = [slot.summary.hit_rate for slot in slots]
     # A line needs two points, so one with no neighbour is drawn as a dot.
@@ -54,17 +54,17 @@ def hit_rate_card(visit: PageContext, slots: Sequence[Slot], releases: Sequence[
     line = {
         "type": "scatter",
         "mode": "lines+markers",
-        "x": _middles(visit, edges),
+        "x": _middles(context, edges),
         "y": rates,
         "line": {"color": BLUE, "width": 2},
         "marker": {"size": [6 * lone for lone in alone], "opacity": 1, "line": {"width": 0}},
-        **hovers(_slot_note(visit, slot) for slot in slots),
+        **hovers(_slot_note(context, slot) for slot in slots),
     }
-    misses = _bars(visit, edges, [slot.findings for slot in slots], VERMILION) | {"yaxis": "y2", "hoverinfo": "skip"}
+    misses = _bars(context, edges, [slot.findings for slot in slots], VERMILION) | {"yaxis": "y2", "hoverinfo": "skip"}
     most = max(slot.findings for slot in slots)
     scale = {"tickvals": [most], "ticktext": [formatting.counted(most, "miss")]}
     floor = max(0.0, (min((rate for rate in rates if rate is not None), default=0) - 0.05) // 0.2 * 0.2)
-    layout = _layout(visit, releases, anchor="y2") | {
+    layout = _layout(context, releases, anchor="y2") | {
         "yaxis": {"domain": [0.28, 1], "range": [floor - 0.03, 1.03], "tickformat": ".0%", "nticks": 6},
         "yaxis2": {"domain": [0, 0.17], "range": [0, most or 1], "showgrid": False, **scale},
     }
@@ -73,47 +73,47 @@ def hit_rate_card(visit: PageContext, slots: Sequence[Slot], releases: Sequence[
     return card(title, chart(title, [line, misses], layout, height=212, kind="zoom"), aside=legend(key))
 
 
-def events_card(visit: PageContext, *, height: int, aside: Child = None) -> Component:
-    edges = visit.edges(45)
-    counts = budgets.event_series(visit.store, visit.where, edges)
+def events_card(context: PageContext, *, height: int, aside: Child = None) -> Component:
+    edges = context.edges(45)
+    counts = budgets.event_series(context.store, context.where, edges)
     series = {EVENTS[kind]: counts[kind] for kind in counts if any(counts[kind])}
     title = "Budget events"
     if not series:
         return card(title, blank("No budget event in this range."))
     key = [(f"{label} {sum(values):,}", colour) for (label, colour), values in series.items()]
-    return card(title, stacked_bars(visit, title, edges, series, height=height), legend(key), aside=aside)
+    return card(title, stacked_bars(context, title, edges, series, height=height), legend(key), aside=aside)
 
 
-def _slot_note(visit: PageContext, slot: Slot) -> list[str]:
+def _slot_note(context: PageContext, slot: Slot) -> list[str]:
     totals = slot.summary
     return [
-        _span(visit, slot.since_us, slot.until_us),
+        _span(context, slot.since_us, slot.until_us),
         f"Hit rate {formatting.percent(totals.hit_rate)} on {formatting.counted(totals.requests, 'request')}",
-        plain(f"{formatting.counted(slot.findings, 'miss')}, lost: {formatting.dollars(totals.lost_usd)}"),
+        chart_text(f"{formatting.counted(slot.findings, 'miss')}, lost: {formatting.dollars(totals.lost_usd)}"),
     ]
 
 
-def _span(visit: PageContext, since_us: int, until_us: int) -> str:
-    since, until = visit.local(since_us), visit.local(until_us)
-    end = f"{until:%H:%M}" if until_us - since_us < DAY else formatting.minute(until, visit.now)
-    return f"{formatting.minute(since, visit.now)} to {end}"
+def _span(context: PageContext, since_us: int, until_us: int) -> str:
+    since, until = context.local(since_us), context.local(until_us)
+    end = f"{until:%H:%M}" if until_us - since_us < DAY else formatting.minute(until, context.now)
+    return f"{formatting.minute(since, context.now)} to {end}"
 
 
-def _middles(visit: PageContext, edges: Sequence[int]) -> list[str]:
-    return [wall_clock(visit.local((since + until) // 2)) for since, until in pairwise(edges)]
+def _middles(context: PageContext, edges: Sequence[int]) -> list[str]:
+    return [wall_clock(context.local((since + until) // 2)) for since, until in pairwise(edges)]
 
 
-def _bars(visit: PageContext, edges: Sequence[int], counts: Sequence[int], colour: str) -> Spec:
+def _bars(context: PageContext, edges: Sequence[int], counts: Sequence[int], colour: str) -> Spec:
     widths_ms = [0.8 * (until - since) / 1000 for since, until in pairwise(edges)]
     marker = {"color": colour, "line": {"width": 0}}
-    return {"type": "bar", "x": _middles(visit, edges), "y": list(counts), "width": widths_ms, "marker": marker}
+    return {"type": "bar", "x": _middles(context, edges), "y": list(counts), "width": widths_ms, "marker": marker}
 
 
-def _layout(visit: PageContext, releases: Sequence[Release], anchor: str = "y") -> Spec:
-    period = visit.period
+def _layout(context: PageContext, releases: Sequence[Release], anchor: str = "y") -> Spec:
+    period = context.period
     axis = {
         "type": "date",
-        "range": [wall_clock(visit.local(end)) for end in (period.since_us, period.until_us)],
+        "range": [wall_clock(context.local(end)) for end in (period.since_us, period.until_us)],
         "anchor": anchor,
         "fixedrange": False,
         "showgrid": False,
@@ -128,9 +128,9 @@ def _layout(visit: PageContext, releases: Sequence[Release], anchor: str = "y") 
         ],
     }
     shapes, labels = [], []
-    free_below = 1.0  # in a crowd the latest release keeps its line and label, and the others get a tick
+    free_below = 1.0  # of releases close together, the latest gets a line and a label, the others a tick
     for release in sorted(releases, key=lambda release: -release.first_seen_us)[:_MAX_RELEASE_LINES]:
-        x = wall_clock(visit.local(release.first_seen_us))
+        x = wall_clock(context.local(release.first_seen_us))
         place = (release.first_seen_us - period.since_us) / period.length_us
         labelled = place <= free_below
         line = {"color": GREY, "width": 1, "dash": "dot" if labelled else "solid"}
@@ -139,7 +139,11 @@ def _layout(visit: PageContext, releases: Sequence[Release], anchor: str = "y") 
         if labelled:
             free_below = place - _LABEL_WIDTH
             side = "left" if place < 0.05 else "right" if place > 0.95 else "center"
-            label = {"text": plain(release.release, 14), "hovertext": plain(release.release), "showarrow": False}
+            label = {
+                "text": chart_text(release.release, 14),
+                "hovertext": chart_text(release.release),
+                "showarrow": False,
+            }
             labels.append(label | {"x": x, "y": 1, "yref": "paper", "yanchor": "bottom", "xanchor": side})
     margin = {"l": 8, "r": 12, "t": 18 if labels else 8, "b": 8}
     return {"xaxis": axis, "shapes": shapes, "annotations": labels, "margin": margin}

@@ -21,14 +21,14 @@ def default_period(*times):
 
 @given(NAMES, NAMES)
 def test_any_name_survives_a_link(project, name):
-    address = PageUrl.parse(to_conversation(PageUrl.parse("/"), project, name))
-    assert (address.path, address.params) == ("/conversation", {"project": project, "id": name})
+    url = PageUrl.parse(to_conversation(PageUrl.parse("/"), project, name))
+    assert (url.path, url.params) == ("/conversation", {"project": project, "id": name})
 
 
 def test_range_and_filters_follow_to_another_page_and_a_page_s_own_parameters_do_not():
-    address = PageUrl.parse("/incidents?range=24h&model=m&q=clock&page=3")
-    assert address.to("/budgets") == "/budgets?range=24h&model=m"
-    assert address.changed({"model": None}) == "/incidents?range=24h&q=clock"
+    url = PageUrl.parse("/incidents?range=24h&model=m&q=clock&page=3")
+    assert url.to("/budgets") == "/budgets?range=24h&model=m"
+    assert url.changed({"model": None}) == "/incidents?range=24h&q=clock"
 
 
 @pytest.mark.parametrize(

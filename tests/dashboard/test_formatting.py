@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.pages.headline import answer
 from cacheblame_dashboard.parts.tiles import change_tile
-from cacheblame_detector.summary import Summary
+from cacheblame_detector.results import Summary
 from tests.support.dashboard import texts
 
 NOW = datetime(2027, 1, 2, 12, tzinfo=UTC)

@@ -1,6 +1,6 @@
-"""What the pages call causes, budget events and limits, and the colours that stand for them."""
+"""The label and colour of each cause, budget event and limit."""
 
-from cacheblame_detector.verdict import owner_of
+from cacheblame_detector.results import owner_of
 
 # After Okabe and Ito's colours, which colour-blind readers tell apart, in tones that suit both themes.
 BLUE, SKY, GREEN, YELLOW = "#2f7fd1", "#6cbcec", "#12a07c", "#d9c93f"
