@@ -1,8 +1,11 @@
+import re
+import shutil
 import sqlite3
 import stat
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic import command
@@ -16,6 +19,19 @@ from cacheblame_migrations import MigrationError, alembic_config, upgrade
 def test_models_and_migrations_agree(store):
     with store.write() as connection:
         command.check(alembic_config(connection))
+
+
+def test_alembic_writes_the_next_revision_from_a_checkout(tmp_path):
+    root = Path(__file__).parents[2]
+    shutil.copy(root / "pyproject.toml", tmp_path)
+    shutil.copytree(root / "migrations", tmp_path / "migrations")
+    script = "import alembic.config, sqlalchemy as sa; from cacheblame_collector.db.tables import projects;"
+    script += "projects.append_column(sa.Column('colour', sa.Text)); alembic.config.main()"
+    arguments = ["revision", "--autogenerate", "-m", "Add a colour"]
+    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
+    *earlier, written = sorted(tmp_path.glob("migrations/*/versions/*.py"))
+    assert written.name == f"{len(earlier) + 1:04}_add_a_colour.py"
+    assert re.findall(r"batch_op\.(\w+)", written.read_text()) == ["add_column"]
 
 
 def test_collectors_that_start_at_the_same_moment_all_come_up(database_url):
