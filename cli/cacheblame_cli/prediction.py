@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from cacheblame.hooks.recording import deliver_open_streams
+from cacheblame.client import client
 from cacheblame.model.exchange import Exchange
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.body import Body
@@ -60,7 +60,7 @@ class CacheCheck:
         )
 
     def _snapshots(self) -> list[Snapshot]:
-        deliver_open_streams()
+        client.deliver_open_streams()
         reader = Reader("all")
         started = sorted(self._exchanges.values(), key=lambda exchange: exchange.time_us)
         snapshots = (reader.read(_as_asked(exchange, number)) for number, exchange in enumerate(started, 1))

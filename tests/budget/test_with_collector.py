@@ -2,7 +2,8 @@ import threading
 from collections import Counter
 
 import cacheblame
-from cacheblame.budget import Budget, Meter, cap_descriptions, overrides
+from cacheblame.budget import Budget, Meter, cap_descriptions
+from cacheblame.transport import limits
 from tests.support.histories import results_in, tool_turn
 from tests.support.sdks import anthropic_client
 from tests.support.servers import unserved_socket
@@ -20,7 +21,7 @@ def test_a_projects_override_arrives_and_outlasts_the_collector(service, tmp_pat
     with cacheblame.context(project="shop"):
         wait_for(lambda: is_replaced(budget, 6_000))
         service.kill()
-        monkeypatch.setattr(overrides, "REFRESH_SECONDS", 0)
+        monkeypatch.setattr(limits, "REFRESH_SECONDS", 0)
         assert all(is_replaced(budget, 6_000) for _ in range(3))
     assert not is_replaced(budget, 6_000)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import cacheblame
 from cacheblame import context, notify_compaction
-from cacheblame.hooks import report_event
+from cacheblame.client import client as hook
 from cacheblame.model.events import BudgetEvent
 from tests.support.sdks import anthropic_client, messages
 
@@ -198,7 +198,7 @@ def test_an_unknown_level_warns_and_still_marks_the_request(call, delivered):
 
 def test_a_budget_event_carries_the_watched_clients_settings_and_the_context(client, delivered, scripted_collector):
     with context(conversation="a"):
-        report_event(BudgetEvent(kind="tool_result_persisted", tool="grep", size=60_000, limit=50_000))
+        hook.report_event(BudgetEvent(kind="tool_result_persisted", tool="grep", size=60_000, limit=50_000))
     delivered()
 
     [event] = scripted_collector.events

@@ -9,7 +9,7 @@ import zstandard
 from click.testing import CliRunner
 
 import cacheblame
-from cacheblame.hooks import report_event
+from cacheblame.client import client as hook
 from cacheblame.model.events import BudgetEvent
 from cacheblame.transport.http import Collector
 from cacheblame_cli.main import main
@@ -72,7 +72,7 @@ def test_calls_made_while_the_collector_is_down_a_compaction_and_an_event_all_ar
         service.kill()
         cacheblame.notify_compaction("microcompact")
         messages(client, RULES, [*TURNS[:2], "(cleared)", *TURNS[3:]])
-        report_event(BudgetEvent(kind="memory_extraction"))
+        hook.report_event(BudgetEvent(kind="memory_extraction"))
     assert not cacheblame.flush(0.1)
     service.start()
     assert cacheblame.flush(30)

@@ -13,7 +13,9 @@ import pytest
 import requests
 
 import cacheblame
-from cacheblame.hooks import observe, recording
+from cacheblame.capture import recording
+from cacheblame.client import client as hook
+from cacheblame.hooks import observe
 from cacheblame.model.dedupe import distinct_calls
 from cacheblame.parsing.reader import Reader
 from tests.support.sdks import (
@@ -180,11 +182,11 @@ def test_a_cancelled_task_is_cancelled_and_its_stream_counts(provider, delivered
 
     provider.flowing.clear()
     asyncio.run(main())
-    assert not recording._open
+    assert not hook._open_calls
     assert len(delivered()) == 1
 
 
-@pytest.mark.parametrize("place", ["__init__", "answer", "follow", "exchange"])
+@pytest.mark.parametrize("place", ["__init__", "start_response", "follow", "exchange"])
 def test_a_fault_in_the_hook_is_counted_and_never_reaches_the_application(
     place, client, provider, delivered, scripted_collector, hook_faults, monkeypatch
 ):

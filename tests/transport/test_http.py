@@ -15,11 +15,11 @@ def snapshots(count):
 
 
 def test_a_receipt_covers_every_batch_and_resent_record(scripted_collector):
-    packer, count = EnvelopeEncoder("prompts"), 2 * BATCH_RECORDS + 1
-    packer.pack(next(snapshots(1)))  # it now takes the collector to have the system prompt
+    encoder, count = EnvelopeEncoder("prompts"), 2 * BATCH_RECORDS + 1
+    encoder.pack(next(snapshots(1)))  # it now takes the collector to have the system prompt
     scripted_collector.rejects = lambda snapshot: snapshot.id in ("3", str(count - 1))
 
-    receipt = Collector(scripted_collector.url).send(packer, snapshots(count))
+    receipt = Collector(scripted_collector.url).send(encoder, snapshots(count))
 
     assert (receipt.accepted, receipt.missing) == (count - 2, [])
     assert [rejection.index for rejection in receipt.rejected] == [3, count - 1]

@@ -111,7 +111,7 @@ def test_the_unread_queue_is_bounded_while_the_collector_hangs(provider, monkeyp
 
 
 def test_the_backlog_is_bounded_and_a_repeated_prompt_is_held_once(client, delivered, scripted_collector, monkeypatch):
-    monkeypatch.setattr(queue, "MAX_HELD_BYTES", 250_000)
+    monkeypatch.setattr(queue, "MAX_QUEUED_BYTES", 250_000)
     scripted_collector.judge = lambda _: 503
     for letter in "aaaaaabcde":
         messages(client, letter * 99_000)
@@ -162,15 +162,16 @@ def test_every_process_delivers_its_own_calls_once_by_the_time_it_exits(provider
         """
         call("parent")
         inherited = call("stream", stream=True)
-        [sender] = cacheblame.hooks.delivery._senders.values()
+        [sender] = cacheblame.client.client._senders.values()
+        locks = sender._changed, cacheblame.client.client.losses._lock  # a mistake here must fail, not hang the thread
         held, release = threading.Event(), threading.Event()
 
         def hold_the_locks():
-            with sender._changed, cacheblame.hooks.losses.losses._lock:
+            with locks[0], locks[1]:
                 held.set()
                 release.wait()
 
-        threading.Thread(target=hold_the_locks).start()
+        threading.Thread(target=hold_the_locks, daemon=True).start()
         held.wait()
         if not (child := os.fork()):
             inherited.close()

@@ -29,7 +29,7 @@ def command(upstream: str, port: int, **given: str | None) -> None:
     import socket
     from contextlib import suppress
 
-    from cacheblame.hooks.settings import read_settings
+    from cacheblame.options import read_options
     from cacheblame.transport.addresses import base_url, is_loopback
     from cacheblame_cli.proxy.relay import serve
     from cacheblame_cli.proxy.upstream import Upstream
@@ -41,10 +41,10 @@ def command(upstream: str, port: int, **given: str | None) -> None:
     except (OSError, ValueError) as error:
         raise click.BadParameter(str(error), param_hint="--upstream") from None
     try:
-        settings = read_settings(**given)
+        options = read_options(**given)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    settings.tags.setdefault("source", "")  # or the proxy's own code would be named
+    options.tags.setdefault("source", "")  # or the proxy's own code would be named
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -54,6 +54,6 @@ def command(upstream: str, port: int, **given: str | None) -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that the queue is flushed
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
     click.echo(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}: use it in place of {provider.base_url}")
-    click.echo(f"Reporting to {settings.collector.url}")
+    click.echo(f"Reporting to {options.collector.url}")
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(listener, provider, settings))
+        asyncio.run(serve(listener, provider, options))

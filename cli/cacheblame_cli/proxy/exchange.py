@@ -2,9 +2,9 @@
 
 import h11
 
-from cacheblame.hooks.delivery import begin
-from cacheblame.hooks.recording import Recording
-from cacheblame.hooks.settings import Options
+from cacheblame.capture.recording import Recording
+from cacheblame.client import client
+from cacheblame.options import Options
 from cacheblame.providers.endpoints import is_model_call
 from cacheblame.transport.worker import MAX_UNREAD_BYTES
 from cacheblame_cli.proxy.admission import RefusedError, admit, as_text, forwarded
@@ -14,9 +14,9 @@ from cacheblame_cli.proxy.upstream import Upstream
 class ProxiedExchange:
     """The request is checked and readdressed. The response passes as it is, and is only read alongside."""
 
-    def __init__(self, upstream: Upstream, settings: Options) -> None:
-        self._upstream, self._settings = upstream, settings
-        self._inward, self._onward = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT)
+    def __init__(self, upstream: Upstream, options: Options) -> None:
+        self._upstream, self._options = upstream, options
+        self._from_client, self._to_upstream = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT)
         self._url = ""
         self._headers: dict[str, str] = {}
         self._body: bytearray | None = None  # of a model call
@@ -29,32 +29,32 @@ class ProxiedExchange:
         return self._sent and self._received
 
     @property
-    def surplus(self) -> bytes:
+    def pipelined(self) -> bytes:
         """What the client has sent beyond this request."""
-        return self._inward.trailing_data[0]
+        return self._from_client.trailing_data[0]
 
     def request_data(self, data: bytes) -> bytes:
-        """What to send upstream for it. Raises `RefusedError`."""
-        self._inward.receive_data(data)
-        onward = []
+        """Takes bytes from the client, and returns those to send upstream. Raises `RefusedError`."""
+        self._from_client.receive_data(data)
+        outgoing = []
         try:
-            while isinstance(event := self._inward.next_event(), h11.Event):
+            while isinstance(event := self._from_client.next_event(), h11.Event):
                 if isinstance(event, h11.Request):
                     event = self._readdress(event)
                 elif isinstance(event, h11.EndOfMessage):
                     self._record()
                 elif isinstance(event, h11.Data) and self._body is not None and len(self._body) <= MAX_UNREAD_BYTES:
                     self._body += event.data  # past that size, the sender only counts it as too large
-                onward.append(self._onward.send(event) or b"")
+                outgoing.append(self._to_upstream.send(event) or b"")
         except h11.ProtocolError as error:
             raise RefusedError(error.error_status_hint, f"the request is not valid HTTP: {error}") from None
-        return b"".join(onward)
+        return b"".join(outgoing)
 
     def response_data(self, data: bytes) -> None:
         """Raises `h11.RemoteProtocolError`."""
         self.answered = True
-        self._onward.receive_data(data)
-        while isinstance(event := self._onward.next_event(), h11.Event):
+        self._to_upstream.receive_data(data)
+        while isinstance(event := self._to_upstream.next_event(), h11.Event):
             if isinstance(event, h11.EndOfMessage):
                 self._received = True
                 self.close()
@@ -64,7 +64,9 @@ class ProxiedExchange:
                 self._recording.chunks.append(bytes(event.data))
             elif isinstance(event, h11.Response):
                 headers = as_text(event.headers)
-                if not self._recording.answer(event.status_code, headers, encoding=headers.get("content-encoding", "")):
+                if not self._recording.start_response(
+                    event.status_code, headers, encoding=headers.get("content-encoding", "")
+                ):
                     self._recording = None
 
     def close(self) -> None:
@@ -85,4 +87,4 @@ class ProxiedExchange:
         self._sent = True
         body, self._body = self._body, None
         if body:
-            self._recording = begin(self._settings, self._url, lambda: bytes(body), self._headers)
+            self._recording = client.start_recording(self._options, self._url, lambda: bytes(body), self._headers)

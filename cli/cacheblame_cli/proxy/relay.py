@@ -1,6 +1,6 @@
-"""Joins each client's connection to one of its own upstream.
+"""Pairs each connection from a client with its own connection to the upstream.
 
-The two live and end together. So keep-alive needs no translating, a response needs no reframing, and a client that
+The two open and close together. So keep-alive needs no translating, a response needs no reframing, and a client that
 hangs up stops the generating, and the billing, upstream. These are plain asyncio protocols, since an HTTP client
 library takes several times as long over each event of a stream.
 """
@@ -15,29 +15,29 @@ from typing import Any
 import h11
 import msgspec
 
-from cacheblame.hooks.settings import Options
+from cacheblame.options import Options
 from cacheblame_cli.proxy.admission import RefusedError
 from cacheblame_cli.proxy.exchange import ProxiedExchange
 from cacheblame_cli.proxy.upstream import Upstream
 
 
-async def serve(listener: socket.socket, upstream: Upstream, settings: Options) -> None:
+async def serve(listener: socket.socket, upstream: Upstream, options: Options) -> None:
     """Runs until it is cancelled."""
     loop = asyncio.get_running_loop()
-    with closing(await loop.create_server(lambda: _Relay(upstream, settings), sock=listener, backlog=1024)):
+    with closing(await loop.create_server(lambda: _Relay(upstream, options), sock=listener, backlog=1024)):
         await loop.create_future()
 
 
 class _Relay(asyncio.Protocol):
-    """The client's end."""
+    """The connection from a client."""
 
     client: asyncio.Transport
 
-    def __init__(self, upstream: Upstream, settings: Options) -> None:
-        self._upstream, self._settings = upstream, settings
-        self._passage = ProxiedExchange(upstream, settings)
+    def __init__(self, upstream: Upstream, options: Options) -> None:
+        self._upstream, self._options = upstream, options
+        self._exchange = ProxiedExchange(upstream, options)
         self._connecting: asyncio.Task[None] | None = None
-        self._onward: asyncio.Transport | None = None
+        self._upstream_transport: asyncio.Transport | None = None
         self._unsent = bytearray()
         self._ending = False
 
@@ -48,84 +48,84 @@ class _Relay(asyncio.Protocol):
         if self._ending:
             return
         try:
-            onward = self._passage.request_data(data)
+            outgoing = self._exchange.request_data(data)
         except RefusedError as refusal:
-            self._end(refusal.status, str(refusal))
+            self._refuse(refusal.status, str(refusal))
             return
-        if self._onward:
-            self._onward.write(onward)
-            self._move_on()
-        elif onward:
-            self._unsent += onward
+        if self._upstream_transport:
+            self._upstream_transport.write(outgoing)
+            self._start_next_exchange()
+        elif outgoing:
+            self._unsent += outgoing
             self._connecting = self._connecting or asyncio.create_task(self._connect())
 
     def pause_writing(self) -> None:
-        if self._onward:
-            self._onward.pause_reading()
+        if self._upstream_transport:
+            self._upstream_transport.pause_reading()
 
     def resume_writing(self) -> None:
-        if self._onward:
-            self._onward.resume_reading()
+        if self._upstream_transport:
+            self._upstream_transport.resume_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._leave_upstream()
+        self._close_upstream()
 
     def upstream_made(self, transport: asyncio.Transport) -> None:
-        self._onward = transport
+        self._upstream_transport = transport
         transport.write(bytes(self._unsent))
         self._unsent.clear()
 
     def upstream_data(self, data: bytes) -> None:
         self.client.write(data)
         try:
-            self._passage.response_data(data)
+            self._exchange.response_data(data)
         except h11.RemoteProtocolError as error:
             self.upstream_lost(error)
         else:
-            self._move_on()
+            self._start_next_exchange()
 
     def upstream_lost(self, error: Exception | None) -> None:
         if self._ending:
             return
-        if self._passage.method and not self._passage.answered:
+        if self._exchange.method and not self._exchange.answered:
             cause = (str(error) or type(error).__name__) if error else "it hung up"
-            self._end(502, f"no answer from {self._upstream.base_url} ({cause})")
+            self._refuse(502, f"no answer from {self._upstream.base_url} ({cause})")
         else:
-            self._leave_upstream()
+            self._close_upstream()
             self.client.close()
 
     async def _connect(self) -> None:
         try:
-            await self._upstream.connect(lambda: _Onward(self))
+            await self._upstream.connect(lambda: _UpstreamProtocol(self))
         except (OSError, UnicodeError, HTTPException) as error:
             self.upstream_lost(error)
 
-    def _move_on(self) -> None:
-        if self._passage.done:
-            surplus, self._passage = self._passage.surplus, ProxiedExchange(self._upstream, self._settings)
-            if surplus:
-                self.data_received(surplus)
+    def _start_next_exchange(self) -> None:
+        if self._exchange.done:
+            pipelined, self._exchange = self._exchange.pipelined, ProxiedExchange(self._upstream, self._options)
+            if pipelined:
+                self.data_received(pipelined)
 
-    def _end(self, status: int, reason: str) -> None:
-        self._leave_upstream()
-        if not self._passage.answered:
-            self.client.write(_error_response(status, reason, self._passage.method))
+    def _refuse(self, status: int, reason: str) -> None:
+        self._close_upstream()
+        if not self._exchange.answered:
+            self.client.write(_error_response(status, reason, self._exchange.method))
         # Closing on unread bytes would reset the connection, and the client might never see the answer.
         self.client.write_eof()
         self.client.resume_reading()
         asyncio.get_running_loop().call_later(5, self.client.close)
 
-    def _leave_upstream(self) -> None:
+    def _close_upstream(self) -> None:
         self._ending = True
-        self._passage.close()
-        if self._onward:
-            self._onward.abort()
+        self._exchange.close()
+        if self._upstream_transport:
+            self._upstream_transport.abort()
         elif self._connecting:
             self._connecting.cancel()
 
 
-class _Onward(asyncio.Protocol):
-    """The upstream's end."""
+class _UpstreamProtocol(asyncio.Protocol):
+    """The connection to the upstream."""
 
     def __init__(self, relay: _Relay) -> None:
         self._relay = relay

@@ -8,7 +8,7 @@ from typing import Any
 from cacheblame.budget.replies import read_response
 
 _NO_SUCH_ENDPOINT = (404, 405, 501)
-_FEWEST_RESPONSE_TOKENS = 16  # the Responses API refuses less
+_MIN_OUTPUT_TOKENS = 16  # the Responses API refuses less
 
 
 class CountUnavailableError(Exception):
@@ -20,7 +20,7 @@ def count_tokens(client: Any, request: Mapping[str, Any], *, allow_cost: bool = 
 
     Where there is none, `allow_cost=True` sends the request for one token of output, and its input is billed.
     """
-    for ask, is_free in _ways(client, request, allow_cost):
+    for ask, is_free in _counting_calls(client, request, allow_cost):
         try:
             return _input_tokens(ask())
         except Exception as error:
@@ -31,7 +31,7 @@ def count_tokens(client: Any, request: Mapping[str, Any], *, allow_cost: bool = 
 
 async def count_tokens_async(client: Any, request: Mapping[str, Any], *, allow_cost: bool = False) -> int:
     """`count_tokens` for an async client."""
-    for ask, is_free in _ways(client, request, allow_cost):
+    for ask, is_free in _counting_calls(client, request, allow_cost):
         try:
             return _input_tokens(await ask())
         except Exception as error:
@@ -40,8 +40,10 @@ async def count_tokens_async(client: Any, request: Mapping[str, Any], *, allow_c
     raise _unavailable(allow_cost)
 
 
-def _ways(client: Any, request: Mapping[str, Any], allow_cost: bool) -> Iterator[tuple[Callable[[], Any], bool]]:
-    """The calls to try, and whether each is free."""
+def _counting_calls(
+    client: Any, request: Mapping[str, Any], allow_cost: bool
+) -> Iterator[tuple[Callable[[], Any], bool]]:
+    """The calls that can count the request, in the order to try them, and whether each is free."""
     shortest = {name: value for name, value in request.items() if name not in ("stream", "stream_options", "n")}
     if hasattr(client, "messages"):
         beta = request.keys() - inspect.signature(client.messages.create).parameters.keys()
@@ -57,7 +59,7 @@ def _ways(client: Any, request: Mapping[str, Any], allow_cost: bool) -> Iterator
         shortest["max_tokens" if "max_tokens" in request else "max_completion_tokens"] = 1
     else:
         api, counter = client.responses, client.responses.input_tokens.count
-        shortest |= {"max_output_tokens": _FEWEST_RESPONSE_TOKENS, "store": False}
+        shortest |= {"max_output_tokens": _MIN_OUTPUT_TOKENS, "store": False}
     if counter:
         accepted = inspect.signature(counter).parameters
         yield partial(counter, **{name: value for name, value in request.items() if name in accepted}), True

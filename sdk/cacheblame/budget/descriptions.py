@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from cacheblame.hooks import report_event
+from cacheblame.client import client
 from cacheblame.model.events import BudgetEvent, Limits
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.parsing.sdk_objects import as_sent
@@ -16,7 +16,7 @@ _ELLIPSIS = "\u2026"
 def cap_descriptions(tools: Iterable[Any], limit: int = Limits().tool_description) -> list[Any]:
     """Anthropic or OpenAI tools, with no description over `limit` characters.
 
-    The collector has no say in this limit: a change in mid-conversation would lose the whole cache.
+    The collector cannot override this limit, because a change in mid-conversation would lose the whole cache.
     """
     if limit < 1:
         raise ValueError(f"`limit` must be at least 1, not {limit}")
@@ -41,6 +41,6 @@ def _capped(tool: Any, limit: int) -> Any:
 def _report_once(tool: str, description: str, limit: int) -> None:
     identity = fingerprint(("tool_description_oversized", ascii((tool, description))))
     size = len(description)
-    report_event(
+    client.report_event(
         BudgetEvent(kind="tool_description_oversized", tool=label(tool), size=size, limit=limit, identity=identity)
     )

@@ -1,4 +1,4 @@
-"""Holds tool results to their limits. Each result is decided once, so what was sent never changes."""
+"""Keeps tool results within their limits. Each result is decided once, so what was sent never changes."""
 
 import math
 import os
@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cacheblame.budget.overrides import collector_limits
 from cacheblame.budget.results import Result, turns_of
 from cacheblame.budget.saving import PREVIEW_BYTES, is_note, names_saved_file, save, saved_note, saved_path
-from cacheblame.hooks import report_event
+from cacheblame.client import client
 from cacheblame.model.events import BudgetEvent, EventKind, Limits
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.parsing.sdk_objects import as_sent
@@ -18,7 +17,7 @@ from cacheblame.transport.outcomes import log
 
 UNLIMITED = math.inf
 
-# For each result that has been decided, the note that replaces it, or None if it goes whole. It is plain JSON.
+# For each result that has been decided, the note that replaces it, or None if it is sent whole. It is plain JSON.
 State = dict[str, str | None]
 
 
@@ -84,7 +83,7 @@ class Budget:
 
     def _limit(self, result: Result, limits: Limits) -> float:
         own = self._tools.get(result.call.tool, limits.tool_result)
-        # Saving what was read back from a saved result would send the model round in a circle.
+        # Saving what was read back from a saved result would make the model read it again for ever.
         if own == UNLIMITED or names_saved_file(result.call.arguments) or is_note(result.text):
             return UNLIMITED
         return limits.tools.get(result.call.tool, min(own, limits.tool_result))
@@ -99,7 +98,7 @@ class Budget:
         try:
             save(text, path)
         except OSError as error:
-            log.warning("A tool result of %d characters goes whole, since it could not be saved: %s", size, error)
+            log.warning("A tool result of %d characters is sent whole, since it could not be saved: %s", size, error)
             return False
         state[result.key] = note
         result.replace(note)
@@ -107,7 +106,7 @@ class Budget:
         return True
 
     def _limits(self) -> Limits:
-        return self._fixed_limits or collector_limits()
+        return self._fixed_limits or client.limits()
 
 
 def already_sent(messages: Iterable[Any]) -> State:
@@ -120,4 +119,6 @@ def _report(kind: EventKind, result: Result, size: int, limit: int | None = None
     call_id = result.call.id.encode(errors="replace").decode()
     identity = fingerprint((kind, fingerprint(call_id or result.key)))
     tool = label(result.call.tool) or None
-    report_event(BudgetEvent(kind=kind, tool=tool, location=result.location, size=size, limit=limit, identity=identity))
+    client.report_event(
+        BudgetEvent(kind=kind, tool=tool, location=result.location, size=size, limit=limit, identity=identity)
+    )

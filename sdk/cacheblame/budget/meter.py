@@ -1,14 +1,13 @@
-"""The context meter."""
+"""Measures how full a conversation's context window is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cacheblame.budget.estimates import estimate_tokens
-from cacheblame.budget.overrides import collector_limits
 from cacheblame.budget.replies import read_response
 from cacheblame.budget.results import calls_in
-from cacheblame.hooks import report_event
+from cacheblame.client import client
 from cacheblame.model.events import BudgetEvent
 from cacheblame.parsing.sdk_objects import as_sent
 
@@ -37,7 +36,7 @@ class Meter:
     extracted_calls: int = 0
 
     def record(self, sent: Context, response: Any) -> None:
-        """Takes a call's exact usage. If it has none, the call before stays the starting point."""
+        """Records a call's exact usage. A response without usage changes nothing."""
         usage, written = read_response(response)
         if usage:
             self.estimated_prompt, self.estimated_output = estimate_tokens(sent), estimate_tokens(written)
@@ -47,7 +46,7 @@ class Meter:
     def tokens(self, context: Context) -> int:
         """The last exact usage, plus an estimate of what came since."""
         estimate = estimate_tokens(context)
-        if estimate < self.estimated_prompt:  # history was cut, and only what the estimate overlooks is still known
+        if estimate < self.estimated_prompt:  # history was cut: keep only the tokens that estimates do not see
             return estimate + max(0, self.exact_prompt - self.estimated_prompt)
         # Subtracting, rather than looking for the response, also counts results that sit between its fragments.
         since = max(0, estimate - self.estimated_prompt - self.estimated_output)
@@ -55,7 +54,7 @@ class Meter:
 
     @property
     def compaction_line(self) -> int:
-        return collector_limits().compaction_line(self.window_tokens, self.output_limit)
+        return client.limits().compaction_line(self.window_tokens, self.output_limit)
 
     def should_compact(self, context: Context) -> bool:
         return self.tokens(context) > self.compaction_line
@@ -78,7 +77,7 @@ class Meter:
     def extracted(self, context: Context) -> None:
         """Says that the application has extracted memory from this context."""
         self.extracted_tokens, self.extracted_calls = self.tokens(context), _tool_calls(context)
-        report_event(BudgetEvent(kind="memory_extraction", size=self.extracted_tokens))
+        client.report_event(BudgetEvent(kind="memory_extraction", size=self.extracted_tokens))
 
 
 def _tool_calls(context: Context) -> int:

@@ -8,25 +8,25 @@ from pathlib import Path
 
 PREVIEW_BYTES = 2_000
 _OPENING, _CLOSING = "<persisted-output>", "</persisted-output>"
-_LONGEST_NOTE = 3 * PREVIEW_BYTES
+_MAX_NOTE_LENGTH = 3 * PREVIEW_BYTES
 _FILE_NAME = re.compile(r"result-[0-9a-f]{32}\.txt")
 
 
 def saved_path(folder: Path, text: str) -> Path:
-    """Named by the text alone, so nothing that a model or tool chooses can steer it."""
+    """The name is a hash of the text, so no model or tool can choose where a file is written."""
     return folder / f"result-{hashlib.sha256(_encode(text)).hexdigest()[:32]}.txt"
 
 
 def save(text: str, path: Path) -> None:
-    """Whole or not at all, and for its owner's eyes only. Raises `OSError`."""
+    """Writes the file atomically, readable only by its owner. Raises `OSError`."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".part")
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(_encode(text))
-        Path(draft).replace(path)
+        Path(temporary).replace(path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
 
 
 def saved_note(text: str, path: Path | str, preview_bytes: int = PREVIEW_BYTES) -> str:
@@ -40,7 +40,7 @@ def saved_note(text: str, path: Path | str, preview_bytes: int = PREVIEW_BYTES) 
 
 
 def is_note(text: str) -> bool:
-    return len(text) <= _LONGEST_NOTE and text.startswith(_OPENING) and text.endswith(_CLOSING)
+    return len(text) <= _MAX_NOTE_LENGTH and text.startswith(_OPENING) and text.endswith(_CLOSING)
 
 
 def names_saved_file(arguments: object) -> bool:

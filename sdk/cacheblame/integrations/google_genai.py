@@ -1,4 +1,4 @@
-"""The hook for google-genai, which sends through httpx2, aiohttp if that is installed, or requests for mutual TLS."""
+"""google-genai, which sends through httpx2, aiohttp if that is installed, or requests for mutual TLS."""
 
 import copy
 import json
@@ -6,43 +6,50 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import Any
 
-from cacheblame.hooks.delivery import begin
-from cacheblame.hooks.recording import Recording
-from cacheblame.hooks.settings import Options
-from cacheblame.integrations.httpx import watched_client
+from cacheblame.capture.recording import Recording
+from cacheblame.client import client
+from cacheblame.integrations.base import is_instance
+from cacheblame.integrations.httpx import client_proxy
+from cacheblame.options import Options
 from cacheblame.providers.endpoints import is_model_call
-from cacheblame.transport.outcomes import capture_internal_errors
 
 
-def watch_gemini(client: Any, settings: Options) -> None:
-    api = client._api_client
+def accepts(sdk_client: Any) -> bool:
+    return any(is_instance(sdk_client, "google.genai.client", name) for name in ("Client", "AsyncClient"))
+
+
+def watch(sdk_client: Any, options: Options) -> Any:
+    api = sdk_client._api_client
     for name in ("_httpx_client", "_async_httpx_client"):
         if http := getattr(api, name):
-            setattr(api, name, watched_client(http, settings))
+            setattr(api, name, client_proxy(http, options))
     if not hasattr(api, "_cacheblame"):
         api.__class__ = _watched_type(api.__class__)
-    api._cacheblame = settings
+    api._cacheblame = options
+    return sdk_client
 
 
 @cache
 def _watched_type(api_type: Any) -> type:
-    """Taps the calls that do not go through httpx2, just above the SDK's choice of library."""
+    """A subclass of the SDK's API client that records the calls which do not go through httpx2."""
 
-    def request_once(api: Any, request: Any, *args: Any, **options: Any) -> Any:
+    def request_once(api: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         recording = None
-        with capture_internal_errors:
+        with client.capture_internal_errors:
             if api._use_google_auth_sync() and request.data:
-                recording = begin(api._cacheblame, request.url, lambda: _encoded(request), request.headers)
-        return _tapped(api_type._request_once(api, request, *args, **options), recording)
+                recording = client.start_recording(
+                    api._cacheblame, request.url, lambda: _encoded(request), request.headers
+                )
+        return _recorded(api_type._request_once(api, request, *args, **kwargs), recording)
 
-    async def async_request_once(api: Any, request: Any, *args: Any, **options: Any) -> Any:
+    async def async_request_once(api: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         recording = None
-        with capture_internal_errors:
+        with client.capture_internal_errors:
             if api._use_aiohttp() and request.data and is_model_call(request.url):
                 request = copy.copy(request)
                 request.data = _encoded(request)  # here the SDK takes bytes as they are, so it is encoded only once
-                recording = begin(api._cacheblame, request.url, lambda: request.data, request.headers)
-        return _tapped(await api_type._async_request_once(api, request, *args, **options), recording)
+                recording = client.start_recording(api._cacheblame, request.url, lambda: request.data, request.headers)
+        return _recorded(await api_type._async_request_once(api, request, *args, **kwargs), recording)
 
     members = {"_request_once": request_once, "_async_request_once": async_request_once}
     return type(api_type.__name__, (api_type,), members)
@@ -53,12 +60,12 @@ def _encoded(request: Any) -> bytes:
     return json.dumps(request.data).encode()
 
 
-def _tapped(response: Any, recording: Recording | None) -> Any:
+def _recorded(response: Any, recording: Recording | None) -> Any:
     """The SDK has raised by now if the call failed."""
     if not recording:
         return response
-    with capture_internal_errors:
-        recording.answer(200, dict(response.headers))
+    with client.capture_internal_errors:
+        recording.start_response(200, dict(response.headers))
         if isinstance(response.response_stream, list):
             recording.chunks += map(str.encode, response.response_stream)
             recording.finish()

@@ -14,7 +14,7 @@ FORMAT = 1
 
 
 class WireNode(msgspec.Struct, array_like=True, gc=False):
-    """A node in transit. Its id follows from these, so it cannot be misnamed."""
+    """A node in transit. The collector computes its id from these fields, so a sender cannot give it a wrong one."""
 
     parent: Fingerprint
     blocks: tuple[Block, ...]
@@ -65,7 +65,7 @@ def allowed_texts(snapshot: Snapshot, blocks: Iterable[Block], content: Content)
 
 
 class EnvelopeEncoder:
-    """Packs snapshots for one collector, remembering what it has sent there."""
+    """Turns snapshots into envelopes for one collector, and remembers what it has sent there."""
 
     _MAX_REMEMBERED = 200_000
 
@@ -74,7 +74,7 @@ class EnvelopeEncoder:
         self._sent: set[tuple[str, int]] = set()
 
     def forget(self) -> None:
-        """Call when a batch is lost or answered with `missing`: what is packed next is whole."""
+        """Call when a batch is lost or answered with `missing`: the next envelopes then leave nothing out."""
         self._sent.clear()
 
     def pack(self, snapshot: Snapshot) -> bytes:
@@ -84,21 +84,22 @@ class EnvelopeEncoder:
         nodes: list[Node] = []
         for section in (snapshot.tools, snapshot.system, snapshot.messages):
             for node in section.ancestry() if section else ():
-                if not self._is_news(project, node.id):
+                if not self._mark_sent(project, node.id):
                     break
                 nodes.append(node)
         nodes.reverse()
         texts = {key: text for node in nodes for key, text in node.texts.items()} | snapshot.digest_texts
         allowed = allowed_texts(snapshot, (block for node in nodes for block in node.blocks), self._content)
         wanted = [key for key in allowed if key in texts]
-        fresh = {key: texts[key] for key in wanted if self._is_news(project, key)}
-        links = [WireNode(node.parent.id, node.blocks) for node in nodes if node.parent]
+        fresh = {key: texts[key] for key in wanted if self._mark_sent(project, key)}
+        wire_nodes = [WireNode(node.parent.id, node.blocks) for node in nodes if node.parent]
         body = msgspec.Raw(encode_snapshot(snapshot))
         return _encoder.encode(
-            Envelope(FORMAT, self._content, body, links, fresh, [key for key in wanted if key not in fresh])
+            Envelope(FORMAT, self._content, body, wire_nodes, fresh, [key for key in wanted if key not in fresh])
         )
 
-    def _is_news(self, project: str, key: int) -> bool:
+    def _mark_sent(self, project: str, key: int) -> bool:
+        """Returns whether the node or text had not been sent before."""
         known = len(self._sent)
         self._sent.add((project, key))
         return len(self._sent) > known
@@ -116,5 +117,5 @@ class Receipt(msgspec.Struct):
     accepted: int = 0
     duplicates: int = 0
     rejected: list[Rejection] = []
-    missing: list[int] = []  # indexes of parcels that lean on a node or text it does not have: send them whole
+    missing: list[int] = []  # indexes of envelopes that refer to a node or text it does not have: send them whole
     content: Content | None = None  # the most that it stores, when a sender asked for more

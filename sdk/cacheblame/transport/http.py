@@ -103,33 +103,33 @@ class Collector:
         self._answered = True
         return self._answer(response)
 
-    def send(self, packer: EnvelopeEncoder, snapshots: Iterable[Snapshot]) -> Receipt:
+    def send(self, encoder: EnvelopeEncoder, snapshots: Iterable[Snapshot]) -> Receipt:
         """Sends any number of snapshots, in batches. The receipt's indexes count from the first; none is `missing`."""
         total = Receipt()
         fresh = enumerate(snapshots)
         again: deque[tuple[int, Snapshot]] = deque()
         while True:
             batch: list[tuple[int, Snapshot]] = []
-            parcels: list[msgspec.Raw] = []
+            envelopes: list[msgspec.Raw] = []
             size, starts_whole = 0, bool(again)
             while len(batch) < BATCH_RECORDS and size < _BATCH_BYTES:
                 if not (entry := again.popleft() if again else next(fresh, None)):
                     break
                 batch.append(entry)
-                parcels.append(msgspec.Raw(packer.pack(entry[1])))
-                size += len(parcels[-1])
+                envelopes.append(msgspec.Raw(encoder.pack(entry[1])))
+                size += len(envelopes[-1])
             if not batch:
                 return total
             try:
-                receipt = self.submit("/api/v1/snapshots", parcels)
+                receipt = self.submit("/api/v1/snapshots", envelopes)
             except CollectorError:
-                packer.forget()
+                encoder.forget()
                 raise
             if starts_whole and 0 in receipt.missing:  # or this loop would never end
                 receipt.missing.remove(0)
                 receipt.rejected.append(Rejection(0, "nodes", "reported missing although sent whole"))
             if receipt.missing or again:
-                packer.forget()
+                encoder.forget()
                 again.extendleft(batch[index] for index in sorted(receipt.missing, reverse=True))
             receipt.missing = []
             _add(total, receipt, [index for index, _ in batch])

@@ -1,11 +1,9 @@
-"""What the hook could not deliver, and the net that keeps its own faults from the application."""
+"""What the hook could not deliver, and why."""
 
 import logging
-import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Literal
 
 Reason = Literal["queue_full", "too_large", "unreadable", "rejected", "refused", "internal_error"]
@@ -15,12 +13,9 @@ log.addHandler(logging.NullHandler())
 
 
 class Losses:
-    """Counts by project and reason."""
+    """Counts lost records by project and reason."""
 
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         self._lock = threading.RLock()  # the garbage collector can finish a call while this thread holds it
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -38,37 +33,6 @@ class Losses:
             return dict(sum(list(self._counts.values()), Counter()))
 
 
-losses = Losses()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=losses.reset)
-
-
-def dropped() -> dict[str, int]:
-    """How many records this process has given up on, by reason."""
-    return losses.totals()
-
-
-def note_fault(error: Exception) -> None:
-    """The tests fail on any of these."""
+def log_internal_error(error: Exception) -> None:
+    """Logs a bug of the hook's own. The project's tests fail when they see one."""
     log.debug("Internal error", exc_info=error)
-
-
-class _Contained:
-    """Swallows the errors of a `with` block, but not interrupts."""
-
-    tell_collector: Callable[[], None]  # set by the module that has the senders
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if not isinstance(error, Exception):
-            return False
-        losses.add("", {"internal_error": 1})
-        note_fault(error)
-        with suppress(Exception):  # the fault may be that there is no sender to be had
-            self.tell_collector()
-        return True
-
-
-capture_internal_errors = _Contained()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cacheblame.hooks.recording import Recording
+from cacheblame.capture.recording import Recording
 from cacheblame.model.content import Content, allows
 from cacheblame.model.events import BudgetEvent
 from cacheblame.model.snapshot import Snapshot
@@ -17,11 +17,11 @@ from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.reader import Reader
 from cacheblame.transport.envelope import EnvelopeEncoder, Receipt
 from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
-from cacheblame.transport.outcomes import Losses, Reason, log, losses, note_fault
+from cacheblame.transport.outcomes import Losses, Reason, log, log_internal_error
 
-MAX_HELD_BYTES = 64 * 2**20
-_RECORD_BYTES = 3_000  # what Python takes for one, beyond text
-_MAX_STRIKES = 3
+MAX_QUEUED_BYTES = 64 * 2**20
+_RECORD_BYTES = 3_000  # the memory of one record, without its text
+_MAX_FAILURES = 3  # of one record by itself, before it is dropped
 
 
 class ReportedEvent(NamedTuple):
@@ -33,62 +33,65 @@ class ReportedEvent(NamedTuple):
     size: int = _RECORD_BYTES
 
 
-class Fault(NamedTuple):
+class InternalError(NamedTuple):
     """An error that the hook kept from the application, and has counted in this process."""
 
     tags: dict[str, str]
     size: int = _RECORD_BYTES
 
 
-Record = Recording | ReportedEvent | Fault
+Record = Recording | ReportedEvent | InternalError
 
 
-class _Held(NamedTuple):
+class _Queued(NamedTuple):
     record: Any
     tags: Mapping[str, str]
     size: int
 
 
 class SendQueue:
-    def __init__(self, collector: Collector, content: Content) -> None:
+    def __init__(self, collector: Collector, content: Content, losses: Losses) -> None:
         self._collector = collector
         self._content = content
-        self._reader, self._packer = Reader(content), EnvelopeEncoder(content)
-        self._snapshots: deque[_Held] = deque()
-        self._events: deque[_Held] = deque()
-        self._held_bytes = 0
-        self._weighed_nodes: set[int] = set()
-        self._unreported = Losses()
-        self._batch_length, self._strikes = BATCH_RECORDS, 0
+        self._reader, self._encoder = Reader(content), EnvelopeEncoder(content)
+        self._snapshots: deque[_Queued] = deque()
+        self._events: deque[_Queued] = deque()
+        self._queued_bytes = 0
+        self._counted_nodes: set[int] = set()
+        self._losses, self._unreported = (
+            losses,
+            Losses(),
+        )  # the process's totals, and what the collector was not told yet
+        self._batch_length, self._failures = BATCH_RECORDS, 0
         self._warned: set[str] = set()
 
     def add(self, record: Record) -> None:
-        if isinstance(record, Fault):
+        if isinstance(record, InternalError):
             self._unreported.add(record.tags["project"], {"internal_error": 1})
-        elif self._held_bytes > MAX_HELD_BYTES:
+        elif self._queued_bytes > MAX_QUEUED_BYTES:
             self.drop(record.tags, "queue_full")
         elif isinstance(record, ReportedEvent):
             when = datetime.fromtimestamp(record.time_us / 1e6, UTC)
             event = msgspec.structs.asdict(record.event) | {"time": when, "tags": record.tags}
-            self._hold(self._events, _Held(event, record.tags, record.size))
+            self._enqueue(self._events, _Queued(event, record.tags, record.size))
         else:
             try:
                 if snapshot := self._reader.read(record.exchange()):
-                    self._hold(self._snapshots, _Held(snapshot, record.tags, self._weigh(snapshot)))
+                    self._enqueue(self._snapshots, _Queued(snapshot, record.tags, self._added_bytes(snapshot)))
             except UnreadableError as error:
                 self.drop(record.tags, "unreadable")
                 log.debug("Unreadable call: %s", error)
             except Exception as error:
                 self.drop(record.tags, "internal_error")
-                note_fault(error)
+                log_internal_error(error)
 
     def drop(self, tags: Mapping[str, str], reason: Reason) -> None:
         """Counts a record that is given up on. Any thread may call this."""
-        losses.add(tags["project"], {reason: 1})
+        self._losses.add(tags["project"], {reason: 1})
         self._unreported.add(tags["project"], {reason: 1})
 
     def send(self) -> None:
-        """Empties the outbox. Raises `CollectorError` if the rest is to be tried again later."""
+        """Sends everything. Raises `CollectorError` if the rest is to be tried again later."""
         while self._snapshots:
             self._send_batch(self._snapshots, self._post_snapshots)
         while self._events:
@@ -99,49 +102,52 @@ class SendQueue:
             except CollectorError:
                 self._unreported.add(project, counts)  # they go with the next batch
 
-    def _hold(self, queue: deque[_Held], held: _Held) -> None:
-        queue.append(held)
-        self._held_bytes += held.size
+    def _enqueue(self, queue: deque[_Queued], queued: _Queued) -> None:
+        queue.append(queued)
+        self._queued_bytes += queued.size
 
-    def _weigh(self, snapshot: Snapshot) -> int:
-        """The memory that it adds: a conversation's snapshots share most of their nodes, so an outage costs little."""
+    def _added_bytes(self, snapshot: Snapshot) -> int:
+        """The memory that a snapshot adds. It shares most of its nodes with earlier ones, so an outage costs little."""
         size = _RECORD_BYTES + sum(map(len, snapshot.digest_texts.values()))
         for section in filter(None, snapshot.sections.values()):
             for node in section.ancestry():
-                if id(node) in self._weighed_nodes:
+                if id(node) in self._counted_nodes:
                     break
-                self._weighed_nodes.add(id(node))
+                self._counted_nodes.add(id(node))
                 size += sum(map(len, node.texts.values()), sum(BLOCK_BYTES + len(each.chunks) for each in node.blocks))
         return size
 
-    def _send_batch(self, queue: deque[_Held], post: Callable[[list[Any]], Receipt]) -> None:
+    def _send_batch(self, queue: deque[_Queued], post: Callable[[list[Any]], Receipt]) -> None:
         batch = list(islice(queue, self._batch_length))
-        lost: list[_Held] = batch
+        lost: list[_Queued] = batch
         reason: Reason = "refused"
         try:
-            lost, reason = [batch[each.index] for each in post([held.record for held in batch]).rejected], "rejected"
+            lost, reason = (
+                [batch[each.index] for each in post([queued.record for queued in batch]).rejected],
+                "rejected",
+            )
         except CollectorError as error:
-            if error.transient and not self._is_poison(batch, error):
+            if error.transient and not self._keeps_failing(batch, error):
                 raise
             self._warn_once("refused", f"Dropping records. {error}")
         except Exception as error:
-            note_fault(error)
+            log_internal_error(error)
             reason = "internal_error"
-        for held in lost:
-            self.drop(held.tags, reason)
-        self._held_bytes -= sum(queue.popleft().size for _ in batch)
-        self._weighed_nodes.clear()
-        self._batch_length, self._strikes = min(2 * self._batch_length, BATCH_RECORDS), 0
+        for queued in lost:
+            self.drop(queued.tags, reason)
+        self._queued_bytes -= sum(queue.popleft().size for _ in batch)
+        self._counted_nodes.clear()
+        self._batch_length, self._failures = min(2 * self._batch_length, BATCH_RECORDS), 0
 
-    def _is_poison(self, batch: list[_Held], error: CollectorError) -> bool:
-        """Narrows a batch that makes the collector fail down to one record, which then has a few more tries."""
+    def _keeps_failing(self, batch: list[_Queued], error: CollectorError) -> bool:
+        """Halves a batch that the collector answers with 500 until one record is left, which gets a few more tries."""
         if error.status == 500:
             self._batch_length = max(1, len(batch) // 2)
-            self._strikes += len(batch) == 1
-        return self._strikes > _MAX_STRIKES
+            self._failures += len(batch) == 1
+        return self._failures > _MAX_FAILURES
 
     def _post_snapshots(self, snapshots: list[Snapshot]) -> Receipt:
-        receipt = self._collector.send(self._packer, snapshots)
+        receipt = self._collector.send(self._encoder, snapshots)
         if receipt.content and not allows(receipt.content, self._content):
             self._warn_once("content", f'The collector stores no more text than content="{receipt.content}" allows.')
         return receipt

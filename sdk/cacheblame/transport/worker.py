@@ -7,7 +7,7 @@ from collections import deque
 
 from cacheblame.model.content import Content
 from cacheblame.transport.http import Collector, CollectorError
-from cacheblame.transport.outcomes import capture_internal_errors, log
+from cacheblame.transport.outcomes import Losses, log, log_internal_error
 from cacheblame.transport.queue import Record, SendQueue
 
 _THREAD_NAME = "cacheblame-sender"
@@ -15,9 +15,9 @@ MAX_UNREAD_BYTES = 64 * 2**20
 
 
 class Sender:
-    def __init__(self, collector: Collector, content: Content, *, linger_seconds: float) -> None:
+    def __init__(self, collector: Collector, content: Content, losses: Losses, *, linger_seconds: float) -> None:
         self._linger_seconds = linger_seconds
-        self._outbox = SendQueue(collector, content)
+        self._queue = SendQueue(collector, content, losses)
         # Guards all below, and is never held during I/O. It is reentrant, as the garbage collector may submit.
         self._changed = threading.Condition(threading.RLock())
         self._unread: deque[tuple[Record, int]] = deque()
@@ -35,7 +35,7 @@ class Sender:
         size = record.size
         with self._changed:
             if self._unread_bytes + size > MAX_UNREAD_BYTES:
-                self._outbox.drop(record.tags, "too_large" if size > MAX_UNREAD_BYTES else "queue_full")
+                self._queue.drop(record.tags, "too_large" if size > MAX_UNREAD_BYTES else "queue_full")
             else:
                 self._unread.append((record, size))
                 self._unread_bytes += size
@@ -71,8 +71,7 @@ class Sender:
                 self._read_one()
                 time.sleep(0)  # lets the application have the interpreter between calls
             if time.monotonic() >= self._retry_at:
-                with capture_internal_errors:
-                    self._send(submitted)
+                self._send(submitted)
 
     def _await_work(self) -> tuple[int, int]:
         """Sleeps until there is a record or a retry is due, then lingers so that records travel together."""
@@ -92,11 +91,11 @@ class Sender:
         with self._changed:
             record, size = self._unread.popleft()
             self._unread_bytes -= size
-        self._outbox.add(record)
+        self._queue.add(record)
 
     def _send(self, submitted: int) -> None:
         try:
-            self._outbox.send()
+            self._queue.send()
         except CollectorError as error:
             log.debug("%s", error)
             with self._changed:
@@ -104,6 +103,8 @@ class Sender:
                 self._failures += 1
                 self._retry_at = time.monotonic() + error.backoff_seconds(self._failures)
                 self._changed.notify_all()
+        except Exception as error:  # the thread must outlive a bug
+            log_internal_error(error)
         else:
             with self._changed:
                 self._failure, self._failures, self._settled = None, 0, submitted
@@ -114,6 +115,6 @@ def _is_not_ours(record: logging.LogRecord) -> bool:
     return record.threadName != _THREAD_NAME
 
 
-# An application that logs at DEBUG is not to see a dozen lines for each of our requests.
+# An application that logs at DEBUG should not see a dozen lines for each of our requests.
 for _name in ("connection", "http11", "proxy", "socks"):
     logging.getLogger(f"httpcore2.{_name}").addFilter(_is_not_ours)

@@ -1,11 +1,10 @@
 """Where a watched client's calls go, and the tags that they start with."""
 
 import os
-from contextvars import ContextVar
 from functools import cache
 from typing import NamedTuple
 
-from cacheblame.hooks.tagging import declared, tag_text
+from cacheblame.capture.tags import tag_text
 from cacheblame.model.content import CONTENT_LEVELS, Content
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame.parsing.values import LONGEST_LABEL
@@ -22,8 +21,8 @@ class Options(NamedTuple):
         return self.tags["project"]
 
 
-def read_settings(**given: str | None) -> Options:
-    """From `watch()`'s arguments and, for those left out, the environment. Raises `TypeError` or `ValueError`."""
+def read_options(**given: str | None) -> Options:
+    """Takes what is not given from the environment. Raises `TypeError` or `ValueError` for a bad value."""
     for name, value in given.items():
         if value is not None and not isinstance(value, str):
             raise TypeError(f"{name} must be a string, not {type(value).__name__}")
@@ -50,23 +49,3 @@ def read_settings(**given: str | None) -> Options:
 def _collector(url: str, key: str | None) -> Collector:
     """One for each address and key, so that the clients which use it share a sender."""
     return Collector(url, key, patience_seconds=0, timeout=15)
-
-
-_used_here: ContextVar[Options | None] = ContextVar("cacheblame.settings", default=None)
-_used_anywhere: Options | None = None
-
-
-def use_settings(settings: Options | None) -> None:
-    global _used_anywhere
-    _used_anywhere = settings
-    _used_here.set(settings)
-
-
-def current_settings() -> Options:
-    """For what is not a call of one client: those of the watched client used last, with `context()`'s tags.
-
-    This thread or task decides if it has used one. If nothing is watched, the environment does, and may raise
-    `ValueError`.
-    """
-    settings = _used_here.get() or _used_anywhere or read_settings()
-    return settings._replace(tags=settings.tags | declared.get().tags)

@@ -1,0 +1,52 @@
+"""The tags and dimensions that an application declares with `cacheblame.context`."""
+
+from contextvars import ContextVar
+from enum import Enum
+from typing import Any, NamedTuple
+
+import msgspec
+
+from cacheblame.model.snapshot import DIMENSIONS, digest
+from cacheblame.parsing.values import LONGEST_LABEL
+
+# A snapshot holds 32 tags. The application may fill 24, which leaves room for the ones that the product interprets.
+_MAX_TAGS = 24
+_MEANINGFUL_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
+
+
+class Declared(NamedTuple):
+    tags: dict[str, str]
+    dimensions: dict[str, Any]
+
+    def copy(self) -> "Declared":
+        return Declared(dict(self.tags), dict(self.dimensions))
+
+    def set(self, name: str, value: object) -> None:
+        """Declares a dimension if `name` is one, and a tag otherwise. None removes it."""
+        tags, dimensions = self
+        if value is None:
+            tags.pop(name, None)
+            dimensions.pop(name, None)
+        elif name in DIMENSIONS:
+            dimensions[name] = _as_json(value)
+        elif (text := tag_text(value)) and (len(tags) < _MAX_TAGS or name in tags or name in _MEANINGFUL_TAGS):
+            tags[tag_text(name)] = text
+
+
+_NOTHING = Declared({}, {})
+declared: ContextVar[Declared] = ContextVar("cacheblame.declared", default=_NOTHING)
+
+
+def tag_text(value: object) -> str:
+    """Turns any value into a valid tag. A long one is cut and ends in a hash, so that it stays distinct."""
+    text = str(value.value if isinstance(value, Enum) else value)
+    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 17] + digest(text)
+
+
+def _as_json(value: object) -> Any:
+    """Copies the value, because the call is read later and the application may edit the original by then."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+    except (TypeError, ValueError, RecursionError):
+        return ascii(value)
