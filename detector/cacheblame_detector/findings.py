@@ -1,12 +1,12 @@
 """Writes a miss up as a finding."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import Section
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.times import rfc3339
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.search import Baseline
 from cacheblame_detector.causes.volatile_text import VolatileText, volatile_text_in
@@ -17,7 +17,6 @@ from cacheblame_detector.reasons import Reason, spell_duration
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds
 from cacheblame_detector.verdict import Finding, owner_of
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _SECTIONS: dict[str, Section] = {"tools_changed": "tools", "system_changed": "system"}
 
 
@@ -28,10 +27,6 @@ class Miss(NamedTuple):
     read_tokens: int
     drop: bool = False
     breaks: Sequence[Difference] = ()
-
-
-def rfc3339(time_us: int) -> str:
-    return (_EPOCH + timedelta(microseconds=time_us)).isoformat().replace("+00:00", "Z")
 
 
 def time_of(snapshot: Snapshot) -> str | None:

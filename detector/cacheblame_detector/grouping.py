@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.models import HOUR
 from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.results import Cause, Finding, Owner, known_sum
-from cacheblame_detector.rules import HOUR
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,14 +1,10 @@
 """Side requests that read their parent's cache."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cacheblame.parsing.sdk_objects import Json, as_sent
-
-_MAX_MARKERS = 4
-# Earlier OpenAI models take no markers, and charge nothing for a write.
-_HAS_BREAKPOINTS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
+from cacheblame.providers.models import MAX_MARKERS, cache_rules
 
 
 def fork(parent_request: Mapping[str, Any], messages: Iterable[Any], *, cache_tail: bool = True) -> dict[str, Any]:
@@ -30,7 +26,8 @@ def fork(parent_request: Mapping[str, Any], messages: Iterable[Any], *, cache_ta
         raise TypeError("`messages` is the list of messages to add")
     tail = as_sent(list(messages))
     request[field] = history + tail
-    if request.get("prompt_cache_options") or _HAS_BREAKPOINTS.search(str(request.get("model"))):
+    rules = cache_rules(str(request.get("model")))
+    if request.get("prompt_cache_options") or (rules.family == "gpt" and rules.marker_lifetimes):
         _place_breakpoints(request, history, tail, cache_tail)
     else:
         _place_cache_control(request, history, tail, cache_tail)
@@ -46,7 +43,7 @@ def _place_cache_control(request: Json, history: list[Json], tail: list[Json], c
     in_history = _marked(history, "cache_control")
     if cache_tail and in_history and _mark_end(tail, "cache_control", in_history[-1]["cache_control"]):
         inherited = _marked([request.get("tools"), request.get("system")], "cache_control") + in_history
-        if len(inherited) >= _MAX_MARKERS:
+        if len(inherited) >= MAX_MARKERS:
             del inherited[-2]["cache_control"]
 
 

@@ -33,7 +33,7 @@ def test_logged_responses_under_one_request_id_stay_apart():
 def test_calls_that_all_have_one_id_are_told_apart_without_comparing_every_pair(monkeypatch):
     compared, same_call = [], dedupe.same_call
     monkeypatch.setattr(dedupe, "same_call", lambda *pair: compared.append(0) or same_call(*pair))
-    monkeypatch.setattr(dedupe, "_MAX_NAMESAKES", 3)
+    monkeypatch.setattr(dedupe, "MAX_CALLS_PER_NAME", 3)
     records = [replace(asked(str(number)), id="msg_mock") for number in range(100)]
     assert len(distinct_calls(records * 2)) == 100
     assert len(compared) < 1_000

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cacheblame.parsing.json_limits import MAX_NESTING, nested_too_deeply
 from cacheblame_collector.detection.worker import judge_all
-from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_NESTING, MAX_RECORDS, MAX_VALUES, nested_too_deeply
+from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_RECORDS, MAX_VALUES
 from tests.support.operating import client_of, send, talk
 from tests.support.service import wait_for
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.times import rfc3339
 from cacheblame_cli.demo.traffic import demo_snapshots
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.events import EventBatch, EventRecord
 from cacheblame_collector.ingest.snapshots import ingest
-from cacheblame_detector.findings import rfc3339
 
 _STEPS_BETWEEN_EXTRACTIONS = 19
 

@@ -6,11 +6,11 @@ import secrets
 import msgspec
 from sqlalchemy import Row, delete, insert, select, update
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.access.grant import Grant, Role
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import access_keys, sessions
-from cacheblame_detector.findings import rfc3339
 
 SESSION_SECONDS = 14 * 86_400
 _ID_LENGTH = 12

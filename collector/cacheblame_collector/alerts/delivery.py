@@ -7,13 +7,13 @@ import httpx2
 import msgspec
 from sqlalchemy import exists, select, update
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.alerts.log import Delivery, LoggedAlert, record_alert
 from cacheblame_collector.alerts.messages import Alert, Target, body_for
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US, alerts, deliveries
-from cacheblame_detector.findings import rfc3339
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5

@@ -7,10 +7,10 @@ import msgspec
 from sqlalchemy import insert, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.alerts.messages import Alert, Target
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import alerts, deliveries
-from cacheblame_detector.findings import rfc3339
 
 
 class Delivery(msgspec.Struct, frozen=True):

@@ -5,12 +5,12 @@ from urllib.parse import quote, urlencode
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.alerts.log import Delivery, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts, findings, incidents, pending, requests
-from cacheblame_detector.findings import rfc3339
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one
 _HEALTHY_REQUESTS = 5  # silence alone is no recovery: the application may only be idle

@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
-from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_VALUES, has_too_many_values
+from cacheblame.parsing.json_limits import has_more_values
+from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_VALUES
 
 _MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
 _MAX_AT_WORK = 4  # more would only queue for the writer, in threads that queries need
@@ -34,7 +35,7 @@ class Intake:
             added = len(body) if gzipped else 0
             try:
                 self._hold(added)
-                if len(body) > MAX_VALUES and await run_in_threadpool(has_too_many_values, body):
+                if len(body) > MAX_VALUES and await run_in_threadpool(has_more_values, body, MAX_VALUES):
                     raise HTTPException(413, f"The body holds more than {MAX_VALUES:,} JSON values.")
                 yield body
             finally:

@@ -6,10 +6,10 @@ import msgspec
 from sqlalchemy import Connection, Select, Table, func, select
 
 from cacheblame.model.content import Content
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.access.grant import Grant, Role
 from cacheblame_collector.db.tables import DAY_US, projects, requests, set_aside, tallies, usage_rollups
 from cacheblame_collector.monitoring.outcomes import Outcome
-from cacheblame_detector.findings import rfc3339
 
 
 class Traffic(msgspec.Struct, frozen=True):

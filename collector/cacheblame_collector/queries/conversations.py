@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
@@ -17,7 +18,6 @@ from cacheblame_collector.queries.requests import REQUEST_ROWS, requests_of
 from cacheblame_collector.queries.results import Conversation, Page, Timeline
 from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
 from cacheblame_collector.queries.traffic import summary_of
-from cacheblame_detector.findings import rfc3339
 
 Sort = Literal["last_seen", "lost_usd", "cost_usd", "requests"]
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.queries.references import key_of
 from cacheblame_collector.queries.results import StoredEvent
 from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_detector.analysis import event_causes
-from cacheblame_detector.findings import rfc3339
 
 EVENT_ROWS = select(tables.budget_events, *tables.findings.c["cause", "incident_id"]).outerjoin(
     tables.findings, same_request(tables.findings, tables.budget_events)

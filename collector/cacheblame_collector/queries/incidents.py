@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, Double, FromClause, Row, Select, func, select
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
@@ -20,7 +21,6 @@ from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
-from cacheblame_detector.findings import rfc3339
 from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]

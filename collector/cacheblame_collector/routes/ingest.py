@@ -10,12 +10,12 @@ from fastapi import APIRouter, Request, Response
 from cacheblame.model.fingerprints import fingerprint_bytes
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record, read_exchange
+from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
 from cacheblame.transport.envelope import Rejection
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.ingest.events import EventBatch
-from cacheblame_collector.ingest.limits import MAX_NESTING, nested_too_deeply
 from cacheblame_collector.ingest.snapshots import Batch
 from cacheblame_collector.routes.dependencies import Body, IngestGrant, TheStore
 from cacheblame_collector.routes.records import split_records
@@ -82,7 +82,7 @@ def _receive(
     for index, record in enumerate(records):
         try:
             if nested_too_deeply(record):
-                raise UnreadableError("", f"is nested more than {MAX_NESTING} levels deep")
+                raise UnreadableError("", TOO_DEEP)
             add(index, record)
         except UnreadableError as error:
             batch.receipt.rejected.append(Rejection(index, error.field, error.reason))

@@ -2,14 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
+from itertools import count
+from typing import NamedTuple
 
 import msgspec
 
 from cacheblame.model.prompt import SECTIONS
 from cacheblame.model.snapshot import Snapshot, Usage
 
-_MAX_NAMESAKES = 100  # a mock or a gateway may give every call the same id
+# A mock or a gateway may give every call the same id, so a record is compared with only this many that share it.
+MAX_CALLS_PER_NAME = 100
+
+
+class Added(NamedTuple):
+    number: int
+    replaced: list[int]  # the numbers of the records that were merged into it
 
 
 def call_names(snapshot: Snapshot) -> set[str]:
@@ -52,29 +59,59 @@ def merge(one: Snapshot, other: Snapshot) -> Snapshot:
     )
 
 
+class Calls:
+    """Distinct calls, built up from their records. `analyze` and the collector both de-duplicate with it."""
+
+    def __init__(self) -> None:
+        self.by_number: dict[int, Snapshot] = {}  # in the order in which they last changed
+        self._numbers = count()
+        self._by_name: dict[tuple[str, str], list[int]] = {}
+        self._by_prompt: dict[tuple[str, str, object], list[int]] = {}
+
+    def keep(self, snapshot: Snapshot) -> int:
+        """Takes a record that is known to be a call of its own, and returns its number."""
+        number, project, prompt = next(self._numbers), snapshot.project, _prompt(snapshot)
+        self.by_number[number] = snapshot
+        for name in call_names(snapshot):
+            self._by_name.setdefault((project, name), []).append(number)
+            self._by_prompt.setdefault((project, name, prompt), []).append(number)
+        return number
+
+    def add(self, snapshot: Snapshot) -> Added | None:
+        """Merges a record with the known records of its call. None if it adds nothing to them."""
+        matched: dict[int, Snapshot] = {}
+        for number in self._candidates(snapshot):
+            if (known := self.by_number.get(number)) and same_call(known, snapshot):
+                snapshot, matched[number] = merge(known, snapshot), known
+        if list(matched.values()) == [snapshot]:
+            return None
+        for number in matched:
+            del self.by_number[number]
+        return Added(self.keep(snapshot), list(matched))
+
+    def _candidates(self, snapshot: Snapshot) -> list[int]:
+        """The latest calls with one of the snapshot's names, and the latest with its prompt as well."""
+        project = snapshot.project
+        numbers: set[int] = set()
+        for name in call_names(snapshot):
+            if named := self._by_name.get((project, name)):
+                alike = self._by_prompt.get((project, name, _prompt(snapshot)), [])
+                numbers.update(named[-MAX_CALLS_PER_NAME:], alike[-MAX_CALLS_PER_NAME:])
+        return sorted(numbers)
+
+
 def distinct_calls(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     """One snapshot for each call."""
-    calls: dict[int, Snapshot] = {}
-    named: dict[tuple[str, str], dict[object, list[int]]] = {}  # numbers in `calls`, by name and prompt
     snapshots = list(snapshots)
     uses = Counter([each.id for each in snapshots] + [each.provider_request_id for each in snapshots])
     del uses[""]
-    for number, snapshot in enumerate(snapshots):
+    alone, calls = [], Calls()
+    for snapshot in snapshots:
         if uses[snapshot.id] <= 1 and uses[snapshot.provider_request_id] <= 1:  # most calls have one record
-            calls[number] = snapshot
-            continue
-        project, names = snapshot.project, call_names(snapshot)
-        for name in sorted(names):
-            if groups := named.get((project, name)):
-                for group in [groups.get(_prompt(snapshot), []), *islice(reversed(groups.values()), _MAX_NAMESAKES)]:
-                    for earlier in group[-_MAX_NAMESAKES:]:
-                        if earlier in calls and same_call(calls[earlier], snapshot):
-                            snapshot = merge(calls.pop(earlier), snapshot)
-                            names |= call_names(snapshot)
-        calls[number], prompt = snapshot, _prompt(snapshot)
-        for name in names:
-            named.setdefault((project, name), {}).setdefault(prompt, []).append(number)
-    return list(calls.values())
+            alone.append(snapshot)
+        else:
+            calls.add(snapshot)
+    return [*alone, *calls.by_number.values()]
 
 
 def _cached_differently(one: Usage, other: Usage) -> bool:
@@ -93,8 +130,10 @@ def _any_conflict(pairs: Iterable[tuple[object, object]]) -> bool:
 
 
 def _prompt(snapshot: Snapshot) -> object:
-    tools, system, messages = snapshot.tools, snapshot.system, snapshot.all_messages
-    return tools and tools.prefix, system and system.prefix, messages and messages.prefix
+    """What best tells apart the calls that share a name: the messages, or else the tools and system prompt."""
+    if messages := snapshot.all_messages:
+        return messages.prefix
+    return snapshot.tools and snapshot.tools.prefix, snapshot.system and snapshot.system.prefix
 
 
 def _richness(snapshot: Snapshot) -> tuple[object, ...]:
@@ -111,5 +150,5 @@ def _richness(snapshot: Snapshot) -> tuple[object, ...]:
 
 def _completeness(snapshot: Snapshot) -> tuple[int, ...]:
     usage = snapshot.usage
-    known = sum(count is not None for count in msgspec.structs.astuple(usage))
+    known = sum(tokens is not None for tokens in msgspec.structs.astuple(usage))
     return known, usage.output_tokens or 0, usage.prompt_tokens, usage.cache_write_1h_tokens

@@ -7,6 +7,7 @@ import msgspec
 
 from cacheblame.parsing.blocks import Part
 from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.json_limits import TOO_DEEP
 from cacheblame.parsing.jsontext import parse_as
 from cacheblame.parsing.values import Json, parse_field
 
@@ -71,4 +72,4 @@ class Body:
         try:
             return msgspec.json.encode(self.fields[name])
         except RecursionError:
-            raise UnreadableError(f"{self._field}.{name}", "is nested too deeply") from None
+            raise UnreadableError(f"{self._field}.{name}", TOO_DEEP) from None

@@ -1,8 +1,13 @@
 """Times as people write them, in microseconds since 1970."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 LATEST_US = 7_258_118_400_000_000  # the year 2200
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def rfc3339(time_us: int) -> str:
+    return (_EPOCH + timedelta(microseconds=time_us)).isoformat().replace("+00:00", "Z")
 
 
 def parse_time(value: object) -> int:

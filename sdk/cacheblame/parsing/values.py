@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from cacheblame.parsing.errors import UnreadableError
+from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
 from cacheblame.parsing.jsontext import parse
 
 Json = dict[str, Any]
 
-DEEPEST = 128
 LONGEST_LABEL = 256
 MAX_TAGS = 32
 _NUMBER = re.compile(r"[0-9]{1,10}(?:\.[0-9]{1,20})?")
@@ -77,14 +77,6 @@ def parse_field(data: bytes | msgspec.Raw, field: str) -> Any:
         value = parse(data)
     except msgspec.DecodeError as error:
         raise UnreadableError.of(error, field) from None
-    level = [value]
-    for _ in range(DEEPEST):
-        level = [
-            member
-            for parent in level
-            for member in (parent.values() if type(parent) is dict else parent if type(parent) is list else ())
-            if type(member) is dict or type(member) is list
-        ]
-        if not level:
-            return value
-    raise UnreadableError(field, f"is nested more than {DEEPEST} levels deep")
+    if nested_too_deeply(bytes(data)):
+        raise UnreadableError(field, TOO_DEEP)
+    return value

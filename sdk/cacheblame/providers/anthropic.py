@@ -11,6 +11,7 @@ from cacheblame.parsing.body import Body
 from cacheblame.parsing.settings import CLIENT_METADATA, beta_names, unless
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
+from cacheblame.providers.models import may_be_claude
 from cacheblame.providers.usage import anthropic_steps, anthropic_usage
 
 STREAM_EVENT_MARKER = b'_start"'
@@ -23,7 +24,6 @@ _DEFINED = CLIENT_METADATA | {
     *("fallback_credit_token", "resumption", "server_timeout_minutes", "user_profile_id"),
 }
 _BILLING = re.compile(r"x-anthropic-billing-header:[^\n]*\s*")
-_CLAUDE = re.compile(r"claude|opus|sonnet|haiku|fable|mythos|^arn:", re.IGNORECASE)
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
@@ -32,7 +32,7 @@ def read_request(body: Body, model: str) -> Request:
     thread = mapping(body.value("thread"))
     continues = thread.get("type") == "continue"
     # Only Anthropic's servers take the billing block out. To any other model it is prompt text.
-    read_system = system if is_claude(model) or not model else _system_as_sent
+    read_system = system if may_be_claude(model) or not model else _system_as_sent
     return Request(
         tools=None if continues and "tools" not in body.fields else [body.run("tools", tool)],
         system=None if continues and "system" not in body.fields else [body.run("system", read_system)],
@@ -44,10 +44,6 @@ def read_request(body: Body, model: str) -> Request:
         partial=continues,
         parent_id=label(thread.get("previous_message_id")) if continues else "",
     )
-
-
-def is_claude(model: str) -> bool:
-    return bool(_CLAUDE.search(model))
 
 
 def read_settings(body: Body) -> Json:

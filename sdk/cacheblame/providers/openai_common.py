@@ -12,6 +12,7 @@ from cacheblame.parsing.jsontext import parse_as
 from cacheblame.parsing.settings import CLIENT_METADATA, unless
 from cacheblame.parsing.values import Json, dig, label, mapping, without
 from cacheblame.providers import anthropic
+from cacheblame.providers.models import MINUTE, cache_rules, may_be_claude
 
 DEFINED = CLIENT_METADATA | {
     *("model", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "thinking", "cache_control"),
@@ -54,7 +55,7 @@ def read_settings(body: Body, model: str, defined: Collection[str]) -> Json:
     options = mapping(body.value("prompt_cache_options"))
     choice = body.value("tool_choice")
     # OpenAI withholds or narrows tools without touching the prompt. Claude behind a gateway does not.
-    harmless = not anthropic.is_claude(model) and (choice == "none" or dig(choice, "type") == "allowed_tools")
+    harmless = not may_be_claude(model) and (choice == "none" or dig(choice, "type") == "allowed_tools")
     reasoning = without(mapping(body.value("reasoning")), "effort", "summary", "generate_summary", "exclude")
     return {
         "extra_body": body.others(defined) or None,
@@ -76,7 +77,9 @@ def answered_scope(answer: Json) -> Json:
 
 
 def default_ttl(body: Body, model: str) -> str:
-    return label(dig(body.value("prompt_cache_options"), "ttl"))[:16] or ("30m" if "gpt" in model.lower() else "5m")
+    """The lifetime of a marker that states none."""
+    default_seconds = next(iter(cache_rules(model).marker_lifetimes), 5 * MINUTE)
+    return label(dig(body.value("prompt_cache_options"), "ttl"))[:16] or f"{default_seconds // MINUTE}m"
 
 
 def content_part(value: Any, path: str, role: str) -> Iterator[Part]:
