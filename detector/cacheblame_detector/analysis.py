@@ -49,7 +49,7 @@ def analyze(
     members: dict[str, tuple[Snapshot, list[Finding]]] = {}
     savings: dict[tuple[str, str | None], float] = defaultdict(float)
     costs: list[float | None] = []
-    for snapshot, verdict in _verdicts(calls, detector, limits, predict):
+    for snapshot, verdict in verdicts(calls, detector, limits, predict):
         costs.append(verdict.rates.cost_usd(snapshot.usage) if verdict.rates else None)
         savings[_environment(snapshot)] += verdict.longer_lifetime_saving_usd
         if finding := verdict.finding:
@@ -76,15 +76,16 @@ def event_causes(kind: str, cause: str) -> bool:
     return kind == "tool_result_rewritten" and cause in ("messages_changed", "compacted")
 
 
-def _verdicts(
-    calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool
+def verdicts(
+    calls: list[Snapshot], detector: Detector, limits: Limits = DEFAULT_LIMITS, predict: bool = False
 ) -> Iterator[tuple[Snapshot, Verdict]]:
+    """Each call with its verdict, in order of position."""
     histories: dict[str, MemoryHistory] = defaultdict(MemoryHistory)
     for snapshot in sorted(calls, key=lambda snapshot: snapshot.position):
         history = histories[snapshot.project]
         history.keep_texts(snapshot)
         verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits)
-        history.file(snapshot, index_keys(snapshot))
+        history.add(snapshot, index_keys(snapshot))
         if verdict.finding and verdict.baseline:
             diff = unified_diff(verdict.baseline, snapshot, history.text)
             verdict = msgspec.structs.replace(verdict, finding=msgspec.structs.replace(verdict.finding, diff=diff))

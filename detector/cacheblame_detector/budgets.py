@@ -27,7 +27,7 @@ def budget_events(new: Snapshot, baseline: Baseline | None, prices: Prices, limi
         events += _results(new, new.messages, old, continued is not None, limits)
     if event := _near_limit(new, continued, prices, limits):
         events.append(event)
-    if event := _compaction(new, continued if baseline and baseline.kinship != "source" else None):
+    if event := _compaction(new, continued if baseline and baseline.relation != "source" else None):
         events.append(event)
     return tuple(events)
 

@@ -3,17 +3,22 @@
 from typing import NamedTuple
 
 from cacheblame.model.events import Limits
+from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.search import find_baseline
+from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.budgets import budget_events
+from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.causes.never_cached import never_cached
 from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
-from cacheblame_detector.findings import write_finding
+from cacheblame_detector.causes.volatile_text import volatile_text_behind
+from cacheblame_detector.diff.compare import dimension_states
+from cacheblame_detector.findings import time_of
 from cacheblame_detector.grouping import longer_lifetime_saving_usd
-from cacheblame_detector.pricing.prices import Prices
-from cacheblame_detector.results import Thresholds, Verdict
+from cacheblame_detector.pricing.prices import Prices, Rates
+from cacheblame_detector.results import Finding, NotFlagged, Reason, Thresholds, Verdict, owner_of, spell_duration
+from cacheblame_detector.rules import gap_seconds, lifetime_seconds
 
 DEFAULT_LIMITS = Limits()
 
@@ -24,24 +29,90 @@ class Detector(NamedTuple):
 
     def judge(self, snapshot: Snapshot, history: History, limits: Limits = DEFAULT_LIMITS) -> Verdict:
         baseline = find_baseline(snapshot, history)
-        usage, miss = snapshot.opening_usage, None
-        if (read := usage.cache_read_tokens) is not None:
-            if baseline and baseline.is_continued:
-                miss = shortfall(snapshot, baseline, history, self.thresholds)
-            if not miss and not snapshot.summed:
-                miss = never_cached(snapshot, usage.prompt_tokens, read, baseline, history, self.thresholds)
+        outcome = self._find_miss(snapshot, baseline, history)
         rates = self.prices.rates(snapshot)
-        finding = write_finding(snapshot, miss, history, rates) if miss else None
-        compared = miss.baseline if miss else baseline
-        old, kinship = (compared.snapshot, compared.kinship) if compared else (None, None)
-        events = budget_events(snapshot, baseline, self.prices, limits)
-        return Verdict(old, kinship, finding, events, longer_lifetime_saving_usd(snapshot, finding, rates), rates)
+        finding = _finding(snapshot, outcome, history, rates) if isinstance(outcome, Miss) else None
+        compared = outcome.baseline if isinstance(outcome, Miss) else baseline
+        return Verdict(
+            baseline=compared.snapshot if compared else None,
+            kinship=compared.relation if compared else None,
+            finding=finding,
+            events=budget_events(snapshot, baseline, self.prices, limits),
+            longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),
+            rates=rates,
+            not_flagged=None if isinstance(outcome, Miss) else outcome,
+        )
 
     def predict(self, snapshot: Snapshot, history: History) -> Verdict:
         """Judges from the requests alone."""
         baseline = find_baseline(snapshot, history)
         miss = predicted_miss(snapshot, baseline, history, self.thresholds)
         if not miss:
-            return Verdict(baseline.snapshot, baseline.kinship) if baseline else Verdict()
-        finding = write_finding(snapshot, miss, history, None, predicted=True)
-        return Verdict(miss.baseline.snapshot, miss.baseline.kinship, finding)
+            return Verdict(baseline.snapshot, baseline.relation) if baseline else Verdict()
+        finding = _finding(snapshot, miss, history, None, predicted=True)
+        return Verdict(miss.baseline.snapshot, miss.baseline.relation, finding)
+
+    def _find_miss(self, new: Snapshot, baseline: Baseline | None, history: History) -> Miss | NotFlagged:
+        """Asks two questions: did it read what its baseline cached, and does it repeat text that was never cached?"""
+        usage = new.opening_usage
+        if usage.cache_read_tokens is None:
+            return "usage_unknown"
+        first = shortfall(new, baseline, history, self.thresholds) if baseline and baseline.is_continued else None
+        if isinstance(first, Miss):
+            return first
+        if new.summed:
+            return first or "usage_summed"
+        second = never_cached(new, usage.prompt_tokens, usage.cache_read_tokens, baseline, history, self.thresholds)
+        return second if isinstance(second, Miss) else first or second
+
+
+def incident_id(snapshot: Snapshot, reason: Reason) -> str:
+    key = (snapshot.project, snapshot.tags.get("environment") or "", reason.cause, reason.place)
+    return f"{fingerprint(key):016x}"[-12:]
+
+
+def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False) -> Finding:
+    old, reason = miss.baseline.snapshot, miss.reason
+    unread = max(miss.expected_tokens - miss.read_tokens, 0)
+    cost = rates.loss_usd(new.opening_usage, unread) if rates else None
+    counted = reason.cause != "compacted"
+    volatile = volatile_text_behind(old, new, reason, history)
+    return Finding(
+        request_id=new.id,
+        baseline_id=old.id,
+        incident_id=incident_id(new, reason),
+        title=reason.title,
+        time=time_of(new),
+        drop=miss.drop,
+        cause=reason.cause,
+        owner=owner_of(reason.cause),
+        place=reason.place,
+        dimensions=tuple(name for name, state in dimension_states(old, new).items() if state == "changed"),
+        location=reason.location,
+        summary=f"{reason.what}{f': {volatile.what}' if volatile else ''}.",
+        fix=f"{volatile.fix} {reason.fix}" if volatile else reason.fix,
+        breaks_next=tuple(difference.location for difference in miss.breaks if difference.reason != reason),
+        evidence=reason.evidence + (() if predicted else _evidence(old, new, miss)),
+        diagnosis=new.diagnosis or None,
+        expected_tokens=miss.expected_tokens,
+        read_tokens=miss.read_tokens,
+        lost_tokens=unread if counted else 0,
+        lost_usd=cost if counted else 0.0,
+        cost_usd=cost,
+        gap_seconds=gap_seconds(old, new),
+        predicted=predicted,
+    )
+
+
+def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:
+    evidence = [f"It read {miss.read_tokens:,} tokens from the cache, of {miss.expected_tokens:,} that it could have."]
+    if (gap := gap_seconds(old, new)) is not None:
+        lifetime = spell_duration(lifetime_seconds(old, new))
+        evidence.append(f"It started {spell_duration(gap)} after its baseline; the cache's lifetime is {lifetime}.")
+    if new.diagnosis:
+        evidence.append(f"The provider's own diagnosis is {new.diagnosis}.")
+    if new.hints:
+        evidence.append(f"Recorded since the baseline: {', '.join(new.hints)}.")
+    if not (old.all_messages and new.all_messages):
+        evidence.append("The messages were not recorded, so they could not be compared.")
+    return tuple(evidence)

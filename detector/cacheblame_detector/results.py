@@ -124,6 +124,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     drop: bool
     cause: Cause
     owner: Owner
+    place: str = ""  # see `Reason.place`
     dimensions: tuple[str, ...]
     location: str
     summary: str
@@ -138,7 +139,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cost_usd: float | None = None  # of the shortfall, whether or not it counts as lost
     gap_seconds: float | None = None  # since the baseline started
     predicted: bool = False  # from the requests alone, without usage
-    diff: str = ""  # made on demand: see `diffs.unified_diff`
+    diff: str = ""  # made on demand: see `diff.render.unified_diff`
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -5,15 +5,16 @@ from typing import Protocol
 
 from cacheblame.model.snapshot import Position, Snapshot
 
-# How many of the latest requests under one key the detector looks at.
+# How many of the latest requests under one key the detector looks at. A few let it see past a side request or a
+# retry. Each one more is another request to load and compare, and to judge again when one arrives late.
 DEPTH = 4
 
 
 class History(Protocol):
-    """The requests of one project, each filed under its `keys.filing_keys`."""
+    """The requests of one project, each indexed under its `index_keys`."""
 
     def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
-        """Up to DEPTH requests filed under a key before a position, latest first."""
+        """Up to DEPTH requests indexed under a key before a position, latest first."""
 
     def text(self, fingerprint: int) -> str | None:
         """The text of a block or digest, if it was kept."""
@@ -23,7 +24,7 @@ class MemoryHistory:
     """A history for requests that are judged in order of position."""
 
     def __init__(self) -> None:
-        self._filed: dict[int, tuple[Snapshot, ...]] = {}
+        self._indexed: dict[int, tuple[Snapshot, ...]] = {}
         self._texts: dict[int, str] = {}
         self._nodes: set[int] = set()
 
@@ -36,15 +37,15 @@ class MemoryHistory:
                 self._nodes.add(node.id)
                 self._texts.update(node.texts)
 
-    def file(self, snapshot: Snapshot, keys: Iterable[int]) -> None:
+    def add(self, snapshot: Snapshot, keys: Iterable[int]) -> None:
         for key in keys:
-            self._filed[key] = (snapshot, *self._filed.get(key, ())[: DEPTH - 1])
+            self._indexed[key] = (snapshot, *self._indexed.get(key, ())[: DEPTH - 1])
 
     def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
-        filed = self._filed.get(key, ())
-        if filed and filed[0].position >= before:
-            return (snapshot for snapshot in filed if snapshot.position < before)
-        return iter(filed)
+        indexed = self._indexed.get(key, ())
+        if indexed and indexed[0].position >= before:
+            return (snapshot for snapshot in indexed if snapshot.position < before)
+        return iter(indexed)
 
     def text(self, fingerprint: int) -> str | None:
         return self._texts.get(fingerprint)

@@ -1,4 +1,4 @@
-"""The keys under which a request is filed, so that later requests find it in a few lookups."""
+"""The keys under which a request is indexed, so that later requests find it in a few lookups."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,12 +14,14 @@ from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, has_model_turn, is_model_output
 
-_ANCHOR_SIZE = 30  # shorter lines are boilerplate, unless most are: in Chinese, say
-_DOCUMENT_WEIGHT = 4_000
+# Characters. Shorter lines are headings and braces, which unrelated prompts share, unless most lines are short.
+_ANCHOR_SIZE = 30
+_DOCUMENT_WEIGHT = 4_000  # about 1,000 tokens, the least that most providers cache
+_LIKELY_PROBES = 16  # an ordinary next turn finds its baseline within the first few
 
 
 class Probe(Struct, frozen=True, gc=False):
-    """A key from a request's messages: of all of them up to some block, or of one model turn."""
+    """A key to look up, made from a request's messages up to some block, or from one model turn."""
 
     key: int
     is_prefix: bool
@@ -56,7 +58,7 @@ def likely_keys(snapshot: Snapshot) -> set[int]:
     if not messages:
         return {conversation_key(snapshot)}
     keys: set[int] = set()
-    for probe in islice(probes(snapshot, messages), 16):
+    for probe in islice(probes(snapshot, messages), _LIKELY_PROBES):
         keys.add(probe.key)
         if probe.is_prefix and probe.turns_back:
             return keys
@@ -106,7 +108,10 @@ def _endings_within(message: Node) -> list[int]:
 
 
 def _turn_keys(snapshot: Snapshot, turn: Turn) -> list[int]:
-    """One key survives edited calls; the other survives renumbered ones, or tells apart calls with one id."""
+    """Two keys for a model turn: one from a tool call's id and one from its content.
+
+    The first still matches after the call is re-encoded, and the second after its id is changed.
+    """
     call = text = None
     for block in turn.output:
         if block.call:
@@ -159,7 +164,7 @@ def _anchors_of(snapshot: Snapshot) -> tuple[int, ...]:
 
 @lru_cache(maxsize=256)
 def _anchors(section: Node) -> tuple[int, ...]:
-    """Three lines that one edit is unlikely to change together: the one that hashes lowest, the first, the last."""
+    """Checksums of three lines that one edit is unlikely to change together: the lowest, the first and the last."""
     chunks = [chunk for block in section.all_blocks() for chunk in unpack_chunks(block.chunks)]
     if not chunks:
         return ()

@@ -1,4 +1,8 @@
-"""How two requests are related: one carries the other on, branches off it, or only resembles it."""
+"""Tells whether a request continues an earlier one, branches off it, or only looks like it.
+
+Most of these questions are asked of a `Split`: the blocks that two lists of messages have after their common prefix.
+A "model turn" is what the model wrote between two messages of the user.
+"""
 
 from itertools import dropwhile, takewhile
 
@@ -16,31 +20,42 @@ from cacheblame_detector.diff.alignment import (
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.results import Relation
 
+# Characters. A section this short is a sentence or two, so one edit can change most of it.
 _TINY_SECTION = 1_000
+# A history that keeps this share of its size was trimmed or rewritten, whatever became of its blocks.
+_NOT_COMPACTED_SHARE = 0.75
 
 
 def keeps_a_turn(parted: Split) -> bool:
-    """Whether a model turn survives after the split, which it does not in a rewind or a fork."""
+    """Whether the new messages still hold a model turn that came after the first difference.
+
+    That shows an edit to one conversation. A rewind or a fork drops every turn after the point where it branches.
+    """
     kept = parted.kept()
-    said = {block.fingerprint: block for block in kept if is_model_output(block)}.values()
-    return any(block.call for block in kept) or len(said) > 1 or weight_of(said) >= DISTINCTIVE_SIZE
+    outputs = {block.fingerprint: block for block in kept if is_model_output(block)}.values()
+    return any(block.call for block in kept) or len(outputs) > 1 or weight_of(outputs) >= DISTINCTIVE_SIZE
 
 
 def relation_by_answer(old: Node, parted: Split) -> Relation:
-    """For new messages with a model turn that no request is known to have asked for: whether `old` did."""
+    """Decides whether `old` asked for a model turn in the new messages, when no request is known to have done so.
+
+    If it did, the new request continues it ("turns", or "answered" if the question itself was replaced). If not,
+    the two are separate branches ("sibling").
+    """
     if not any(map(is_model_output, parted.new)):
         return "sibling"
-    if len(parted.kept()) > max(len(parted.old) / 2, 2) or _is_renumbered(parted):
+    # Most of the old blocks are still there, and more than the one or two that could recur by chance.
+    if len(parted.kept()) > max(len(parted.old) / 2, 2) or _has_new_call_ids(parted):
         return "turns"
     blocks = old.all_blocks()
-    asked = list(dropwhile(_is_assistant, reversed(blocks)))  # a prefill is no part of the question
-    question = list(takewhile(lambda block: not _is_assistant(block), asked))
+    without_prefill = list(dropwhile(_is_assistant, reversed(blocks)))
+    question = list(takewhile(lambda block: not _is_assistant(block), without_prefill))
     still_there = {block.fingerprint for block in (*blocks[: parted.count], *parted.new)}
     kept = weight_of(block for block in question if block.fingerprint in still_there)
     if kept >= DISTINCTIVE_SIZE and kept > weight_of(question) / 2:
         return "turns"
-    # They agree up to the last question, on a history that holds a model turn.
-    if 0 < len(asked) - len(question) <= parted.count:
+    # They agree on everything before the last question, and that includes a model turn.
+    if 0 < len(without_prefill) - len(question) <= parted.count:
         return "turns" if kept else "answered"
     return "sibling"
 
@@ -49,7 +64,7 @@ def _is_assistant(block: Block) -> bool:
     return block.role == "assistant"
 
 
-def _is_renumbered(parted: Split) -> bool:
+def _has_new_call_ids(parted: Split) -> bool:
     """Whether the same tool calls and results seem to have been sent again under new ids."""
     if not any(block.call for block in parted.old) or len(parted.new) <= len(parted.old):
         return False
@@ -58,10 +73,12 @@ def _is_renumbered(parted: Split) -> bool:
 
 
 def same_head(old: Snapshot, new: Snapshot) -> bool:
+    """Whether everything ahead of the messages is the same: the model, tools, system prompt and settings."""
     return (old.model, old.tools, old.system, old.settings) == (new.model, new.tools, new.system, new.settings)
 
 
 def tagged_apart(old: Snapshot, new: Snapshot) -> bool:
+    """Whether both have a conversation tag, and the tags differ."""
     return len({old.tags.get("conversation"), new.tags.get("conversation")} - {None}) > 1
 
 
@@ -73,20 +90,20 @@ def only_begins_alike(old: Snapshot, new: Snapshot) -> bool:
 
 
 def resemble(old: Node | None, new: Node | None) -> bool:
-    """Whether two system prompts, or two lists of tools, are mostly the same."""
+    """Whether two system prompts, or two lists of tools, have more than half of their text in common."""
     parted = split(old or EMPTY, new or EMPTY)
     size = parted.weight + max(weight_of(parted.old), weight_of(parted.new))
     return size < _TINY_SECTION or parted.weight + shared_size(parted.old, parted.new) > size / 2
 
 
 def was_compacted(old: Snapshot, new: Snapshot) -> bool:
-    """Whether under half of the history is kept. A trimmed result counts as kept: that is an edit."""
+    """Whether under half of the history is kept. A tool result that was only trimmed counts as kept."""
     before, after = old.all_messages, new.all_messages
     if not (before and after) or old.fingerprint_version != new.fingerprint_version:
         halved = 0 < new.usage.prompt_tokens < old.usage.prompt_tokens / 2
-        # Sizes are weak evidence, and yield to anything else that is known to have changed.
+        # Token counts alone are weak evidence, so any change that was recorded is the better explanation.
         return halved and not (old.summed or new.summed or differences(old, new))
-    if after.weight > before.weight * 0.75 or not has_model_turn(before):
+    if after.weight > before.weight * _NOT_COMPACTED_SHARE or not has_model_turn(before):
         return False
     parted = split(before, after)
     kept = parted.kept()

@@ -22,23 +22,25 @@ from cacheblame_detector.diff.alignment import Split, has_model_turn, split
 from cacheblame_detector.results import Relation
 from cacheblame_detector.rules import may_have_lapsed
 
-_MAX_PROBES = 200
-_NEAR_TURNS = 3  # once something is found, the search goes no further back than this
+_MAX_PROBES = 200  # about 70 turns. It bounds the cost of a request whose whole history is unknown
+_NEAR_TURNS = 3  # once something is found, the search goes only this many turns further: edits are usually recent
 
 
 class Baseline(Struct, frozen=True):
+    """The earlier request that a request is compared with."""
+
     snapshot: Snapshot
-    kinship: Relation
+    relation: Relation
     sibling: Snapshot | None = None  # another, later branch off the baseline
 
     @property
     def is_continued(self) -> bool:
-        """If not, the two only begin alike, and what the baseline cached after that was never this request's."""
-        return self.kinship not in ("sibling", "head")
+        """Whether the request carries on from its baseline. If not, it can only read the start that they share."""
+        return self.relation not in ("sibling", "head")
 
 
 class Search(Struct, frozen=True):
-    """What a request's messages lead to."""
+    """The earlier requests that were found by looking up a request's messages."""
 
     prefix: Snapshot | None  # a request whose messages it begins with
     relatives: list[Snapshot]  # requests that ended on one of its model turns, after `prefix` was sent
@@ -46,10 +48,12 @@ class Search(Struct, frozen=True):
 
 
 class Relative(Struct, frozen=True):
+    """A candidate for the baseline whose messages are not a prefix of the request's."""
+
     shared_blocks: int
     position: Position
     snapshot: Snapshot
-    kinship: Relation
+    relation: Relation
 
 
 def find_baseline(snapshot: Snapshot, history: History) -> Baseline | None:
@@ -80,11 +84,11 @@ def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseli
         # The request that was answered may have been rewritten so thoroughly that no key leads to it.
         recent = [*history.earlier(conversation_key(snapshot), snapshot.position), *neighbours(snapshot, history)]
         recent = _since(search.prefix, (other for other in recent if not tagged_apart(other, snapshot)))
-        relatives += (each for each in _relate(snapshot, recent, search) if each.kinship != "sibling")
+        relatives += (each for each in _relate(snapshot, recent, search) if each.relation != "sibling")
     best = max(relatives, key=lambda each: (each.shared_blocks, each.position), default=None)
-    if search.prefix and (not best or best.kinship == "sibling"):
+    if search.prefix and (not best or best.relation == "sibling"):
         return Baseline(search.prefix, "prefix", best.snapshot if best else None)
-    return Baseline(best.snapshot, best.kinship) if best else None
+    return Baseline(best.snapshot, best.relation) if best else None
 
 
 def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
@@ -124,28 +128,28 @@ def _closest(snapshot: Snapshot, prefixes: Iterable[Snapshot]) -> Snapshot | Non
 
 
 def _since(prefix: Snapshot | None, requests: Iterable[Snapshot]) -> list[Snapshot]:
-    """Each request once, without those that the conversation had left behind when it sent `prefix`."""
+    """The requests that were sent after `prefix`, each once."""
     return list({each.position: each for each in requests if not prefix or each.position > prefix.position}.values())
 
 
 def _relate(snapshot: Snapshot, others: list[Snapshot], search: Search) -> list[Relative]:
-    """Those that share more with the request than its prefix does, or begin with that prefix too."""
+    """Keeps the candidates that share at least as much with the request as `search.prefix` does."""
     known = (search.prefix.messages or EMPTY).count if search.prefix else 0
     relatives = []
     for other in others:
         if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             continue
         parted = _parted(other, snapshot)
-        kinship: Relation
+        relation: Relation
         if search.has_gap:
-            kinship = "turns" if keeps_a_turn(parted) else relation_by_answer(other.all_messages, parted)
+            relation = "turns" if keeps_a_turn(parted) else relation_by_answer(other.all_messages, parted)
         elif parted.count >= known:
-            kinship = "turns" if keeps_a_turn(parted) and not tagged_apart(other, snapshot) else "sibling"
+            relation = "turns" if keeps_a_turn(parted) and not tagged_apart(other, snapshot) else "sibling"
         else:
             continue  # another conversation, in which the model happened to do the same
         shared = parted.shared_count()
-        if shared > known or (parted.count == known and (search.prefix or kinship != "sibling")):
-            relatives.append(Relative(shared, other.position, other, kinship))
+        if shared > known or (parted.count == known and (search.prefix or relation != "sibling")):
+            relatives.append(Relative(shared, other.position, other, relation))
     return relatives
 
 
@@ -154,7 +158,10 @@ def _parted(old: Snapshot, new: Snapshot) -> Split:
 
 
 def _by_tags(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
-    """One tag often covers subagents and helpers too, which start afresh and are not the same agent."""
+    """The conversation's latest request from the same agent.
+
+    One tag often covers subagents and helpers too, so the system prompt or the tools must also be alike.
+    """
     if "conversation" not in snapshot.tags and not snapshot.compacted:
         return None
     carried_on = snapshot.compacted or has_model_turn(messages)

@@ -5,7 +5,8 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import implicit_key
 from cacheblame_detector.rules import rules_for
 
-_CACHING_HOSTS = ("api.openai.com", ".openai.azure.com")  # a gateway may report every read as 0
+# Hosts whose read of 0 is believed at once. A gateway in front of them may report every read as 0.
+_CACHING_HOSTS = ("api.openai.com", ".openai.azure.com")
 
 
 def needs_markers(snapshot: Snapshot, history: History) -> bool:
@@ -19,7 +20,7 @@ def needs_markers(snapshot: Snapshot, history: History) -> bool:
 
 
 def left_cached(snapshot: Snapshot) -> int:
-    """Its read and its write; or its whole prompt, in a cache that does not report writes."""
+    """The tokens that a request left cached: its read and write, or its whole prompt if writes are not reported."""
     rules, usage = rules_for(snapshot), snapshot.closing_usage
     read, write = usage.cache_read_tokens or 0, usage.cache_write_tokens
     if write or snapshot.settings.get("cached_content") or snapshot.settings.get("cache_mode") == "explicit":
@@ -32,7 +33,7 @@ def left_cached(snapshot: Snapshot) -> int:
 
 
 def was_surely_cached(snapshot: Snapshot, history: History) -> bool:
-    """A server that has never reported a read may have no cache, and some caches miss for no reason."""
+    """Whether a request is known to have been cached. A server that never reported a read may have no cache."""
     usage = snapshot.closing_usage
     if usage.cache_write_tokens or (snapshot.host.endswith(_CACHING_HOSTS) and rules_for(snapshot).automatic):
         return True

@@ -1,9 +1,12 @@
 """Why a request read less than its baseline left in the cache. The first reason that fits, and never a guess."""
 
+from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from cacheblame.model.prompt import Block
 from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.search import Baseline
 from cacheblame_detector.causes import markers
 from cacheblame_detector.causes.reported import reported_reason
 from cacheblame_detector.diff.alignment import split
@@ -15,6 +18,17 @@ from cacheblame_detector.rules import gap_seconds, has_lapsed, lifetime_seconds,
 # Weight only estimates tokens, so a read within this factor of a place in the prompt may have ended there.
 _SLACK = 1.25
 _CONTENT = ("tools_changed", "system_changed", "messages_changed")
+
+
+class Miss(NamedTuple):
+    """A read that fell short, before it is priced and written up as a finding."""
+
+    baseline: Baseline
+    reason: Reason
+    expected_tokens: int
+    read_tokens: int
+    drop: bool = False  # the read is smaller than the baseline's own read
+    breaks: Sequence[Difference] = ()  # every difference inside what the baseline cached
 
 
 def compacted(evidence: str) -> Reason:
@@ -36,7 +50,9 @@ def explain(old: Snapshot, new: Snapshot, breaks: list[Difference], read_weight:
         return markers.marker_missing(new, total_weight(old))
     misplaced = _marker_reason(old, new) if explicit else None
     for difference in breaks:
-        if difference.cause != "settings_changed" or not _yields(difference, old, breaks, read_weight, misplaced):
+        if difference.cause != "settings_changed" or not _outweighed(
+            difference, old, breaks, read_weight, misplaced
+        ):
             return difference.reason
     return (
         misplaced
@@ -63,7 +79,7 @@ def readable_weight(old: Snapshot, difference: Difference, explicit: bool) -> in
     return max((offset for offset in marker_offsets(old) if offset <= difference.offset), default=0)
 
 
-def _yields(
+def _outweighed(
     setting: Difference, old: Snapshot, breaks: list[Difference], read_weight: float, misplaced: Reason | None
 ) -> bool:
     """Whether something else accounts for the read better than a changed setting does."""

@@ -9,6 +9,7 @@ from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import gap_seconds, rules_for
 
 _TOOL_BLOCKS = ("tool_use", "tool_result")
+_UNKNOWN_DURATION_MS = 1_000  # few long prompts are answered sooner, so a request this close cannot have waited
 
 
 def marker_missing(new: Snapshot, reusable: int) -> Reason:
@@ -81,7 +82,7 @@ def lookback_exceeded(old: Snapshot, new: Snapshot) -> Reason | None:
 
 def concurrent(old: Snapshot, new: Snapshot) -> Reason | None:
     gap = gap_seconds(old, new)
-    if gap is None or gap * 1000 >= (1000 if old.duration_ms is None else old.duration_ms):
+    if gap is None or gap * 1000 >= (_UNKNOWN_DURATION_MS if old.duration_ms is None else old.duration_ms):
         return None
     if old.duration_ms is None and not new.all_messages:
         return None

@@ -1,4 +1,9 @@
-"""Content that repeats but was never cached, so that no read ever falls."""
+"""Finds text that is sent again and again but never cached.
+
+`shortfall` compares a read with what the baseline left in the cache, so it sees nothing where nothing was ever
+cached. This module asks how much of the prompt repeats an earlier request, and what kept that part out of the cache:
+a missing or misplaced marker, a prefix under the model's minimum, a parallel request, or a small change near the top.
+"""
 
 from typing import NamedTuple
 
@@ -9,119 +14,139 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.search import Baseline, neighbours
 from cacheblame_detector.causes import markers
 from cacheblame_detector.causes.cache_state import needs_markers
+from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.diff.alignment import shared_size, split, weight_of
 from cacheblame_detector.diff.compare import Difference, differences
 from cacheblame_detector.diff.offsets import marker_offsets, section_start, total_weight
-from cacheblame_detector.findings import Miss
-from cacheblame_detector.results import Reason, Thresholds
+from cacheblame_detector.results import NotFlagged, Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
-_LARGEST_MINIMUM = 4_096
-_NAME_SIZE = 400  # this much may differ in a section however short it is
-_NAME_LINES = 3
-_MOST = 0.95  # of a repeat: what remains is within the error of estimating tokens from sizes
+_LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
+_SMALL_CHANGE_SIZE = 400  # characters: room for a few lines that name a user, a tenant or a date
+_SMALL_CHANGE_LINES = 3
+_NEARLY_ALL = 0.95  # the rest is within the error of estimating tokens from sizes
 
 
 class Repeat(NamedTuple):
-    """What a request has in common with an earlier one, and why it could not be read, if there is a reason."""
+    """How much of an earlier request is sent again, and why that was not read or why this is no fault."""
 
     old: Snapshot
+    reason: Reason | NotFlagged
     tokens: int = 0
-    reason: Reason | None = None
-    tentative: bool = False  # no name near the head: this may be a second agent, or a new version of the prompt
+    # The prompts differ by more than a small change near the top, as two agents or two versions of a prompt would.
+    tentative: bool = False
 
 
 def never_cached(
     new: Snapshot, prompt_tokens: int, read: int, baseline: Baseline | None, history: History, thresholds: Thresholds
-) -> Miss | None:
-    if not new.all_messages or not thresholds.exceeded(prompt_tokens, read):
-        return None
+) -> Miss | NotFlagged:
+    if not new.all_messages:
+        return "below_threshold" if baseline else "nothing_to_reuse"
+    if not thresholds.exceeded(prompt_tokens, read):
+        return "below_threshold"
 
-    def miss(against: Baseline, cold: Repeat) -> Miss | None:
-        lost = thresholds.exceeded(cold.tokens, read)
-        return Miss(against, cold.reason, cold.tokens, read) if cold.reason and lost else None
+    def judge(against: Baseline, repeat: Repeat) -> Miss | NotFlagged:
+        if isinstance(repeat.reason, str):
+            return repeat.reason
+        lost = thresholds.exceeded(repeat.tokens, read)
+        return Miss(against, repeat.reason, repeat.tokens, read) if lost else "below_threshold"
 
     if baseline is None:
-        cold = _across_conversations(new, prompt_tokens, neighbours(new, history), history)
-        return miss(Baseline(cold.old, "head"), cold) if cold else None
+        others = neighbours(new, history)
+        if not others:
+            return "nothing_to_reuse"
+        repeat = _largest_repeat(new, prompt_tokens, others, history)
+        return judge(Baseline(repeat.old, "head"), repeat)
     old = baseline.snapshot
+    outcome: Miss | NotFlagged = "below_threshold"
     if thresholds.exceeded(old.usage.prompt_tokens or prompt_tokens, read):
-        cold = _repeat(old, new, prompt_tokens, needs_markers(new, history), baseline.is_continued)
-        if not cold.tentative and (found := miss(baseline, cold)):
-            return found
-    if baseline.sibling:
-        cold = _repeat(baseline.sibling, new, prompt_tokens, needs_markers(new, history), continued=False)
-        # Any branch shares an answer with its siblings that no marker ends. Only a race between them is a fault.
-        if cold.reason and cold.reason.cause == "concurrent":
-            return miss(Baseline(cold.old, "sibling"), cold)
-    return None
+        repeat = _repeat(old, new, prompt_tokens, needs_markers(new, history), baseline.is_continued)
+        outcome = "single_variant" if repeat.tentative else judge(baseline, repeat)
+    if baseline.sibling and not isinstance(outcome, Miss):
+        repeat = _repeat(baseline.sibling, new, prompt_tokens, needs_markers(new, history), continued=False)
+        # Branches always share an answer that no marker ends, so only a race between them is a fault.
+        if isinstance(repeat.reason, Reason) and repeat.reason.cause == "concurrent":
+            return judge(Baseline(repeat.old, "sibling"), repeat)
+    return outcome
 
 
-def _across_conversations(new: Snapshot, prompt_tokens: int, others: list[Snapshot], history: History) -> Repeat | None:
-    """The largest repeat. A tentative one counts once a third version of the head shows that it varies."""
-    if not others:
-        return None
+def _largest_repeat(new: Snapshot, prompt_tokens: int, others: list[Snapshot], history: History) -> Repeat:
+    """A tentative repeat counts only when two other versions of the prompt show that it keeps changing."""
     explicit = needs_markers(new, history)
     repeats = [_repeat(old, new, prompt_tokens, explicit, continued=False) for old in others]
     if len({(repeat.old.tools, repeat.old.system) for repeat in repeats if repeat.tentative}) < 2:
         repeats = [repeat for repeat in repeats if not repeat.tentative]
-    return max(repeats, key=lambda repeat: repeat.tokens, default=None)
+    return max(repeats, key=lambda repeat: repeat.tokens, default=Repeat(others[0], "single_variant"))
 
 
 def _repeat(old: Snapshot, new: Snapshot, prompt_tokens: int, explicit: bool, continued: bool) -> Repeat:
-    if not old.all_messages or may_have_lapsed(old, new):
-        return Repeat(old)
+    """`explicit` says that the cache needs markers, and `continued` that both belong to one conversation."""
+    if not old.all_messages:
+        return Repeat(old, "nothing_to_reuse")
+    if may_have_lapsed(old, new):
+        return Repeat(old, "idle_too_long")
     tokens_per_weight = prompt_tokens / (total_weight(new) or 1)
     first = min(differences(old, new), key=lambda difference: difference.offset, default=None)
     common = first.offset if first else total_weight(old)
     if first and first.cause != "messages_changed" and not continued:
         if first.cause in ("tools_changed", "system_changed") and (shared := _shared_head(old, new, explicit)):
-            return Repeat(old, int(shared * tokens_per_weight), _varies(first), not _is_slight(first, old, new))
+            return Repeat(old, _varies(first), int(shared * tokens_per_weight), not _is_small_change(first, old, new))
         if common <= section_start(new, "system"):
-            return Repeat(old)  # another agent, which only has some tools in common
+            return Repeat(old, "different_prompt")  # another agent, which only has some tools in common
     tokens = min(int(common * tokens_per_weight), old.usage.prompt_tokens or prompt_tokens)
     if not explicit:
-        was_cold = rules_for(new).automatic and (old.usage.cache_read_tokens or 0) < tokens
-        return Repeat(old, tokens, markers.concurrent(old, new) if was_cold else None)
+        was_writing = rules_for(new).automatic and (old.usage.cache_read_tokens or 0) < tokens
+        race = markers.concurrent(old, new) if was_writing else None
+        return Repeat(old, race or "no_visible_fault", tokens)
     entry = max((offset for offset in marker_offsets(old) if offset <= common), default=0)
     entry_tokens = min(int(entry * tokens_per_weight), tokens)
-    # An entry that the old request found already there was not worth waiting for.
-    was_writing = old.usage.cache_write_tokens and (old.usage.cache_read_tokens or 0) < entry_tokens * _MOST
+    # If the old request read the entry and did not write it, there was nothing to wait for.
+    was_writing = bool(old.usage.cache_write_tokens) and (old.usage.cache_read_tokens or 0) < entry_tokens * _NEARLY_ALL
     if new.markers and was_writing and (race := markers.concurrent(old, new)):
-        return Repeat(old, entry_tokens, race)
-    return Repeat(old, tokens, _marker_reason(old, new, common, entry, tokens, continued))
+        return Repeat(old, race, entry_tokens)
+    return Repeat(old, _marker_reason(old, new, common, entry, tokens, continued), tokens)
 
 
 def _marker_reason(
     old: Snapshot, new: Snapshot, common: int, entry: int, tokens: int, continued: bool
-) -> Reason | None:
+) -> Reason | NotFlagged:
     """`common` is the weight that repeats, `tokens` its size, and `entry` the old request's last marker within it."""
     minimum = rules_for(new).minimum_tokens
     too_short = tokens < (minimum or 0)
+    if new.markers is None:
+        return "markers_unknown"
     if not new.markers:
-        return None if too_short or new.markers is None else markers.marker_missing(new, common)
+        return "too_short_to_cache" if too_short else markers.marker_missing(new, common)
     if not old.markers:
-        return None  # caching starts with this request
-    if new.usage.cache_write_tokens == 0 and not new.usage.cache_read_tokens and tokens < (minimum or _LARGEST_MINIMUM):
-        return markers.below_minimum(new, minimum or _LARGEST_MINIMUM)
-    if too_short or entry >= common * _MOST:
-        return None
+        return "caching_starts"
+    cached_nothing = new.usage.cache_write_tokens == 0 and not new.usage.cache_read_tokens
+    if cached_nothing and tokens < (minimum or _LARGEST_MINIMUM_TOKENS):
+        return markers.below_minimum(new, minimum or _LARGEST_MINIMUM_TOKENS)
+    if too_short:
+        return "too_short_to_cache"
+    if entry >= common * _NEARLY_ALL:
+        return "markers_in_place"
     if continued:
         marked = marker_offsets(new)[-1]
-        return markers.marker_behind(new) if marked <= marker_offsets(old)[-1] and marked < common else None
-    # Conversations whose markers cover most of what they share have done their part.
-    return markers.marker_on_changing_block(new, common) if entry < common / 2 else None
+        stuck = marked <= marker_offsets(old)[-1] and marked < common
+        return markers.marker_behind(new) if stuck else "markers_in_place"
+    # Separate conversations are not expected to mark all that they share, only most of it.
+    return markers.marker_on_changing_block(new, common) if entry < common / 2 else "markers_in_place"
 
 
 def _shared_head(old: Snapshot, new: Snapshot, explicit: bool) -> int:
-    """The weight that two conversations would share but for a small difference in their tools or system prompt."""
+    """The weight of the tools and system prompt that two conversations have in common.
+
+    It is 0 if they differ as separate agents or releases would: in their tools' names, or in over a quarter of the
+    text after the first change.
+    """
     if old.tags.get("release") != new.tags.get("release") or _tool_names(old) != _tool_names(new):
         return 0
     shared = section_start(new, "messages")
     for before, after in ((old.tools, new.tools), (old.system, new.system)):
         parted = split(before or EMPTY, after or EMPTY)
         differing = shared_size(parted.new, parted.new) - shared_size(parted.old, parted.new)
-        if differing > max(weight_of(parted.new) / 4, _NAME_SIZE):
+        if differing > max(weight_of(parted.new) / 4, _SMALL_CHANGE_SIZE):
             return 0
         shared -= differing
     return min(shared, max(marker_offsets(new), default=0)) if explicit else shared
@@ -131,14 +156,13 @@ def _tool_names(snapshot: Snapshot) -> set[str]:
     return {tool.name for tool in (snapshot.tools or EMPTY).all_blocks()}
 
 
-def _is_slight(first: Difference, old: Snapshot, new: Snapshot) -> bool:
-    """Whether two heads differ only in the order of their lines, or by a name near the start."""
+def _is_small_change(first: Difference, old: Snapshot, new: Snapshot) -> bool:
+    """Whether the tools and system prompts differ only in the order of their lines, or in a few near the top."""
     before, after = _head_lines(old), _head_lines(new)
     if sorted(before) == sorted(after):
         return True
-    return (
-        first.within <= _NAME_SIZE and len(before) == len(after) and sum(map(int.__ne__, before, after)) <= _NAME_LINES
-    )
+    near_top = first.within <= _SMALL_CHANGE_SIZE
+    return near_top and len(before) == len(after) and sum(map(int.__ne__, before, after)) <= _SMALL_CHANGE_LINES
 
 
 def _head_lines(snapshot: Snapshot) -> list[int]:

@@ -5,24 +5,23 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import conversation_key
 from cacheblame_detector.baseline.relation import was_compacted
 from cacheblame_detector.baseline.search import Baseline
-from cacheblame_detector.causes.explain import explain, readable_weight
+from cacheblame_detector.causes.explain import Miss, explain, readable_weight
 from cacheblame_detector.causes.never_cached import never_cached
-from cacheblame_detector.causes.volatile_text import CLOCK
+from cacheblame_detector.causes.volatile_text import CLOCK, volatile_text_behind
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import marker_offsets, total_weight
-from cacheblame_detector.findings import Miss, culprit_behind
 from cacheblame_detector.results import Thresholds
 from cacheblame_detector.rules import rules_for
 
-_WEIGHT_PER_TOKEN = 4
+_WEIGHT_PER_TOKEN = 4  # the providers' own rule of thumb for English: four characters to a token
 
 
 def predicted_miss(new: Snapshot, baseline: Baseline | None, history: History, thresholds: Thresholds) -> Miss | None:
-    """A broken prefix counts at any size, since a test's prompts are short. So does a clock in a cold one."""
-    if baseline and baseline.is_continued and (miss := _broken_prefix(new, baseline)):
-        return miss
+    """A broken prefix counts at any size, since a test's prompts are short. So does a clock in a first request."""
+    if baseline and baseline.is_continued and (broken := _broken_prefix(new, baseline)):
+        return broken
     miss = never_cached(new, total_weight(new) // _WEIGHT_PER_TOKEN, 0, baseline, history, thresholds)
-    if not miss or miss.reason.cause == "concurrent":  # a mock's timing says nothing
+    if not isinstance(miss, Miss) or miss.reason.cause == "concurrent":  # a mock's timing says nothing
         return None if baseline else _clock_in_head(new, history)
     read = _predicted_read(miss.baseline.snapshot, new, rules_for(new).needs_markers) if new.markers != () else 0
     return miss._replace(read_tokens=read) if thresholds.exceeded(miss.expected_tokens, read) else None
@@ -45,7 +44,7 @@ def _broken_prefix(new: Snapshot, baseline: Baseline) -> Miss | None:
 def _clock_in_head(new: Snapshot, history: History) -> Miss | None:
     for old in history.earlier(conversation_key(new), new.position):
         miss = _broken_prefix(new, Baseline(old, "head"))
-        if miss and culprit_behind(old, new, miss.reason, history) == CLOCK:
+        if miss and volatile_text_behind(old, new, miss.reason, history) == CLOCK:
             return miss
     return None
 

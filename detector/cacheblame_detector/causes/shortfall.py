@@ -9,35 +9,35 @@ from cacheblame_detector.baseline.relation import was_compacted
 from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.causes import explain
 from cacheblame_detector.causes.cache_state import left_cached, needs_markers, was_surely_cached
+from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.diff.alignment import split, weight_of
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import total_weight
-from cacheblame_detector.findings import Miss
-from cacheblame_detector.results import Thresholds
+from cacheblame_detector.results import NotFlagged, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
-_MAX_UNMEASURED = 3
+_MAX_UNMEASURED = 3  # requests without usage to step back over: each costs a search, and longer runs are rare
 
 
-def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: Thresholds) -> Miss | None:
+def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: Thresholds) -> Miss | NotFlagged:
     old = baseline.snapshot
     measured = _last_measured(old, history)
     if measured is None:
-        return None
+        return "baseline_usage_unknown"
     before, after = measured.closing_usage, new.opening_usage
     read, prompt = after.cache_read_tokens or 0, after.prompt_tokens
     expected = min(left_cached(measured), prompt)
-    if baseline.kinship == "answered":
+    if baseline.relation == "answered":
         expected = min(expected, int(before.prompt_tokens * _share_resent(old, new)))
     drop = measured is old and thresholds.exceeded(before.cache_read_tokens or 0, read)
     short = thresholds.exceeded(expected, read)
     if not (drop or short):
-        return None
+        return "read_in_full" if read >= expected > 0 else "below_threshold"
     # Without a conversation tag, only a fall in a prompt that did not shrink is evidence of anything.
-    if baseline.kinship == "source" and (not drop or thresholds.exceeded(before.prompt_tokens, prompt)):
-        return None
+    if baseline.relation == "source" and (not drop or thresholds.exceeded(before.prompt_tokens, prompt)):
+        return "conversation_unknown"
     found = differences(old, new)
-    # After a change above the messages, it takes recorded messages and a good read to put a fall down to length.
+    # If something ahead of the messages changed too, the shorter prompt is blamed only when most of it was read.
     head_changed = any(each.cause != "messages_changed" for each in found)
     only_shrank = not short and (not head_changed or (new.all_messages is not None and read > prompt / 2))
     if evidence := _sign_of_compaction(old, new, only_shrank):
@@ -48,7 +48,7 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     reason = explain.explain(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)
     doubtful = reason.cause == "unexplained" or (reason.cause == "expired" and not rules_for(old).automatic)
     if doubtful and not drop and not was_surely_cached(measured, history):
-        return None
+        return "cache_unproven"
     return Miss(baseline, reason, expected, read, drop, breaks)
 
 
@@ -81,7 +81,7 @@ def _last_measured(old: Snapshot, history: History) -> Snapshot | None:
         if old.steps or (old.usage.cache_read_tokens is not None and not old.summed):
             return old
         earlier = find_baseline(old, history)
-        if not earlier or earlier.kinship != "prefix" or old.compacted or differences(earlier.snapshot, old):
+        if not earlier or earlier.relation != "prefix" or old.compacted or differences(earlier.snapshot, old):
             return None
         old = earlier.snapshot
     return None

@@ -1,13 +1,20 @@
-"""Recognises the usual things that change in a prompt."""
+"""Recognises the usual things that change in a prompt: a clock, a date, an id or a counter."""
 
 import re
 from typing import NamedTuple
 
 from rapidfuzz.distance import Prefix
 
+from cacheblame.model.prompt import Section
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.diff.alignment import split
+from cacheblame_detector.diff.compare import comparable
 from cacheblame_detector.diff.words import looks_the_same
+from cacheblame_detector.results import Reason
 
-_REACH = 80  # characters on each side of the first change
+_REACH = 80  # characters searched on each side of the first change: more than any time or id is long
+_SECTIONS: dict[str, Section] = {"tools_changed": "tools", "system_changed": "system"}
 
 
 class VolatileText(NamedTuple):
@@ -37,6 +44,17 @@ _PATTERNS = (
 _INVISIBLE = VolatileText("only whitespace or invisible characters differ", "Build the text the same way every time.")
 
 
+def volatile_text_behind(old: Snapshot, new: Snapshot, reason: Reason, history: History) -> VolatileText | None:
+    """What kind of text changed in a tool or system block, if both versions' text was kept."""
+    section = _SECTIONS.get(reason.cause)
+    pair = comparable(old, new, section) if section and reason.place not in ("set", "order", "key order") else None
+    if not pair:
+        return None
+    parted = split(*pair)
+    before, after = (history.text(blocks[0].fingerprint) if blocks else None for blocks in (parted.old, parted.new))
+    return volatile_text_in(before, after) if before and after else None
+
+
 def volatile_text_in(old: str, new: str) -> VolatileText | None:
     """What the first change between two texts lies in."""
     if old == new:
@@ -45,9 +63,9 @@ def volatile_text_in(old: str, new: str) -> VolatileText | None:
         return _INVISIBLE
     at = Prefix.similarity(old, new)
     start = max(at - _REACH, 0)
-    for pattern, culprit in _PATTERNS:
+    for pattern, kind in _PATTERNS:
         if all(_covers(pattern, text[start : at + _REACH], at - start) for text in (old, new)):
-            return culprit
+            return kind
     return None
 
 

@@ -1,4 +1,4 @@
-"""Where two versions of a section part, and what they share after that."""
+"""Where two versions of a section first differ, and what they share after that."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,11 +8,13 @@ from msgspec import Struct
 from cacheblame.model.chunks import unpack_chunks
 from cacheblame.model.prompt import EMPTY, Block, Node
 
-# Model text this short ("Done.") recurs by chance, so it shows no kinship by itself.
+# Characters, about a sentence. Shorter text ("Done.") recurs by chance, so it does not link two requests.
 DISTINCTIVE_SIZE = 80
 
 
 class Split(Struct, frozen=True):
+    """Two versions of a section, cut at their first difference."""
+
     count: int  # this and `weight` measure the common prefix
     weight: int
     old: list[Block]  # what follows it

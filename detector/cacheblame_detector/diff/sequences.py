@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
 
-_LETTERS = 0x110000 - 2
+_LETTERS = 0x110000 - 2  # every code point but the two that stand for what only one side has
+# Cells of the edit matrix that each method may fill, so that an alignment takes some tens of milliseconds at most.
 _EXACT_CELLS = 100_000_000
 _BANDED_CELLS = 600_000_000
 
