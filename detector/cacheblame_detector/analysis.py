@@ -12,9 +12,8 @@ from cacheblame_detector.baseline.history import MemoryHistory
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.render import unified_diff
-from cacheblame_detector.findings import time_of
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import Finding, Summary, Verdict, known_sum
+from cacheblame_detector.results import Finding, Summary, Verdict, known_sum, time_of
 
 
 class ReportedEvent(msgspec.Struct, frozen=True, kw_only=True):

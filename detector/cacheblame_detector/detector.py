@@ -14,10 +14,18 @@ from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
-from cacheblame_detector.findings import time_of
 from cacheblame_detector.grouping import longer_lifetime_saving_usd
 from cacheblame_detector.pricing.prices import Prices, Rates
-from cacheblame_detector.results import Finding, NotFlagged, Reason, Thresholds, Verdict, owner_of, spell_duration
+from cacheblame_detector.results import (
+    Finding,
+    NotFlagged,
+    Reason,
+    Thresholds,
+    Verdict,
+    owner_of,
+    spell_duration,
+    time_of,
+)
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds
 
 DEFAULT_LIMITS = Limits()

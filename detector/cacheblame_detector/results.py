@@ -7,6 +7,7 @@ import msgspec
 
 from cacheblame.model.events import BudgetEvent
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.times import rfc3339
 from cacheblame_detector.pricing.prices import Rates
 
 # Raise this whenever the same traffic would get another verdict, so that stored traffic is judged again.
@@ -195,6 +196,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
             lost_tokens=lost_tokens,
             lost_usd=None if lost_tokens and not lost_usd and unpriced_requests else lost_usd or 0.0,
         )
+
+
+def time_of(snapshot: Snapshot) -> str | None:
+    return None if snapshot.untimed_capture else rfc3339(snapshot.time_us)
 
 
 def known_sum(amounts: Iterable[float | None]) -> float | None:

@@ -50,9 +50,7 @@ def explain(old: Snapshot, new: Snapshot, breaks: list[Difference], read_weight:
         return markers.marker_missing(new, total_weight(old))
     misplaced = _marker_reason(old, new) if explicit else None
     for difference in breaks:
-        if difference.cause != "settings_changed" or not _outweighed(
-            difference, old, breaks, read_weight, misplaced
-        ):
+        if difference.cause != "settings_changed" or not _outweighed(difference, old, breaks, read_weight, misplaced):
             return difference.reason
     return (
         misplaced
