@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: run demo test lint bench peers constraints
+.PHONY: run demo test accuracy lint bench peers constraints
 
 run: .venv/server
 	$(BIN)/cacheblame serve $(ARGS)
@@ -12,6 +12,9 @@ demo: .venv/server
 
 test: .venv/dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+accuracy: .venv/dev
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ import os
 import tempfile
 from pathlib import Path
 
-import pytest
 from hypothesis import HealthCheck, settings
 
 _INHERITED = ("ANTHROPIC", "OPENAI", "AZURE", "AWS", "GOOGLE", "GEMINI", "CLAUDE", "CODEX", "OTEL", "LANG", "XDG")
@@ -21,12 +20,3 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 pytest_plugins = ["pytester", *(f"tests.fixtures.{path.stem}" for path in Path(__file__).parent.glob("fixtures/*.py"))]
-
-
-@pytest.fixture(scope="session")
-def shared():
-    """The folder of real and labelled captures that may stand beside the checkout."""
-    folder = Path(__file__).parents[2] / "shared"
-    if not (folder / "data").is_dir():
-        pytest.skip("no ../shared beside the checkout")
-    return folder

@@ -23,11 +23,11 @@ def command(port: int) -> None:
         signal.signal(getattr(signal, name), signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="cacheblame-demo-") as folder:
         click.echo("Simulating a shop's agents...", err=True)
-        gc.disable()  # importing and filling make many objects and few cycles
-        from cacheblame_cli.demo.filling import fill
+        gc.disable()  # importing and simulating make many objects and few cycles
+        from cacheblame_cli.demo.populate import populate
         from cacheblame_cli.service import serve
 
         with open_store(str(Path(folder, "demo.db"))) as store:
-            fill(store, time.time(), days=14)  # the overview compares the eventful week with the one before
+            populate(store, time.time(), days=14)  # the overview compares the eventful week with the one before
             gc.enable()
             serve(store, "127.0.0.1", port, simulated=True, on_ready=lambda url: click.echo(f"The demo is at {url}"))

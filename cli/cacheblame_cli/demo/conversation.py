@@ -31,13 +31,13 @@ class Conversation:
     def wait(self, least_seconds: float, most_seconds: float) -> None:
         self.now_seconds += self.random.uniform(least_seconds, most_seconds)
 
-    def hear(self, text: str) -> None:
+    def user_says(self, text: str) -> None:
         self.messages.append({"role": "user", "content": text})
 
-    def say(self, text: str) -> None:
+    def model_says(self, text: str) -> None:
         self._call([{"type": "text", "text": text}])
 
-    def use(self, tool: str, *results: str) -> None:
+    def call_tool(self, tool: str, *results: str) -> None:
         """The model calls a tool, once for each result."""
         ids = [f"toolu_{self.random.getrandbits(80):020x}" for _ in results]
         arguments = shop.arguments(tool, self.random.choice(shop.SERVICES))
@@ -46,7 +46,7 @@ class Conversation:
         blocks = [{"type": "tool_result", "tool_use_id": call, "content": result} for call, result in answers]
         self.messages.append({"role": "user", "content": blocks})
 
-    def ask_aside(self, source: str, question: str, answer: str, settings: Json) -> None:
+    def side_request(self, source: str, question: str, answer: str, settings: Json) -> None:
         """A side request on the latest call, which the conversation does not continue."""
         parent = self.calls[-1].request
         request = parent | settings | {"messages": [*parent["messages"], {"role": "user", "content": question}]}
@@ -54,7 +54,7 @@ class Conversation:
         self.calls.append(Call(self.now_seconds, request, reply, self.tags | {"source": source}))
         self.wait(2, 3)
 
-    def output(self, least: int, most: int) -> str:
+    def sample_text(self, least: int, most: int) -> str:
         return shop.tool_output(self.random, self.random.randint(least, most))
 
     def _call(self, reply: list[Json]) -> None:
@@ -69,10 +69,10 @@ class Conversation:
 class ChatConversation(Conversation):
     """In the form of OpenAI's Chat Completions API."""
 
-    def say(self, text: str) -> None:
+    def model_says(self, text: str) -> None:
         self._chat({"role": "assistant", "content": text})
 
-    def use(self, tool: str, *results: str) -> None:
+    def call_tool(self, tool: str, *results: str) -> None:
         ids = [f"call_{self.random.getrandbits(80):020x}" for _ in results]
         function = {"name": tool, "arguments": json.dumps(shop.arguments(tool, self.random.choice(shop.SERVICES)))}
         calls = [{"id": call, "type": "function", "function": function} for call in ids]

@@ -87,7 +87,7 @@ def anthropic_prompt(request: Json, betas: Sequence[str] = ()) -> list[Piece]:
 
 
 def openai_prompt(request: Json) -> list[Piece]:
-    """Of a Chat Completions or Responses request. A piece of kind "ending" can take the implicit breakpoint."""
+    """Reads a Chat Completions or Responses request. A piece of kind "ending" can take the implicit breakpoint."""
     settings = [*map(request.get, _OPENAI_SETTINGS), (request.get("reasoning") or {}).get("effort")]
     items = request.get("messages") or request.get("input") or []
     if isinstance(items, str):
@@ -161,5 +161,5 @@ def _nested(block: Json) -> list[Json]:
 
 
 def _unmarked(block: Json) -> Json:
-    """The envelope alone is sorted: key order counts inside schemas and tool inputs."""
+    """The block without its marker. Only its own keys are sorted: order counts inside schemas and tool inputs."""
     return {name: block[name] for name in sorted(block) if name not in _MARKERS and block[name] is not None}

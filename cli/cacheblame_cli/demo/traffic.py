@@ -8,13 +8,13 @@ from random import Random
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader
-from cacheblame_cli.demo.agents import Start, Twist, coding_session, pull_request_review, support_chat
+from cacheblame_cli.demo.agents import ConversationStart, Scenario, coding_session, pull_request_review, support_chat
 from cacheblame_cli.demo.conversation import Call
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_cli.demo.releases import DAY_SECONDS
 
-# Days ago: the first coding session from then on has the twist.
-_TWISTS: dict[float, Twist] = {
+# By days ago: the first coding session after that time plays the scenario.
+_SCENARIOS: dict[float, Scenario] = {
     6.8: "long_log",
     6.5: "no_match",
     6.2: "marathon",
@@ -50,10 +50,10 @@ def demo_snapshots(now_seconds: float, days: int = 7) -> list[Snapshot]:
 
 def _calls(now_seconds: float, days: int) -> Iterator[Call]:
     starts = partial(_starts, now_seconds - days * DAY_SECONDS, now_seconds)
-    twists = dict(_TWISTS)
+    scenarios = dict(_SCENARIOS)
     for start in starts("coding", per_day=4):
-        due = next((ago for ago in twists if start.time_seconds >= now_seconds - ago * DAY_SECONDS), None)
-        yield from coding_session(start, None if due is None else twists.pop(due))
+        due = next((ago for ago in scenarios if start.time_seconds >= now_seconds - ago * DAY_SECONDS), None)
+        yield from coding_session(start, None if due is None else scenarios.pop(due))
     for start, slow in zip(starts("support", per_day=5), cycle([False, True, False])):
         yield from support_chat(start, slow)
     for start in starts("smoke test", per_day=1, environment="staging"):
@@ -64,11 +64,11 @@ def _calls(now_seconds: float, days: int) -> Iterator[Call]:
 
 def _starts(
     moment: float, now_seconds: float, name: str, per_day: int, environment: str = "production"
-) -> Iterator[Start]:
-    """Spread round the clock, and twice as close at 11:00 UTC as at 23:00."""
+) -> Iterator[ConversationStart]:
+    """When conversations start: at all hours, and twice as often at 11:00 UTC as at 23:00."""
     random = Random(name)
     while moment < now_seconds:
-        yield Start(Random(random.random()), moment, environment, now_seconds)
+        yield ConversationStart(Random(random.random()), moment, environment, now_seconds)
         due = random.uniform(0.8, 1.2)
         while due > 0:
             moment += 60

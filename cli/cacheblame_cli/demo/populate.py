@@ -16,8 +16,8 @@ from cacheblame_collector.ingest.snapshots import ingest
 _STEPS_BETWEEN_EXTRACTIONS = 19
 
 
-def fill(store: Store, now_seconds: float, days: int = 7) -> None:
-    """Returns when all of it is judged."""
+def populate(store: Store, now_seconds: float, days: int = 7) -> None:
+    """Stores the traffic of some days up to now, and returns when all of it is judged."""
     snapshots = demo_snapshots(now_seconds, days)
     ingest(store, snapshots)
     judge_all(store)
@@ -28,7 +28,7 @@ def fill(store: Store, now_seconds: float, days: int = 7) -> None:
 
 
 def _memory_extractions(snapshots: list[Snapshot]) -> Iterator[EventRecord]:
-    """No request shows these, so the assistant reports them."""
+    """The budget events that the coding assistant reports itself, because no request shows them."""
     steps = Counter[str]()
     for snapshot in snapshots:
         if snapshot.tags["source"] == "code-assistant":
