@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 # A long line is cut after sentences, where the cuts fall the same whatever was inserted before them.
@@ -25,12 +26,15 @@ def pack_chunks(text: str) -> bytes:
     )
 
 
-def unpack_chunks(packed: bytes) -> list[Chunk]:
-    chunks, line = [], 1
+def iter_chunks(packed: bytes) -> Iterator[Chunk]:
+    line = 1
     for checksum, size in _PACKED.iter_unpack(packed):
-        chunks.append(Chunk(checksum, size & ~_ENDS_LINE, line))
+        yield Chunk(checksum, size & ~_ENDS_LINE, line)
         line += size >= _ENDS_LINE
-    return chunks
+
+
+def unpack_chunks(packed: bytes) -> list[Chunk]:
+    return list(iter_chunks(packed))
 
 
 def checksums(packed: bytes) -> list[int]:

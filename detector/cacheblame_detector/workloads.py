@@ -1,0 +1,93 @@
+"""Workloads: the traffic that one piece of code sends.
+
+A workload has one project, environment and source, and nearly the same tools and system prompt. Its id comes from
+a single request, so it does not depend on the order of arrival, and from line checksums, so it needs no text.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from cacheblame.model.chunks import Chunk, iter_chunks
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.model.snapshot import Snapshot
+
+# A system prompt opens with fixed instructions. Memory, retrieved text and the environment tend to come later.
+_OPENING_CHARACTERS = 2_000
+# Shorter lines are headings and punctuation, which different prompts have in common.
+_SHORTEST_LINE = 12
+# With fewer lines than this, the longest one is too likely to be the one that varies.
+_FEWEST_LINES = 5
+# `merge_workloads` compares a sample with this many others at most, so that its time stays linear.
+_MOST_COMPARISONS = 50
+
+
+def workload_id(snapshot: Snapshot) -> int:
+    """Incident ids and stored requests hold this value, so changing how it is made needs a migration."""
+    return fingerprint((*_sender(snapshot), prompt_anchor(snapshot)))
+
+
+def prompt_anchor(snapshot: Snapshot) -> int:
+    """A number that tells prompts apart, and that a clock, a name, a new tool or most edits leave as it is.
+
+    It is the checksum of the longest line near the start of the system prompt. What varies is mostly a short line,
+    or the first or the last one, and an edit seldom hits the one line that was chosen.
+    """
+    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY)
+    if is_distinctive or not (snapshot.tools and snapshot.tools.count):
+        return anchor
+    # An agent with a short system prompt is known by its source. Failing that, its tools must tell.
+    return -1 if snapshot.tags.get("source") else _longest_line(snapshot.tools)
+
+
+def merge_workloads(samples: Iterable[Snapshot]) -> dict[int, int]:
+    """Joins the ids of a workload whose anchor line was edited or varies, given one request for each id.
+
+    Each id maps to that of the first sample that has the same sender and most of the same text.
+    """
+    merged: dict[int, int] = {}
+    known: dict[object, list[tuple[int, dict[int, int]]]] = defaultdict(list)
+    for sample in samples:
+        id, lines, others = workload_id(sample), _line_sizes(sample), known[_sender(sample)]
+        merged[id] = next((other for other, theirs in others if _mostly_shared(lines, theirs)), id)
+        if merged[id] == id and len(others) < _MOST_COMPARISONS:
+            others.append((id, lines))
+    return merged
+
+
+def _sender(snapshot: Snapshot) -> tuple[str, str, str]:
+    return snapshot.project, snapshot.tags.get("environment", ""), snapshot.tags.get("source", "")
+
+
+@lru_cache(maxsize=256)
+def _system_anchor(system: Node) -> tuple[int, bool]:
+    lines: list[Chunk] = []
+    characters = 0
+    for chunk in (chunk for block in system.all_blocks() for chunk in iter_chunks(block.chunks)):
+        if chunk.size >= _SHORTEST_LINE:
+            lines.append(chunk)
+            characters += chunk.size
+            if characters > _OPENING_CHARACTERS and len(lines) >= _FEWEST_LINES:
+                break
+    if len(lines) < _FEWEST_LINES:
+        return max((line.size for line in lines), default=0), False  # a clock leaves a line's length as it is
+    return max((line.size, line.checksum) for line in lines[1:-1])[1], True
+
+
+@lru_cache(maxsize=256)
+def _longest_line(tools: Node) -> int:
+    lines = ((chunk.size, chunk.checksum) for block in tools.all_blocks() for chunk in iter_chunks(block.chunks))
+    return max(lines, default=(0, 0))[1]
+
+
+def _line_sizes(snapshot: Snapshot) -> dict[int, int]:
+    """The lines of the system prompt by checksum. The tools count too, where the system prompt says too little."""
+    system = snapshot.system or EMPTY
+    blocks = system.all_blocks() + ([] if _system_anchor(system)[1] else (snapshot.tools or EMPTY).all_blocks())
+    return {chunk.checksum: chunk.size for block in blocks for chunk in iter_chunks(block.chunks)}
+
+
+def _mostly_shared(ours: dict[int, int], theirs: dict[int, int]) -> bool:
+    shared = sum(ours[checksum] for checksum in ours.keys() & theirs.keys())
+    return 2 * shared > max(sum(ours.values()), sum(theirs.values()))
