@@ -123,7 +123,7 @@ def test_a_turn_shares_the_nodes_of_the_turn_before():
 
 
 def test_what_is_remembered_is_bounded_in_bytes():
-    chains = Chains("all", most_bytes=200_000)
+    chains = Chains("all", max_bytes=200_000)
     tracemalloc.start()
     for number in range(1_000):
         body = Body.parse(json.dumps({"messages": [{"content": f"{number} " * 500}]}).encode())

@@ -40,5 +40,5 @@ def read_paths(
 
 
 def _opens_anywhere(file: Found) -> bool:
-    """Unlike /dev/stdin and its kind, which mean something else to another process."""
+    """Whether another process can open the same file by this path, which is not so for /dev/stdin."""
     return file.path.is_file() and not file.path.is_symlink()

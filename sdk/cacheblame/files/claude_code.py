@@ -181,16 +181,19 @@ class ClaudeCodeReader:
         return turn
 
     def _own_name(self, name: str, usage: Json, before: _Turn) -> str:
-        """Some relays give every response one id. A new one follows new input, and has counted another prompt."""
-        namesake = self._by_response.get(name)
-        if not (namesake and namesake.response):
+        """A unique id, where a relay gives every response the same one.
+
+        A row starts a new response if it follows new input and counts a prompt of another size.
+        """
+        same_id = self._by_response.get(name)
+        if not (same_id and same_id.response):
             return name
         tokens, latest = anthropic_usage(usage).prompt_tokens, before.response
         if latest and latest.id.partition("~")[0] == name:
             known = latest.usage.prompt_tokens
             if not (before.since.prompted_us and known and tokens not in (0, known)):
                 return latest.id
-        if tokens in (0, namesake.response.usage.prompt_tokens):
+        if tokens in (0, same_id.response.usage.prompt_tokens):
             return name
         return f"{name}~{fingerprint((tokens, before.since.prompted_us)):016x}"
 

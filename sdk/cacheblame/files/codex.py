@@ -24,7 +24,7 @@ class _Tokens(msgspec.Struct, frozen=True, gc=False):
     output_tokens: int | None = None
 
     def since(self, earlier: "_Tokens") -> "_Tokens":
-        """Of running totals, which can start again from zero."""
+        """The difference of two running totals, which can start again from zero."""
         if (self.input_tokens or 0) < (earlier.input_tokens or 0):
             return self
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(earlier), strict=True)

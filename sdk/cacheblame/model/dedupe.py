@@ -28,7 +28,7 @@ def same_call(one: Snapshot, other: Snapshot) -> bool:
     if one.messages and other.messages and one.id not in call_names(other) and other.id not in call_names(one):
         return False  # two responses under one request id, which recorders and mocks reuse
     if _cached_differently(one.usage, other.usage) and _set_up_differently(one, other):
-        return False  # either alone is how two sources, or a stream's start and end, can see one call
+        return False  # one difference alone is not enough: two sources, or a stream's start and end, can disagree
     if one.fingerprint_version != other.fingerprint_version:
         return True
     pairs = [(one.all_messages, other.all_messages)]

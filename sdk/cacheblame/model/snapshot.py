@@ -109,12 +109,12 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
 
     @property
     def opening_usage(self) -> Usage:
-        """Of the first server-side step, which shows what the request found in the cache."""
+        """The usage of the first server-side step, which shows what the request found in the cache."""
         return self.steps[0] if self.steps else self.usage
 
     @property
     def closing_usage(self) -> Usage:
-        """Of the last server-side step, which shows what it left there."""
+        """The usage of the last server-side step, which shows what the request left in the cache."""
         return self.steps[-1] if self.steps else self.usage
 
     @cached_property
@@ -136,7 +136,7 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
 
 
 def digest(value: object) -> str:
-    """What stands for a long or private value in `settings` or `scope`."""
+    """The short hash that replaces a long or private value in `settings` or `scope`."""
     return f"#{fingerprint(value):016x}"
 
 

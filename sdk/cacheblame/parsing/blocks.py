@@ -40,7 +40,7 @@ Part = Piece | Breakpoint
 
 
 def breakpoints(marker: object) -> Iterator[Breakpoint]:
-    """None, or the one that a `cache_control`, `cachePoint` or `prompt_cache_breakpoint` value stands for."""
+    """Yields a breakpoint if the value of `cache_control`, `cachePoint` or `prompt_cache_breakpoint` sets one."""
     if isinstance(marker, dict):
         yield Breakpoint(label(marker.get("ttl"))[:16], label(marker.get("scope"))[:16])
 
@@ -55,7 +55,7 @@ def role_of(name: object) -> str:
 
 
 def content(value: Any, path: str, role: str, read: Callable[[Any, str, str], Iterable[Part]]) -> Iterator[Part]:
-    """A message's or result's content, which is a list of blocks or stands for one."""
+    """Reads the content of a message or result: a list of blocks, or a single value such as a string."""
     if isinstance(value, list):
         for index, member in enumerate(value):
             yield from read(member, f"{path}[{index}]"[:LONGEST_LABEL], role)
@@ -64,7 +64,7 @@ def content(value: Any, path: str, role: str, read: Callable[[Any, str, str], It
 
 
 def bare(value: object, path: str, role: str) -> Iterator[Piece]:
-    """A value without an envelope. A string equals one text block."""
+    """Reads a value that is not wrapped in a typed block. A string is the same as one text block."""
     return text(value if isinstance(value, str) else indented(value), path, role)
 
 
@@ -76,7 +76,7 @@ def data(value: Any, path: str) -> Iterator[Piece]:
 
 
 def text(words: str, path: str, role: str, rest: Json | None = None, kind: str = "text") -> Iterator[Piece]:
-    """No block for an empty text. `rest` is whatever else of the block the provider sees."""
+    """Yields a text block, unless the text is empty. `rest` holds the other fields that the provider sees."""
     if words:
         identity = fingerprint((kind, words, in_name_order(rest) if rest else None))
         yield Piece(Block(identity, kind, path, len(words), role), words)
@@ -157,7 +157,7 @@ def _call_key(call_id: object) -> int:
 
 
 def without_credentials(value: Any) -> Any:
-    """A server's or tool's configuration in name order, less what only signs in: that never enters a prompt."""
+    """A server's or tool's configuration in name order, without its credentials, which never enter a prompt."""
     if isinstance(value, dict):
         return {
             name: value[name] if name in _SCHEMAS else without_credentials(value[name])
@@ -172,7 +172,7 @@ def without_credentials(value: Any) -> Any:
 
 
 def _is_literal(value: object) -> bool:
-    """A string, or tables and lists of them, as opposed to the schema of a parameter that has a credential's name."""
+    """Whether a value is made of strings alone, unlike the schema of a parameter that has a credential's name."""
     if isinstance(value, list):
         return all(map(_is_literal, value))
     if isinstance(value, dict):

@@ -50,10 +50,12 @@ class Body:
         return value
 
     def inner(self, name: str) -> "Body":
+        """The object in a field, or an empty one."""
         value = self.fields.get(name)
         return Body(value if isinstance(value, dict) else {}, f"{self._field}.{name}", f"{self._prefix}{name}.")
 
-    def run(self, name: str, parser: Parser, path: str = "") -> RawList:
+    def raw_list(self, name: str, parser: Parser, path: str = "") -> RawList:
+        """The elements of a field, still unparsed. A value that is not a list counts as its only element."""
         value, path = self.fields.get(name), path or self._prefix + name
         if value is None or isinstance(value, list):
             return RawList(parser, path, value or ())
@@ -64,6 +66,7 @@ class Body:
             raise UnreadableError(f"{self._field}.{name}", "expected an array")
 
     def others(self, known: Collection[str]) -> Json:
+        """The fields that are set and not among the known ones."""
         return {
             name: self.value(name) for name, value in self.fields.items() if name not in known and value is not None
         }

@@ -60,28 +60,32 @@ class _ToolNames:
 
 
 class Chains:
-    """Remembers steps in two generations, so that a hit costs no bookkeeping. A race only repeats work."""
+    """Builds chains, and caches what each element of a request added to its chain.
 
-    def __init__(self, content: Content, most_bytes: int = 32_000_000) -> None:
+    The cache has two generations: when the young one is full it becomes the old one, so a hit needs no bookkeeping.
+    Threads may share it, since a race only repeats work.
+    """
+
+    def __init__(self, content: Content, max_bytes: int = 32_000_000) -> None:
         self._content = content
-        self._generation_bytes = most_bytes // 2
+        self._generation_bytes = max_bytes // 2
         self._young: dict[object, _Step] = {}
         self._old: dict[object, _Step] = {}
         self._young_bytes = 0
-        self._seed = int.from_bytes(os.urandom(8))  # senders share this cache, and must not be able to aim at a key
+        self._seed = int.from_bytes(os.urandom(8))  # random, so that one sender cannot forge another's key
 
-    def build(self, section: Section, runs: Iterable[RawList], calls: Mapping[int, str] = {}) -> Chain:
+    def build(self, section: Section, lists: Iterable[RawList], calls: Mapping[int, str] = {}) -> Chain:
         """`calls` names the tools that were called before the first element, by `Block.call`."""
         node, marks, names = EMPTY, [], _ToolNames(calls)
-        for run in runs:
-            seed = self._seed ^ abs(hash((section, run.parser, run.path, run.start is None, *calls.items())))
-            for index, element in enumerate(run.elements, run.start or 0):
+        for items in lists:
+            seed = self._seed ^ abs(hash((section, items.parser, items.path, items.start is None, *calls.items())))
+            for index, element in enumerate(items.elements, items.start or 0):
                 key = (node.id, index, xxh3_128_digest(element, seed))
                 step = self._young.get(key)
                 if step is None:
                     if (step := self._old.get(key)) is None:
-                        path = run.path if run.start is None else f"{run.path}[{index}]"
-                        step = self._step(section, node, run.parser(parse_field(element, path), path), names)
+                        path = items.path if items.start is None else f"{items.path}[{index}]"
+                        step = self._step(section, node, items.parser(parse_field(element, path), path), names)
                     self._remember(key, step)
                 node = step.node
                 marks += step.marks

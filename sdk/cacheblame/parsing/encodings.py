@@ -1,4 +1,4 @@
-"""Bodies as they were before their Content-Encoding."""
+"""Undoes the Content-Encoding of a body."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""Parsing JSON as JavaScript writes it."""
+"""Parses JSON, including the lone surrogates that JavaScript writes and strict parsers refuse."""
 
 import re
 from typing import Any, TypeVar

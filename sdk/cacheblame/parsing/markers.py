@@ -42,7 +42,7 @@ def place_markers(chains: Mapping[Section, Chain], automatic: Breakpoint | None,
 
 
 def _eligible(chains: Mapping[Section, Chain]) -> Iterator[tuple[Section, int]]:
-    """Last first."""
+    """The blocks that can carry a marker, last first."""
     for section, chain in reversed(list(chains.items())):
         for node in chain.node.ancestry():
             for back, block in enumerate(reversed(node.blocks), 1):

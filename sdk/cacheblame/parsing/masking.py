@@ -6,7 +6,7 @@ from typing import Any
 
 from cacheblame.model.fingerprints import fingerprint
 
-# Every pattern starts with a literal and never gives back what it has consumed, so masking takes linear time.
+# Every pattern starts with a literal and never backtracks, so masking takes linear time.
 _ISSUED = re.compile(
     r"""
       sk[-_](?:(?<![A-Za-z0-9]...)|(?<=\\[nrt]...)|(?=ant-|proj-))[\w-]{16,}+  # not the end of "task-" or "risk_"

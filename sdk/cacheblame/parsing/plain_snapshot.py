@@ -46,7 +46,7 @@ _DIMENSIONS: "msgspec.json.Decoder[Json | None]" = msgspec.json.Decoder(
     Annotated[Fields, msgspec.Meta(max_length=MAX_SETTINGS)] | None
 )
 _DECODER = msgspec.json.Decoder(PlainSnapshot, strict=False)
-_CHAINS = {content: Chains(content, most_bytes=8_000_000) for content in CONTENT_LEVELS}
+_CHAINS = {content: Chains(content, max_bytes=8_000_000) for content in CONTENT_LEVELS}
 
 
 def read_plain(raw_json: bytes | msgspec.Raw, content: Content, *, default_time_us: int) -> Snapshot:
@@ -86,9 +86,9 @@ def _dimensions(declared: bytes, content: Content) -> _Dimensions:
     settings.declare({name: body.value(name) for name in body.fields if name not in PROMPT_DIMENSIONS})
     chains, tools, system = _CHAINS[content], None, None
     if "tool_schemas" in body.fields:
-        tools = chains.build("tools", [body.run("tool_schemas", _tool, path="tools")]).node
+        tools = chains.build("tools", [body.raw_list("tool_schemas", _tool, path="tools")]).node
     if "system_prompt" in body.fields:
-        system = chains.build("system", [body.run("system_prompt", anthropic.system, path="system")]).node
+        system = chains.build("system", [body.raw_list("system_prompt", anthropic.system, path="system")]).node
     name = model if model is None or isinstance(model, str) else msgspec.json.encode(model).decode()
     return _Dimensions(label(name), settings.values, settings.texts, tools, system)
 

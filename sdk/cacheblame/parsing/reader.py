@@ -72,9 +72,9 @@ class Reader:
         request = _FORMATS[endpoint.api].read_request(body, model)
         calls = self._open_calls.get(request.parent_id or request.conversation, {})
         chains = {
-            section: self._chains.build(section, runs, calls if section == "messages" else {})
+            section: self._chains.build(section, lists, calls if section == "messages" else {})
             for section in SECTIONS
-            if (runs := getattr(request, section)) is not None
+            if (lists := getattr(request, section)) is not None
         }
         self._keep_open(request.conversation or reply.id, reply.calls)
         markers = place_markers(chains, request.automatic, request.default_ttl)

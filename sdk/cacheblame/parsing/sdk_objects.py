@@ -1,4 +1,4 @@
-"""Requests as applications build them, in which SDK objects stand among the dicts."""
+"""Turns a request as an application builds it, with SDK objects among its dicts, into plain data."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -13,7 +13,7 @@ def as_sent(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         members = {name: as_sent(part) for name, part in value.items()}
-        if isinstance(value, dict) and getattr(value, "__dict__", None):  # an SDK helper's, which it looks for later
+        if isinstance(value, dict) and getattr(value, "__dict__", None):  # the SDK needs these attributes later
             (value := copy(value)).update(members)
             return value
         return members

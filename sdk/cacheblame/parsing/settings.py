@@ -28,19 +28,19 @@ class Settings:
 
     def update(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
-            self.values[name] = self._standing_for(name, value) if value else value
+            self.values[name] = self._stored_form(name, value) if value else value
 
     def declare(self, dimensions: Mapping[str, Any]) -> None:
-        """The application's word overrides the request's. Declaring something off agrees with not setting it."""
+        """Overrides settings with what the application declared. Declaring one off leaves an unset one as it is."""
         for name, value in dimensions.items():
             if value or self.values.get(name, True):
                 self.update({label(name): value})
 
     def private(self, value: object, name: str = "") -> str:
-        """A digest whose text is kept only with all text."""
+        """The digest of a value whose text is kept only at `content="all"`."""
         return self._digest(name, value, "all")
 
-    def _standing_for(self, name: str, value: Any) -> Any:
+    def _stored_form(self, name: str, value: Any) -> Any:
         if name == "extra_body":
             if 0 < len(mapping(value)) <= MAX_SETTINGS:
                 return {_masked_name(label(key)): self.private(value[key], key) for key in sorted(value)}
@@ -63,13 +63,13 @@ class Settings:
 
 
 def beta_names(*sources: object) -> list[str] | None:
-    """From comma-separated headers, and lists in a body."""
+    """The sorted beta names in comma-separated headers and in lists from a body."""
     listed: Iterable[object] = (name for source in sources for name in (source if type(source) is list else [source]))
     names = {name.strip() for names in listed if isinstance(names, str) for name in names.split(",")}
     return sorted(names - {""}) or None
 
 
-def unless(value: Any, *defaults: object) -> Any:
+def unless_default(value: Any, *defaults: object) -> Any:
     """None for a value that only states the default."""
     return value if value and value not in defaults else None
 

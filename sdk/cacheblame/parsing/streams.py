@@ -21,27 +21,28 @@ _DELTA_FRAME = re.compile(
 _PRELUDE = struct.Struct(">II4x")  # an AWS frame's whole length and that of its headers
 
 
-def response_events(response: bytes | msgspec.Raw | list[Any] | None, telling: bytes) -> list[Json]:
-    """Of a text stream, only the last events and those that contain `telling`: the rest are deltas of the answer.
+def response_events(response: bytes | msgspec.Raw | list[Any] | None, marker: bytes) -> list[Json]:
+    """The events of a response. Whatever cannot be parsed is left out, since a stream may be cut anywhere.
 
-    Whatever cannot be parsed is left out, since a stream may be cut anywhere.
+    From a text stream, only the last few events and those that contain `marker` are parsed. The rest are pieces of
+    the answer's text, which no snapshot needs.
     """
     if isinstance(response, list):
         return [_unwrapped(event) for event in mappings(response)]
     data = bytes(response or b"").removeprefix(b"\xef\xbb\xbf")
     if data[:1] == b"\0":
-        return response_events([_parsed(payload) for payload in _frame_payloads(data)], telling)
+        return response_events([_parsed(payload) for payload in _frame_payloads(data)], marker)
     data = data.lstrip()
     if data[:1] not in (b"{", b"[", b'"'):
         lines = (b"\n" + data).split(b"\ndata:")[1:]
-        chosen = [line for line in lines[:-_LAST_EVENTS] if line.find(telling) >= 0] + lines[-_LAST_EVENTS:]
+        chosen = [line for line in lines[:-_LAST_EVENTS] if line.find(marker) >= 0] + lines[-_LAST_EVENTS:]
         return mappings([_parsed(line.partition(b"\n")[0]) for line in chosen])
     body = _parsed(data)
     if body is None and data[:1] == b"[":  # without `alt=sse`, Gemini streams one array
         body = _parsed(data.rpartition(b"\n,")[0] + b"]")
     if isinstance(body, str):
-        return response_events(body.encode(), telling)
-    return response_events(body if isinstance(body, list) else [body], telling)
+        return response_events(body.encode(), marker)
+    return response_events(body if isinstance(body, list) else [body], marker)
 
 
 def _parsed(data: bytes) -> Any:

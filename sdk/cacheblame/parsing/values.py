@@ -30,13 +30,13 @@ def string(value: object) -> str:
 
 
 def label(value: object) -> str:
-    """A name that fits a `Label`, and any database."""
+    """The value as a `Label`: cut to length, and without the characters that a database refuses."""
     name = value[:LONGEST_LABEL] if isinstance(value, str) else ""
     return name if name.isprintable() else _UNSTORABLE.sub("\ufffd", name)
 
 
 def count(value: object) -> int | None:
-    """Also from 5.0 and "5", as some writers of JSON save whole numbers."""
+    """A number that fits a `Count`. It also reads 5.0 and "5", which is how some programs save whole numbers."""
     if type(value) is int:
         return value if 0 <= value < 2**31 else None
     if type(value) is float:
@@ -55,7 +55,7 @@ def dig(value: object, *names: str) -> Any:
 
 
 def without(members: Json, *names: str) -> Json:
-    """The other members that say something. Clients differ in whether they send nulls, false and empty lists."""
+    """Drops the named members, and those that are null, false or empty: clients differ in whether they send them."""
     return {
         name: value for name, value in members.items() if name not in names and (value or type(value) in (int, float))
     }
@@ -72,7 +72,7 @@ def indented(value: object) -> str:
 
 
 def parse_field(data: bytes | msgspec.Raw, field: str) -> Any:
-    """JSON that is shallow enough to be walked by recursion."""
+    """Parses JSON, and refuses what is too deep to walk by recursion. Errors name `field`."""
     try:
         value = parse(data)
     except msgspec.DecodeError as error:

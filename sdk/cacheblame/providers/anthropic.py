@@ -8,7 +8,7 @@ from cacheblame.model.snapshot import CompactionLevel
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import CLIENT_METADATA, beta_names, unless
+from cacheblame.parsing.settings import CLIENT_METADATA, beta_names, unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers.models import may_be_claude
@@ -34,11 +34,11 @@ def read_request(body: Body, model: str) -> Request:
     # Only Anthropic's servers take the billing block out. To any other model it is prompt text.
     read_system = system if may_be_claude(model) or not model else _system_as_sent
     return Request(
-        tools=None if continues and "tools" not in body.fields else [body.run("tools", tool)],
-        system=None if continues and "system" not in body.fields else [body.run("system", read_system)],
-        messages=[body.run("messages", message)],
+        tools=None if continues and "tools" not in body.fields else [body.raw_list("tools", tool)],
+        system=None if continues and "system" not in body.fields else [body.raw_list("system", read_system)],
+        messages=[body.raw_list("messages", message)],
         settings=read_settings(body),
-        scope={"region": unless(label(body.value("inference_geo")), "global")},
+        scope={"region": unless_default(label(body.value("inference_geo")), "global")},
         max_tokens=count(body.value("max_tokens")),
         automatic=next(breakpoints(body.value("cache_control")), None),
         partial=continues,
@@ -51,15 +51,15 @@ def read_settings(body: Body) -> Json:
     return {
         "fast_mode": body.value("speed") == "fast" or None,
         "betas": beta_names(body.value("anthropic_beta"), body.value("betas")),
-        "cached_mc": unless(body.value("context_management")),
+        "cached_mc": unless_default(body.value("context_management")),
         "effort": output.get("effort"),
         "extra_body": body.others(_DEFINED) or None,
         "thinking": thinking_setting(body.value("thinking")),
-        "tool_choice": unless(without(mapping(body.value("tool_choice"))), {"type": "auto"}),
+        "tool_choice": unless_default(without(mapping(body.value("tool_choice"))), {"type": "auto"}),
         "output_format": output.get("format") or body.value("output_format"),
         "task_budget": output.get("task_budget"),
         "skills": dig(body.value("container"), "skills"),
-        "mcp_servers": unless(blocks.without_credentials(body.value("mcp_servers"))),
+        "mcp_servers": unless_default(blocks.without_credentials(body.value("mcp_servers"))),
     }
 
 
@@ -130,10 +130,10 @@ def read_reply(events: list[Json]) -> Reply:
         if kind == "content_block_start":
             content.append(mapping(event.get("content_block")))
         elif kind in ("message", "message_start", "message_delta", None):
-            news = mapping(event.get("message")) if kind == "message_start" else event
-            answer |= without(news)
-            content += mappings(news.get("content"))
-            usage |= without(mapping(news.get("usage")))  # later counts are totals so far
+            update = mapping(event.get("message")) if kind == "message_start" else event
+            answer |= without(update)
+            content += mappings(update.get("content"))
+            usage |= without(mapping(update.get("usage")))  # later counts are totals so far
             if kind == "message_start":
                 usage.pop("output_tokens", None)  # a placeholder
     kinds = {string(block.get("type")) for block in content}
@@ -155,7 +155,7 @@ def read_reply(events: list[Json]) -> Reply:
 
 
 def _used_server_tools(kinds: Iterable[str], usage: Json) -> bool:
-    """From a response's kinds of block, and its counters, which stay 0 for some tools."""
+    """The usage counts only some server tools, so the response's kinds of block are checked too."""
     counted = any(map(count, mapping(usage.get("server_tool_use")).values()))
     return counted or any(kind in _SERVER_CALLS or kind.endswith("_tool_result") for kind in kinds)
 

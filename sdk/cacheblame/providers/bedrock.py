@@ -6,7 +6,7 @@ from typing import Any
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import unless
+from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic
@@ -26,13 +26,13 @@ def read_request(body: Body, model: str) -> Request:
             "fast_mode": dig(body.value("performanceConfig"), "latency") == "optimized",
             "effort": output.get("effort"),
             "output_format": output.get("textFormat"),
-            "tool_choice": unless(tool_config.value("toolChoice"), {"auto": {}}),
+            "tool_choice": unless_default(tool_config.value("toolChoice"), {"auto": {}}),
         }
     )
     return Request(
-        tools=[tool_config.run("tools", tool)],
-        system=[body.run("system", system)],
-        messages=[body.run("messages", message)],
+        tools=[tool_config.raw_list("tools", tool)],
+        system=[body.raw_list("system", system)],
+        messages=[body.raw_list("messages", message)],
         settings=settings | {"prompt": body.value("promptVariables")},
         max_tokens=count(dig(body.value("inferenceConfig"), "maxTokens")),
     )

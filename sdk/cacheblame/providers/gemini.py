@@ -7,7 +7,7 @@ from typing import Any
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import CLIENT_METADATA, unless
+from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers.usage import gemini_usage
@@ -23,20 +23,20 @@ _SNAKE = re.compile(r"_([a-z])")
 
 def read_request(body: Body, model: str) -> Request:
     instruction = "system_instruction" if "system_instruction" in body.fields else "systemInstruction"
-    system = body.run(instruction, content)
+    system = body.raw_list(instruction, content)
     body = Body(_fields(body.fields))
     generation = _fields(body.value("generationConfig"))
     thinking = _fields(generation.get("thinkingConfig"))
     choice = without(_fields(_fields(body.value("toolConfig")).get("functionCallingConfig")))
     return Request(
-        tools=[body.run("tools", tool)],
+        tools=[body.raw_list("tools", tool)],
         system=[system],
-        messages=[body.run("contents", content)],
+        messages=[body.raw_list("contents", content)],
         settings={
             "effort": string(thinking.get("thinkingLevel")).lower() or None,
             "extra_body": body.others(_DEFINED) or None,
-            "thinking": unless(without(thinking, "thinkingLevel", "includeThoughts")),
-            "tool_choice": unless(choice, {"mode": "AUTO"}),
+            "thinking": unless_default(without(thinking, "thinkingLevel", "includeThoughts")),
+            "tool_choice": unless_default(choice, {"mode": "AUTO"}),
             "output_format": generation.get("responseJsonSchema") or generation.get("responseSchema"),
             "cached_content": body.value("cachedContent"),
         },

@@ -6,7 +6,7 @@ from typing import Any
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import CLIENT_METADATA, unless
+from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, count, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic
@@ -28,13 +28,13 @@ def read_request(body: Body, model: str) -> Request:
     generation = mapping(body.value("generation_config"))
     parent_id = label(body.value("previous_interaction_id"))
     return Request(
-        tools=[body.run("tools", anthropic.tool)],
-        system=[body.run("system_instruction", _step)],
-        messages=[body.run("input", _step)],
+        tools=[body.raw_list("tools", anthropic.tool)],
+        system=[body.raw_list("system_instruction", _step)],
+        messages=[body.raw_list("input", _step)],
         settings={
             "effort": generation.get("thinking_level"),
             "extra_body": body.others(_DEFINED) or None,
-            "tool_choice": unless(generation.get("tool_choice"), "auto"),
+            "tool_choice": unless_default(generation.get("tool_choice"), "auto"),
             "output_format": body.value("response_format"),
             "cached_content": body.value("cached_content"),
         },

@@ -6,7 +6,7 @@ from typing import Any
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import unless
+from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, first_count, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic, openai_common
@@ -23,17 +23,17 @@ _DEFINED = openai_common.DEFINED | {
 
 def read_request(body: Body, model: str) -> Request:
     body.require("messages")
-    messages = body.run("messages", message)
+    messages = body.raw_list("messages", message)
     opening = len(openai_common.opening_items(messages))
     return Request(
-        tools=[body.run("tools", tool), body.run("functions", tool)],
+        tools=[body.raw_list("tools", tool), body.raw_list("functions", tool)],
         system=[messages.part(0, opening)],
         messages=[messages.part(opening)],
         settings=openai_common.read_settings(body, model, _DEFINED)
         | {
             "effort": body.value("reasoning_effort") or dig(body.value("reasoning"), "effort"),
-            "output_format": unless(body.value("response_format"), {"type": "text"}),
-            "verbosity": unless(body.value("verbosity"), "medium"),
+            "output_format": unless_default(body.value("response_format"), {"type": "text"}),
+            "verbosity": unless_default(body.value("verbosity"), "medium"),
             "web_search_options": body.value("web_search_options"),
         },
         scope=openai_common.read_scope(body),

@@ -9,7 +9,7 @@ from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body, RawList
 from cacheblame.parsing.jsontext import parse_as
-from cacheblame.parsing.settings import CLIENT_METADATA, unless
+from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, dig, label, mapping, without
 from cacheblame.providers import anthropic
 from cacheblame.providers.models import MINUTE, cache_rules, may_be_claude
@@ -60,16 +60,16 @@ def read_settings(body: Body, model: str, defined: Collection[str]) -> Json:
     return {
         "extra_body": body.others(defined) or None,
         "thinking": anthropic.thinking_setting(body.value("thinking")) or reasoning or None,
-        "tool_choice": None if harmless else unless(choice, "auto"),
+        "tool_choice": None if harmless else unless_default(choice, "auto"),
         "parallel_tool_calls": False if body.value("parallel_tool_calls") is False else None,
         "prompt_cache_retention": body.value("prompt_cache_retention"),
-        "cache_ttl": unless(options.get("ttl"), "30m"),
-        "cache_mode": unless(options.get("mode"), "implicit"),
+        "cache_ttl": unless_default(options.get("ttl"), "30m"),
+        "cache_mode": unless_default(options.get("mode"), "implicit"),
     }
 
 
 def read_scope(body: Body) -> Json:
-    return {"prompt_cache_key": unless(body.value("prompt_cache_key"))}
+    return {"prompt_cache_key": unless_default(body.value("prompt_cache_key"))}
 
 
 def answered_scope(answer: Json) -> Json:

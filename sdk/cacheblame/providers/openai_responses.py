@@ -6,7 +6,7 @@ from typing import Any
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
-from cacheblame.parsing.settings import unless
+from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic, openai_common
@@ -30,9 +30,9 @@ def read_request(body: Body, model: str) -> Request:
     conversation = label(dig(conversation, "id") or conversation)
     parent_id = label(body.value("previous_response_id"))
     partial = bool(parent_id or conversation)
-    items = body.run("input", item)
+    items = body.raw_list("input", item)
     opening = [] if partial else openai_common.opening_items(items)
-    tools, system = [body.run("tools", tool)], [body.run("instructions", _instruction)]
+    tools, system = [body.raw_list("tools", tool)], [body.raw_list("instructions", _instruction)]
     for index, opener in enumerate(opening):
         if opener.type == "additional_tools":
             tools.append(items.part(index, index + 1)._replace(parser=_listed_tools))
@@ -45,10 +45,10 @@ def read_request(body: Body, model: str) -> Request:
         messages=[items.part(len(opening))],
         settings=openai_common.read_settings(body, model, _DEFINED)
         | {
-            "cached_mc": unless(body.value("context_management")),
+            "cached_mc": unless_default(body.value("context_management")),
             "effort": dig(body.value("reasoning"), "effort"),
-            "output_format": unless(text.get("format"), {"type": "text"}),
-            "verbosity": unless(text.get("verbosity"), "medium"),
+            "output_format": unless_default(text.get("format"), {"type": "text"}),
+            "verbosity": unless_default(text.get("verbosity"), "medium"),
             "prompt": body.value("prompt"),
         },
         scope=openai_common.read_scope(body),
@@ -126,7 +126,7 @@ def read_reply(events: list[Json]) -> Reply:
         failed=not usage and ("error" in answer or answer.get("type") == "error"),
         scope=openai_common.answered_scope(answer),
         summed=any(call["type"] not in _CALLS and call.get("execution") != "client" for call in calls),
-        diagnosis=label(diagnostics.get("reason") or unless(diagnostics.get("type"), "cache_hit")),
+        diagnosis=label(diagnostics.get("reason") or unless_default(diagnostics.get("type"), "cache_hit")),
         hints=tuple({label(change.get("type")): 0 for change in mappings(answer.get("input_transformations"))}),
         compaction_level="autocompact" if any(entry.get("type") == "compaction" for entry in output) else None,
         calls=blocks.called((call.get("call_id"), _tool_name(call)) for call in calls),

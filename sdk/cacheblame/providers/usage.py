@@ -5,16 +5,16 @@ from msgspec.structs import astuple
 from cacheblame.model.snapshot import Usage
 from cacheblame.parsing.values import Json, count, dig, first_count, mapping, mappings
 
-_ASIDES = ("compaction", "advisor_message")
+_BILLED_APART = ("compaction", "advisor_message")
 _CONVERSATION_STEPS = ("message", "fallback_message")
 
 
 def anthropic_usage(usage: Json) -> Usage:
     """All that was billed: the top-level counts leave out a compaction's or an advisor's step."""
-    asides = [step for step in mappings(usage.get("iterations")) if step.get("type") in _ASIDES]
-    if not asides:
+    apart = [step for step in mappings(usage.get("iterations")) if step.get("type") in _BILLED_APART]
+    if not apart:
         return _anthropic_counts(usage)
-    columns = zip(*(astuple(_anthropic_counts(part)) for part in (usage, *asides)), strict=True)
+    columns = zip(*(astuple(_anthropic_counts(part)) for part in (usage, *apart)), strict=True)
     *totals, long_write, _ = (None if column[0] is None else count(sum(filter(None, column))) for column in columns)
     return Usage(totals[0], totals[1], totals[2], totals[3], min(long_write or 0, totals[2] or 0))
 
@@ -55,7 +55,7 @@ def converse_usage(usage: Json) -> Usage:
 
 
 def openai_usage(usage: Json) -> Usage:
-    """Of Chat Completions and Responses, and of the servers and gateways that imitate them."""
+    """The counts of Chat Completions and Responses, and of the servers and gateways that imitate them."""
     details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     split = details.get("cache_creation_token_details") or usage.get("cache_creation")
     return inclusive_usage(
@@ -110,7 +110,7 @@ def inclusive_usage(
     write_1h: int | None = None,
     write_12h: int | None = None,
 ) -> Usage:
-    """From a prompt count that includes the cached tokens."""
+    """Usage from a prompt count that includes the cached tokens."""
     cached = (read or 0) + (write or 0)
     if cached > (prompt or 0):  # a gateway counted the same tokens as both read and written
         cached = max(read or 0, write or 0)

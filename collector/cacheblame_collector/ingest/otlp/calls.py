@@ -19,11 +19,11 @@ _TAGS = ("project", "environment", "conversation", "agent", "source", "release")
 
 def read_calls(signals: Iterable[Signal], content: Content, nesting: Nesting) -> Iterator[Snapshot | Rejection]:
     """Whatever is not a successful model call is passed over."""
-    retellings = SpanPromptReader(content)
+    prompts = SpanPromptReader(content)
     # A span ends after those inside it.
     for index, signal in sorted(enumerate(signals), key=lambda entry: (entry[1].end_us, -entry[1].start_us)):
         try:
-            call = _call(signal, retellings)
+            call = _call(signal, prompts)
         except UnreadableError as error:
             yield Rejection(index, error.field, error.reason)
             continue
@@ -31,10 +31,10 @@ def read_calls(signals: Iterable[Signal], content: Content, nesting: Nesting) ->
             yield call
 
 
-def _call(signal: Signal, retellings: SpanPromptReader) -> Snapshot | None:
+def _call(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
     if signal.failed:
         return None
-    call = claude_code.read(signal) or genai.read(signal, retellings)
+    call = claude_code.read(signal) or genai.read(signal, prompts)
     if call is None:
         return None
     if not 0 < call.time_us <= LATEST_US:

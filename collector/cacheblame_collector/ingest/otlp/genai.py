@@ -32,12 +32,12 @@ _WRITE = (
 )
 
 
-def read(signal: Signal, retellings: SpanPromptReader) -> Snapshot | None:
+def read(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
     if not _is_model_call(signal):
         return None
     usage = _usage(signal)
     request_id = signal.text("anthropic.request.id")
-    response_id = signal.text("gen_ai.response.id") or retellings.response_id(signal) or request_id
+    response_id = signal.text("gen_ai.response.id") or prompts.response_id(signal) or request_id
     if usage == Usage() and not response_id:
         return None
     call = Snapshot(
@@ -66,7 +66,7 @@ def read(signal: Signal, retellings: SpanPromptReader) -> Snapshot | None:
     )
     if signal.number("anthropic.usage.compaction.input_tokens"):
         call = replace(call, compacted=True, compaction_level="autocompact")
-    return retellings.complete(call, signal)
+    return prompts.complete(call, signal)
 
 
 def _is_model_call(signal: Signal) -> bool:

@@ -1,4 +1,4 @@
-"""The prompt as a span retells it, where its emitter was told to record content."""
+"""Reads the prompt from a span, where the library that emitted it was set to record content."""
 
 import re
 from collections.abc import Iterator
@@ -48,9 +48,9 @@ class SpanPromptReader:
         if signal.attributes.get("anthropic.content.truncated"):
             return call
         with suppress(UnreadableError):
-            if told := self._from_bodies(call, signal) or self._from_parts(call, signal):
+            if recorded := self._from_bodies(call, signal) or self._from_parts(call, signal):
                 # Each emitter words a prompt its own way, so its fingerprints compare only with its own.
-                return replace(told, fingerprint_version=fingerprint((FINGERPRINT_VERSION, signal.emitter)) >> 32)
+                return replace(recorded, fingerprint_version=fingerprint((FINGERPRINT_VERSION, signal.emitter)) >> 32)
         return call
 
     def _from_bodies(self, call: Snapshot, signal: Signal) -> Snapshot | None:
@@ -74,26 +74,26 @@ class SpanPromptReader:
 
     def _from_parts(self, call: Snapshot, signal: Signal) -> Snapshot | None:
         indexed = _indexed(signal)
-        told = {
+        recorded = {
             "tools": _json(signal, "gen_ai.tool.definitions") or indexed["tools"],
             "system": _json(signal, "gen_ai.system_instructions"),
             "messages": _json(signal, "gen_ai.input.messages") or indexed["input_messages"],
         }
-        if not any(told.values()):
+        if not any(recorded.values()):
             return None
-        body = Body.parse(msgspec.json.encode(told))
-        messages = body.run("messages", _message)
+        body = Body.parse(msgspec.json.encode(recorded))
+        messages = body.raw_list("messages", _message)
         opening = len(opening_items(messages))
-        runs = {
-            "tools": [body.run("tools", openai_chat.tool)],
-            "system": [body.run("system", _instruction), messages.part(0, opening)],
+        lists = {
+            "tools": [body.raw_list("tools", openai_chat.tool)],
+            "system": [body.raw_list("system", _instruction), messages.part(0, opening)],
             "messages": [messages.part(opening)],
         }
         return replace(
             call,
-            tools=self._chains.build("tools", runs["tools"]).node if told["tools"] else None,
-            system=self._chains.build("system", runs["system"]).node if told["system"] or opening else None,
-            messages=self._chains.build("messages", runs["messages"]).node if messages.elements[opening:] else None,
+            tools=self._chains.build("tools", lists["tools"]).node if recorded["tools"] else None,
+            system=self._chains.build("system", lists["system"]).node if recorded["system"] or opening else None,
+            messages=self._chains.build("messages", lists["messages"]).node if messages.elements[opening:] else None,
         )
 
 
