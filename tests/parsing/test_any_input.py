@@ -127,7 +127,7 @@ def test_what_is_remembered_is_bounded_in_bytes():
     tracemalloc.start()
     for number in range(1_000):
         body = Body.parse(json.dumps({"messages": [{"content": f"{number} " * 500}]}).encode())
-        chains.build("messages", [body.run("messages", message)])
+        chains.build("messages", [body.raw_list("messages", message)])
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 400_000

@@ -1,12 +1,11 @@
 """Matches arriving records with the calls that are already stored, and with each other."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
-from cacheblame.model.dedupe import call_names, merge, same_call
-from cacheblame.model.snapshot import Snapshot
+from cacheblame.model.dedupe import MAX_CALLS_PER_NAME, Calls, call_names
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.codecs import unpack_numbers
 from cacheblame_collector.db.columns import POSITION, storable
@@ -14,64 +13,28 @@ from cacheblame_collector.db.requests import Call, Stored, add_requests, load_re
 from cacheblame_collector.db.transaction import ProjectTransaction
 from cacheblame_collector.detection.history import Place
 
-_MAX_NAMESAKES = 100  # a mock or a gateway may give every call the same id
+
+def store_calls(change: ProjectTransaction, arrived: Sequence[Call]) -> int:
+    """Stores the records, each merged with the others of its call. Returns how many of them added something."""
+    calls = Calls()
+    stored = {calls.keep(each.snapshot): each for each in _stored_with_same_name(change, arrived)}
+    texts: dict[int, Collection[int]] = {number: unpack_numbers(each.row.held) for number, each in stored.items()}
+    for call in arrived:
+        if added := calls.add(call.snapshot):
+            earlier = [texts[number] for number in added.replaced]
+            texts[added.number] = set(call.texts).union(*earlier) if earlier else call.texts
+    if outdated := [each for number, each in stored.items() if number not in calls.by_number]:
+        remove_requests(change, outdated)
+    new = [Call(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
+    add_requests(change, _placed(change, new))
+    return len(texts) - len(stored)
 
 
-class Calls:
-    """The calls that a batch touches, as they stand after each of its records."""
-
-    def __init__(self, stored: Sequence[Stored]) -> None:
-        self._stored = stored
-        self._calls: list[Call | None] = []  # None once merged into a later one
-        self._named: dict[str, dict[int, list[int]]] = {}  # numbers in `_calls`, by name and prompt
-        for row, snapshot in stored:
-            self._keep(Call(snapshot, unpack_numbers(row.held)), call_names(snapshot))
-
-    def take(self, call: Call) -> bool:
-        """False if the record adds nothing."""
-        names = call_names(call.snapshot)
-        if self._named.keys().isdisjoint(names):
-            self._keep(call, names)
-            return True
-        matched: dict[int, Snapshot] = {}
-        for number in self._namesakes(names, prompt_of(call.snapshot)):
-            known = self._calls[number]
-            if known and same_call(known.snapshot, call.snapshot):
-                call = Call(merge(known.snapshot, call.snapshot), {*known.texts, *call.texts})
-                matched[number] = known.snapshot
-        if list(matched.values()) == [call.snapshot]:
-            return False
-        for number in matched:
-            self._calls[number] = None
-        self._keep(call, call_names(call.snapshot))
-        return True
-
-    def save(self, change: ProjectTransaction) -> None:
-        count = len(self._stored)
-        if outdated := [stored for stored, call in zip(self._stored, self._calls, strict=False) if not call]:
-            remove_requests(change, outdated)
-        add_requests(change, _placed(change, [call for call in self._calls[count:] if call]))
-
-    def _keep(self, call: Call, names: set[str]) -> None:
-        prompt = prompt_of(call.snapshot)
-        for name in names:
-            self._named.setdefault(name, {}).setdefault(prompt, []).append(len(self._calls))
-        self._calls.append(call)
-
-    def _namesakes(self, names: set[str], prompt: int) -> list[int]:
-        numbers: set[int] = set()
-        for name in names:
-            groups = self._named.get(name, {})
-            for group in (groups.get(prompt, []), groups.get(0, [])) if prompt else groups.values():
-                numbers.update(group[-_MAX_NAMESAKES:])
-        return sorted(numbers)
-
-
-def stored_namesakes(change: ProjectTransaction, snapshots: Sequence[Snapshot]) -> list[Stored]:
-    """The stored requests that share a name with one of the snapshots, and are not known to have another prompt."""
+def _stored_with_same_name(change: ProjectTransaction, arrived: Sequence[Call]) -> list[Stored]:
+    """The stored requests that share a name with an arriving one, and are not known to have another prompt."""
     bulk = change.bulk
     prompts: dict[str, set[int]] = defaultdict(set)
-    for snapshot in snapshots:
+    for snapshot, _ in arrived:
         for name in call_names(snapshot):
             prompts[storable(name)].add(prompt_of(snapshot))
     places = set()
@@ -81,7 +44,7 @@ def stored_namesakes(change: ProjectTransaction, snapshots: Sequence[Snapshot]) 
         used = bulk.query(f"SELECT c0 FROM ({bulk.given(str)}) AS given WHERE ({first}) >= 0", list(zip(prompts)))
         rows = f"SELECT time_us, tiebreak {named} AND prompt BETWEEN c1 AND c2 ORDER BY prompt DESC"
         ranges = [(name, *bounds) for (name,) in used for bounds in _prompt_ranges(prompts[name])]
-        for answer in bulk.lists(f"{rows} LIMIT {_MAX_NAMESAKES}", POSITION, ranges):
+        for answer in bulk.lists(f"{rows} LIMIT {MAX_CALLS_PER_NAME}", POSITION, ranges):
             places.update(answer)
     return load_requests(change, places)
 

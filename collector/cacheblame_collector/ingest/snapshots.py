@@ -16,7 +16,7 @@ from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
-from cacheblame_collector.ingest.dedupe import Calls, stored_namesakes
+from cacheblame_collector.ingest.dedupe import store_calls
 from cacheblame_collector.ingest.envelopes import EnvelopeDecoder, IncomingRecord, MissingError
 
 _STEP = 2_000
@@ -96,9 +96,7 @@ class Batch:
         return calls
 
     def _store_calls(self, change: ProjectTransaction, arrived: list[Call]) -> None:
-        calls = Calls(stored_namesakes(change, [call.snapshot for call in arrived]))
-        accepted = sum(map(calls.take, arrived))
-        calls.save(change)
+        accepted = store_calls(change, arrived)
         self.receipt.accepted += accepted
         self.receipt.duplicates += len(arrived) - accepted
 

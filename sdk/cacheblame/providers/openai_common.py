@@ -12,7 +12,7 @@ from cacheblame.parsing.jsontext import parse_as
 from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, dig, label, mapping, without
 from cacheblame.providers import anthropic
-from cacheblame.providers.models import MINUTE, cache_rules, may_be_claude
+from cacheblame.providers.models import cache_rules, may_be_claude
 
 DEFINED = CLIENT_METADATA | {
     *("model", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "thinking", "cache_control"),
@@ -78,8 +78,8 @@ def answered_scope(answer: Json) -> Json:
 
 def default_ttl(body: Body, model: str) -> str:
     """The lifetime of a marker that states none."""
-    default_seconds = next(iter(cache_rules(model).marker_lifetimes), 5 * MINUTE)
-    return label(dig(body.value("prompt_cache_options"), "ttl"))[:16] or f"{default_seconds // MINUTE}m"
+    default = "30m" if cache_rules(model).family == "gpt" else "5m"
+    return label(dig(body.value("prompt_cache_options"), "ttl"))[:16] or default
 
 
 def content_part(value: Any, path: str, role: str) -> Iterator[Part]:
