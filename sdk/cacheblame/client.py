@@ -15,7 +15,7 @@ from cacheblame.capture.tags import declared
 from cacheblame.model.content import Content
 from cacheblame.model.events import BudgetEvent, Limits
 from cacheblame.options import Options, read_options
-from cacheblame.providers.endpoints import is_model_call
+from cacheblame.providers.routes import is_model_call
 from cacheblame.transport.http import Collector
 from cacheblame.transport.limits import DEFAULT_LIMITS, LimitsCache
 from cacheblame.transport.outcomes import Losses, log_internal_error

@@ -10,7 +10,7 @@ from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.snapshot import Usage
 from cacheblame.parsing.exchange_record import read_exchange
 from cacheblame.parsing.reader import Reader
-from cacheblame.providers.endpoints import is_model_call
+from cacheblame.providers.routes import is_model_call
 from tests.support.wire import (
     ANSWERS,
     ANTHROPIC,

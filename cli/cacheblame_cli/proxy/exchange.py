@@ -5,7 +5,7 @@ import h11
 from cacheblame.capture.recording import Recording
 from cacheblame.client import client
 from cacheblame.options import Options
-from cacheblame.providers.endpoints import is_model_call
+from cacheblame.providers.routes import is_model_call
 from cacheblame.transport.worker import MAX_UNREAD_BYTES
 from cacheblame_cli.proxy.admission import RefusedError, admit, as_text, forwarded
 from cacheblame_cli.proxy.upstream import Upstream

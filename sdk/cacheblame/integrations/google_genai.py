@@ -11,7 +11,7 @@ from cacheblame.client import client
 from cacheblame.integrations.base import is_instance
 from cacheblame.integrations.httpx import client_proxy
 from cacheblame.options import Options
-from cacheblame.providers.endpoints import is_model_call
+from cacheblame.providers.routes import is_model_call
 
 
 def accepts(sdk_client: Any) -> bool:

@@ -15,6 +15,7 @@ class Exchange(msgspec.Struct, kw_only=True):
     time_us: int
     duration_ms: int | None = None
     status: int = 200
+    unanswered: bool = False  # see Snapshot
     request_headers: dict[str, str] = {}  # names in lower case
     response_headers: dict[str, str] = {}
     tags: dict[str, str] = {}

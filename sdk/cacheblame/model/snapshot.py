@@ -2,31 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from cacheblame.model.fingerprints import FINGERPRINT_VERSION, Fingerprint, fingerprint
 from cacheblame.model.prompt import Count, Label, Marker, Node, Section
+from cacheblame.model.vocabulary import DEFAULT_PROJECT as DEFAULT_PROJECT
+from cacheblame.model.vocabulary import DIMENSIONS as DIMENSIONS
+from cacheblame.model.vocabulary import CompactionLevel as CompactionLevel
 from cacheblame.parsing.times import LATEST_US
 
-DIMENSIONS = (
-    "system_prompt",
-    "tool_schemas",
-    "model",
-    "fast_mode",
-    "cache_control",
-    "global_cache_strategy",
-    "betas",
-    "auto_mode",
-    "overage",
-    "cached_mc",
-    "effort",
-    "extra_body",
-)
-DEFAULT_PROJECT = "default"
-
-CompactionLevel = Literal["tool_result_budget", "snip", "microcompact", "api_microcompact", "collapse", "autocompact"]
 Microseconds = Annotated[int, msgspec.Meta(ge=0, le=LATEST_US)]  # since 1970 in UTC
 
 
@@ -53,7 +39,7 @@ class Position(NamedTuple):
 
 
 class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
-    """One successful call. Never changed once built: use `msgspec.structs.replace`."""
+    """One call that a provider may have billed. Never changed once built: use `msgspec.structs.replace`."""
 
     id: Label  # the response id
     time_us: Microseconds  # when the request started
@@ -87,6 +73,7 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     partial: bool = False  # `messages` holds only what is new since the call that this one continues
     parent_id: Label = ""  # that call's response id, where the source names it
 
+    unanswered: bool = False  # sent, but no answer came: its usage is unknown, and it may have written the cache
     summed: bool = False  # `usage` adds up server-side steps, so it is not the size of a prompt
     steps: tuple[Usage, ...] = ()  # those steps that read the conversation, where the provider lists them
     diagnosis: Label = ""  # the provider's own reason for a miss

@@ -26,7 +26,8 @@ from cacheblame.providers import (
     openai_chat,
     openai_responses,
 )
-from cacheblame.providers.endpoints import BY_BODY, Endpoint, endpoint_of
+from cacheblame.providers.endpoints import Endpoint, endpoint_of
+from cacheblame.providers.routes import BY_BODY
 
 _FORMATS: dict[str, Format] = {
     "anthropic": anthropic,
@@ -103,6 +104,7 @@ class Reader:
             partial=request.partial,
             parent_id=request.parent_id,
             usage=reply.usage,
+            unanswered=exchange.unanswered,
             summed=reply.summed,
             steps=reply.steps,
             diagnosis=reply.diagnosis,

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
+from cacheblame.model.vocabulary import LONGEST_LABEL as LONGEST_LABEL
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
 from cacheblame.parsing.jsontext import parse
 
 Json = dict[str, Any]
 
-LONGEST_LABEL = 256
 MAX_TAGS = 32
 _NUMBER = re.compile(r"[0-9]{1,10}(?:\.[0-9]{1,20})?")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
