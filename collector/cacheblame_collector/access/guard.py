@@ -25,7 +25,7 @@ _HEADERS = {
 
 
 class Guard:
-    """Leaves `grant`, `keyless` and `signed_in` in the scope's state."""
+    """Checks a request's key or session, and sets `grant`, `keyless` and `signed_in` in its state for the routes."""
 
     def __init__(
         self, app: ASGIApp, keyring: Keyring, public_url: str | None, keys_required: bool, count: Callable[[int], None]

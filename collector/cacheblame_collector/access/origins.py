@@ -8,7 +8,7 @@ _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "cf-connectin
 
 
 def why_not_local(request: HTTPConnection) -> str | None:
-    """None for a request that a program on this machine sent straight to this service."""
+    """Why a request does not count as local. None if a program on this machine sent it straight to this service."""
     # With a bare proxy_pass, nginx adds no header and rewrites Host. Only its HTTP/1.0 gives it away.
     if request.scope["http_version"] == "1.0" or any(name.startswith(_PROXY_HEADERS) for name in request.headers):
         return "it was forwarded by a proxy"

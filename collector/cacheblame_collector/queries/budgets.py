@@ -49,7 +49,7 @@ def event_series(store: Store, where: Filter, edges: Sequence[int]) -> dict[Even
 
 
 def events_by_tool(store: Store, where: Filter) -> list[ToolEvents]:
-    """Of the events that name a tool, the most frequent first."""
+    """How many events of each kind each tool had, the most frequent first."""
     with store.read() as connection:
         totals = sums(connection, EVENTS, where, (), ["tool", "kind"])
     found = [ToolEvents(tool, kind, each["events"]) for (tool, kind), each in totals.items() if tool]
@@ -73,7 +73,7 @@ def result_sizes(store: Store, where: Filter) -> list[SizeClass]:
 
 
 def composition(store: Store, where: Filter) -> list[Composition]:
-    """Of the requests whose blocks are known, for each source, the busiest first."""
+    """What each source's prompts are made of, the busiest first. It counts the requests whose blocks are known."""
     with store.read() as connection:
         totals = sums(connection, USAGE, where, ("composed_requests", *_WEIGHTS), ["source"])
     found = [

@@ -10,7 +10,7 @@ from cacheblame_collector.queries.sums import bucket_conditions
 
 
 def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest: bool) -> dict[str, int]:
-    """The first or last minute of each value of a column in all time, found by descending from days to minutes."""
+    """For each value of a column, its first or last minute ever. It finds the day, then narrows that down."""
     columns = usage_rollups.c
     match = {**where.tags, "project": projects_in(connection, where.project)}
     outermost = (func.max if latest else func.min)(columns.bucket_us)

@@ -16,7 +16,7 @@ Fetch = Callable[..., list[Row[Any]]]
 
 
 def fetch(connection: Connection, statement: Select[Any]) -> list[Row[Any]]:
-    """In no certain order."""
+    """The statement's rows. Their order is not kept, so sort them afterwards."""
     return fetcher(connection, statement)()
 
 

@@ -19,7 +19,7 @@ END_OF_TIME_US = 100_000 * tables.DAY_US  # later than any time that can be stor
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):
-    """None lets everything through. An empty string matches the requests that lack the tag."""
+    """A field that is None matches everything. An empty string matches the requests that lack the tag."""
 
     project: str | None = None
     since_us: int | None = None  # inclusive
@@ -40,11 +40,12 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def row_match(self) -> Match:
-        """For tables with a row for each request, finding or event."""
+        """What to match in the tables of requests, findings and events. Rollups have no conversation."""
         return {**self.tags, "conversation": one(self.conversation)}
 
 
 def one(value: str | None) -> list[str] | None:
+    """An optional value as an entry of a `Match`."""
     return None if value is None else [value]
 
 
@@ -63,11 +64,11 @@ def within(column: ColumnElement[int], since_us: int, until_us: int) -> Conditio
 
 
 def unindexed(number: ColumnElement[int]) -> ColumnElement[int]:
-    """The same value, for which no planner can choose an index."""
+    """The same value, written so that the database cannot use an index on it."""
     return number + 0
 
 
 def projects_in(connection: Connection, project: str | None) -> list[str]:
-    """Every index starts with the project, so a query over all projects names them all."""
+    """The names of all projects, or of the one. Every index starts with the project, so queries must list them."""
     names = select(tables.projects.c.project).where(*matching(tables.projects, {"project": one(project)}))
     return sorted(row.project for row in fetch(connection, names))

@@ -37,11 +37,14 @@ class Rows(NamedTuple):
 
 
 class Order(NamedTuple):
+    """The order of a list, which also reads and writes its cursors."""
+
     name: str  # tells this list's cursors from those of others
     keys: Sequence[ColumnElement[Any]]  # unique together
     descending: bool
 
     def after(self, cursor: str) -> tuple[Any, ...]:
+        """The sort key that a cursor holds. Raises `CursorError`."""
         kinds = [_INTEGER if key.type.python_type is int else key.type.python_type for key in self.keys]
         try:
             name, values = msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=tuple[str, list[Any]])
@@ -52,7 +55,7 @@ class Order(NamedTuple):
         raise CursorError("This cursor is not the `next` of this list in this order.")
 
     def select(self, statement: Select[Any], after: Sequence[Any] | None) -> Select[Any]:
-        """Adds the keys as the last columns."""
+        """Sorts the statement, starts it after a sort key, and adds each row's sort key as its last columns."""
         if after is not None:
             keys = tuple_(*self.keys)
             last = tuple_(*(literal(value, key.type) for key, value in zip(self.keys, after, strict=True)))
@@ -64,7 +67,7 @@ class Order(NamedTuple):
         return tuple(row[-len(self.keys) :])
 
     def page(self, rows: Sequence[Row[Any]], limit: int) -> Rows:
-        """`rows` hold more than `limit` if there is another page."""
+        """The first `limit` rows and the next cursor. Fetch one row more, which shows whether there is a next page."""
         rows = sorted(rows, key=self.key, reverse=self.descending)
         if len(rows) <= limit:
             return Rows(rows, None)
@@ -72,22 +75,22 @@ class Order(NamedTuple):
         return Rows(rows[:limit], cursor.decode().rstrip("="))
 
 
-def time_order(ledger: RollupSource) -> Order:
-    return Order(f"{ledger.count} by time", [*ledger.rows.c["time_us", ledger.tiebreak, "project"]], descending=True)
+def time_order(rollup: RollupSource) -> Order:
+    return Order(f"{rollup.count} by time", [*rollup.rows.c["time_us", rollup.tiebreak, "project"]], descending=True)
 
 
 def newest(
     connection: Connection,
-    ledger: RollupSource,
+    rollup: RollupSource,
     statement: Select[Any],
     where: Filter,
     cursor: str | None,
     limit: int,
     match: Match | None = None,
 ) -> Rows:
-    """A page of a ledger's rows, newest first. Each project is read by itself, in the order of its index."""
-    rows = ledger.rows
-    order = time_order(ledger)
+    """A page of requests, findings or events, newest first. Each project is read by itself, in index order."""
+    rows = rollup.rows
+    order = time_order(rollup)
     after = order.after(cursor) if cursor else None
     since, until = where.period
     match = match or {}
@@ -97,7 +100,7 @@ def newest(
     statement = order.select(statement, after).order_by(None).order_by(time.desc(), tiebreak.desc())
     statement = statement.where(*matching(rows, {**where.row_match, **match}), _in_range(rows.c, "time_us"))
     scan = fetcher(connection, statement.limit(bindparam("most")))
-    ranges = _ranges_to_scan(connection, ledger, where, match)
+    ranges = _ranges_to_scan(connection, rollup, where, match)
     found: list[Row[Any]] = []
     for project in projects_in(connection, where.project):
         own: list[Row[Any]] = []
@@ -112,15 +115,18 @@ def newest(
 
 
 def _ranges_to_scan(
-    connection: Connection, ledger: RollupSource, where: Filter, match: Match
+    connection: Connection, rollup: RollupSource, where: Filter, match: Match
 ) -> Callable[[str, Range], Iterator[Range]]:
-    """Tags have no index, so the rollups say where to look, latest first: a rare value costs no long scan."""
+    """A function that gives the time ranges in which a project can have matching rows, latest first.
+
+    Tags have no index. Asking the rollups where a value occurs spares a rare one a scan of all rows.
+    """
     several_values = any(len(values or ()) > 1 for values in match.values())
     if where.conversation is not None or not (where.tags or several_values):  # an index leads to the rows, in order
         return lambda project, period: iter([period])
-    rollups = ledger.rollups
+    rollups = rollup.table
     wanted = {name: values and [*values, OTHER] for name, values in {**where.tags, **match}.items()}
-    count = rollups.c[ledger.count]
+    count = rollups.c[rollup.count]
     buckets = fetcher(
         connection,
         select(rollups.c.bucket_us, func.sum(count).label("size"))
@@ -128,7 +134,7 @@ def _ranges_to_scan(
         .group_by(rollups.c.bucket_us)
         .having(func.sum(case((and_(true(), *matching(rollups, wanted)), count), else_=0)) > 0),
     )
-    oldest = select(func.min(ledger.rows.c.time_us)).where(ledger.rows.c.project == bindparam("of"))
+    oldest = select(func.min(rollup.rows.c.time_us)).where(rollup.rows.c.project == bindparam("of"))
 
     def narrowed(project: str, period: Range, spans: Sequence[int]) -> Iterator[Range]:
         *finer, span = spans

@@ -1,4 +1,4 @@
-"""Each rollup beside the rows that it sums."""
+"""Pairs each rollup table with the table whose rows it sums, so that a query can read from either."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,11 +14,11 @@ _ZERO: ColumnElement[int] = literal_column("0")
 
 @dataclass(frozen=True)
 class RollupSource:
-    rollups: Table
-    count: str  # the column of `rollups` that counts rows
+    table: Table
+    count: str  # the column of `table` that counts rows
     rows: Table
     tiebreak: str  # the column of `rows` that orders those of one instant
-    # What one row adds to a column of `rollups`, where that is not its column of the same name.
+    # What one row adds to a column of `table`. By default that is the row's own column of the same name.
     measures: Mapping[str, ColumnElement[Any]] = field(default_factory=dict)
 
     def row_value(self, name: str) -> ColumnElement[Any]:

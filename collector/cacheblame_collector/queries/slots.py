@@ -1,4 +1,4 @@
-"""The steps of a time series, on the clock of any zone."""
+"""Cuts a period into the slots of a time series, at round times in any time zone."""
 
 from bisect import bisect_right
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -25,7 +25,7 @@ def slot_edges(since_us: int, until_us: int, zone: tzinfo = UTC, most: int = 100
     wall -= (wall - _MONDAY) % step
     edges = []
     for number in count():
-        # Short steps keep their length when the clocks change; long ones keep their place on the clock.
+        # When the clocks change, short slots keep their length, and long ones keep their local starting time.
         if step <= _HOUR:
             edge = wall.replace(tzinfo=zone).astimezone(UTC) + number * step
         else:

@@ -1,10 +1,10 @@
-"""Covers time with the fewest rollup buckets."""
+"""Covers a period with the fewest rollup buckets: days in its middle, and ever shorter spans towards its ends."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-Range = tuple[int, int]  # from the first microsecond until the second
-ROWS = 0  # the span of what no bucket fits, and is read from single rows
+Range = tuple[int, int]  # in microseconds: the start is inclusive and the end exclusive
+ROWS = 0  # stands for the span of the ends that are shorter than any bucket, which are read from single rows
 
 
 def cover(ranges: Iterable[Range], spans: Sequence[int]) -> dict[int, list[Range]]:
@@ -17,7 +17,7 @@ def cover(ranges: Iterable[Range], spans: Sequence[int]) -> dict[int, list[Range
 
 
 def joined(ranges: Iterable[Range]) -> list[Range]:
-    """The same time, with ranges that touch made one."""
+    """Merges the ranges that touch."""
     result: list[Range] = []
     for since, until in sorted(ranges):
         result.append((result.pop()[0] if result and result[-1][1] == since else since, until))

@@ -37,40 +37,43 @@ _MAX_LISTED_BUCKETS = 10_000  # keeps a statement's parameters within SQLite's l
 
 def sums(
     connection: Connection,
-    ledger: RollupSource,
+    rollup: RollupSource,
     where: Filter,
     measures: Sequence[str],
     by: Sequence[str] = (),
     match: Match | None = None,
     edges: Sequence[int] | None = None,
 ) -> dict[tuple[Any, ...], Sums]:
-    """Keyed by the values of `by`, after the number of the slot if there are `edges`. Any key can be looked up."""
+    """Adds up `measures` for each group of the columns `by`. A group without rows can be looked up, and is all zeros.
+
+    `edges` cut time into slots, as for a chart. Each key then starts with the number of its slot.
+    """
     result: dict[tuple[Any, ...], Sums] = defaultdict(lambda: defaultdict(int))
-    statement = sums_statement(connection, ledger, where, measures, by, match, edges)
+    statement = sums_statement(connection, rollup, where, measures, by, match, edges)
     for row in fetch(connection, statement):
         key = tuple(row[: len(by)])
         if edges is not None:
             key = (bisect_right(edges, row[-1], 1, len(edges) - 1) - 1, *key)
         totals = result[key]
-        for name, amount in zip((ledger.count, *measures), row[len(by) :], strict=False):
+        for name, amount in zip((rollup.count, *measures), row[len(by) :], strict=False):
             totals[name] += amount
     return result
 
 
 def sums_statement(
     connection: Connection,
-    ledger: RollupSource,
+    rollup: RollupSource,
     where: Filter,
     measures: Sequence[str],
     by: Sequence[str] = (),
     match: Match | None = None,
     edges: Sequence[int] | None = None,
 ) -> Select[Any]:
-    """Selects `by`, the ledger's count, `measures` and, if there are `edges`, a time within the row's slot."""
-    names = (*by, ledger.count, *measures)
-    parts = union_all(*_parts(connection, ledger, where, names, match or {}, edges or where.period)).subquery()
+    """Selects `by`, the rollup's count, `measures` and, if there are `edges`, a time within the row's slot."""
+    names = (*by, rollup.count, *measures)
+    parts = union_all(*_parts(connection, rollup, where, names, match or {}, edges or where.period)).subquery()
     groups: list[ColumnElement[Any]] = [parts.c[name] for name in by]
-    totals = [func.coalesce(func.sum(parts.c[name]), 0).cast(ledger.rollups.c[name].type) for name in names[len(by) :]]
+    totals = [func.coalesce(func.sum(parts.c[name]), 0).cast(rollup.table.c[name].type) for name in names[len(by) :]]
     columns = [*groups, *(total.label(name) for total, name in zip(totals, names[len(by) :], strict=True))]
     if edges is not None:
         # No slot ends inside a step of this length. It is inlined so that PostgreSQL sees one expression.
@@ -81,12 +84,12 @@ def sums_statement(
 
 
 def known_dollars(amount: float, count: int, unpriced: int) -> float | None:
-    """Rounding drops the dust that adding and withdrawing the same amounts leaves."""
+    """None if nothing has a price. Rounding removes the error that adding and subtracting floats leaves."""
     return None if count and unpriced == count else round(amount, 12) + 0.0
 
 
 def bucket_conditions(rollups: Table, span: int, ranges: Sequence[Range]) -> Iterator[Condition]:
-    """Conditions that each follow the index, and together select the buckets that start in the ranges."""
+    """Conditions that together select the buckets which start in the ranges. Each one can use the primary key."""
     of_span = rollups.c.span_us == span
     buckets = [range(since, until, span) for since, until in ranges]
     # The two ends of a period get a range each: PostgreSQL uses its index for a list only once it has statistics.
@@ -98,24 +101,25 @@ def bucket_conditions(rollups: Table, span: int, ranges: Sequence[Range]) -> Ite
 
 def _parts(
     connection: Connection,
-    ledger: RollupSource,
+    rollup: RollupSource,
     where: Filter,
     names: Sequence[str],
     match: Match,
     edges: Sequence[int],
 ) -> Iterator[Select[Any]]:
+    """The statements whose union covers the period: whole buckets from rollups, and the ragged ends from rows."""
     chosen = select(*tables.projects.c["project", "pruned_until_us"]).where(
         *matching(tables.projects, {"project": one(where.project)})
     )
     pruned = {row.project: row.pruned_until_us for row in fetch(connection, chosen)}
     match = {**match, "project": list(pruned)}
-    rows, rollups = ledger.rows, ledger.rollups
-    from_rows = select(rows.c.time_us, *(ledger.row_value(name).label(name) for name in names))
+    rows, rollups = rollup.rows, rollup.table
+    from_rows = select(rows.c.time_us, *(rollup.row_value(name).label(name) for name in names))
     from_rows = from_rows.where(*matching(rows, {**where.row_match, **match}))
     from_rollups = select(rollups.c.bucket_us.label("time_us"), *(rollups.c[name] for name in names))
     from_rollups = from_rollups.where(*matching(rollups, {**where.tags, **match}))
 
-    # Where retention has deleted the rows, a bucket counts on the side of an edge on which it starts.
+    # Where retention has deleted the rows, a minute cannot be split, so it counts in the slot in which it starts.
     pruned_until = max(pruned.values(), default=-1)
     since, until = where.period
     edges = [min(max(edge, since), until) for edge in edges]
@@ -128,15 +132,15 @@ def _parts(
         yield from (from_rollups.where(buckets) for buckets in bucket_conditions(rollups, span, ranges))
     if where.tags:
         for each in joined(piece for ranges in plan.values() for piece in ranges):
-            if capped := _past_the_cap(connection, ledger, where, list(pruned), each):
+            if capped := _past_the_cap(connection, rollup, where, list(pruned), each):
                 yield from_rows.where(*capped)
 
 
 def _past_the_cap(
-    connection: Connection, ledger: RollupSource, where: Filter, projects: list[str], period: Range
+    connection: Connection, rollup: RollupSource, where: Filter, projects: list[str], period: Range
 ) -> list[Condition] | None:
     """Selects the rows that a filter wants but that were rolled up under OTHER. None if there can be none."""
-    rows, rollups, listed = ledger.rows, ledger.rollups, tables.label_values
+    rows, rollups, listed = rollup.rows, rollup.table, tables.label_values
     wanted = {tag: values for tag, values in where.tags.items() if values[0] not in ("", OTHER)}
 
     def unlisted(table: Table, day_us: Any, tag: str) -> Condition:

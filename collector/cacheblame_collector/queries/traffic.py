@@ -47,7 +47,7 @@ def series(store: Store, where: Filter, edges: Sequence[int]) -> list[Slot]:
 
 
 def breakdown(store: Store, where: Filter, tag: Tag) -> list[Share]:
-    """Costliest first. The values past a day's cap are together under OTHER."""
+    """Costliest first. Where a day has more values than rollups keep apart, the rest are summed under OTHER."""
     with store.read() as connection:
         totals = _totals(connection, where, by=[tag])
     shares = [Share(value, summary_of(each), each["findings"]) for (value,), each in totals.items()]
@@ -68,7 +68,7 @@ def extent(store: Store, where: Filter) -> Extent | None:
 
 
 def releases(store: Store, where: Filter) -> list[Release]:
-    """Those whose first minute ever is in the filter's time range, oldest first."""
+    """The releases that were first seen in the filter's time range, oldest first."""
     with store.read() as connection:
         firsts = outermost_minutes(connection, where, "release", latest=False)
     since, until = where.period

@@ -51,7 +51,7 @@ def list_incidents(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
-    """Those with findings within the filter, which their counts and losses cover."""
+    """The incidents that have findings within the filter. Their counts and losses are of those findings."""
     page = incidents.incidents(
         store,
         where,

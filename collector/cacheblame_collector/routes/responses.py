@@ -22,8 +22,8 @@ class Refusal(msgspec.Struct):
     detail: str
 
 
-class _PlainSpokenRoute(APIRoute):
-    """Refuses with one sentence that names the cause."""
+class _ApiRoute(APIRoute):
+    """Turns a query's errors and invalid parameters into a 4xx with one sentence that names the cause."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -44,7 +44,7 @@ class _PlainSpokenRoute(APIRoute):
 
 def api_router(tag: str) -> APIRouter:
     refusals: _Responses = {"4XX": json_of(Refusal, "Refused"), 503: json_of(Refusal, "Try again")}
-    return APIRouter(prefix="/api/v1", tags=[tag], route_class=_PlainSpokenRoute, responses=refusals)
+    return APIRouter(prefix="/api/v1", tags=[tag], route_class=_ApiRoute, responses=refusals)
 
 
 def answer(value: object) -> Response:
@@ -52,11 +52,12 @@ def answer(value: object) -> Response:
 
 
 def returns(kind: Any) -> _Responses:
+    """Describes a route's answer in the OpenAPI spec."""
     return {200: json_of(kind, "The answer")}
 
 
 def json_of(kind: Any, description: str) -> dict[str, Any]:
-    """A body of a msgspec type, for the spec. Each schema is whole, since FastAPI owns the shared components."""
+    """The spec of a JSON body of a msgspec type. References are inlined, since FastAPI owns the shared schemas."""
     (schema,), definitions = msgspec.json.schema_components([kind], ref_template="{name}")
 
     def inlined(part: Any) -> Any:

@@ -45,7 +45,7 @@ def list_conversations(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
-    """Those that overlap the time range and began with the given tags."""
+    """The conversations that overlap the time range and began with the given tags."""
     return answer(conversations.conversations(store, where, search=search, sort=sort, cursor=cursor, limit=limit))
 
 
@@ -68,7 +68,7 @@ def forget_conversation(grant: AdminGrant, store: TheStore, id: str, project: Pr
 
 @router.get("/projects", responses=returns(Items[str]))
 def list_projects(project: ReadProject, store: TheStore) -> Response:
-    """Those that the key sees."""
+    """The projects that the key may see."""
     return answer(Items([name for name in traffic.projects(store) if project in (None, name)]))
 
 
