@@ -7,8 +7,8 @@ import msgspec
 
 from cacheblame.model.exchange import Exchange
 from cacheblame.parsing.reader import Reader
-from cacheblame_detector.diff.render import unified_diff
-from cacheblame_detector.diff.words import parse_diff
+from cacheblame_detector.diff.build import build_diff
+from cacheblame_detector.diff.words import with_changed_words
 
 SIZE = 1_000_000
 dice = random.Random(0)
@@ -44,7 +44,8 @@ def main():
     for name, texts in pairs.items():
         old, new = map(snapshot, texts)
         start = time.perf_counter()
-        lines = parse_diff(unified_diff(old, new, (old.texts() | new.texts()).get))
+        diff = build_diff(old, new, (old.texts() | new.texts()).get)
+        lines = [line for part in diff for hunk in part.hunks for line in with_changed_words(hunk.lines)]
         print(f"{name:<38}{(time.perf_counter() - start) * 1e3:>6.0f} ms {len(lines):>6,} lines")
 
 

@@ -7,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cacheblame.transport.http import Collector, CollectorError
-from cacheblame_cli.terminal import counted, open_console, printable
+from cacheblame_cli.terminal import open_console, printable
+from cacheblame_detector.formatting import counted
 
 _LOSSES = {"dropped": "Dropped by senders", "rejected": "Rejected on arrival", "set_aside": "Stored, not judged"}
 _DROP_REASONS = {

@@ -9,9 +9,10 @@ from cacheblame.parsing.body import Body
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.reader import Reader
 from cacheblame.parsing.values import label
-from cacheblame_cli.terminal import counted, open_console, print_finding, printable
+from cacheblame_cli.terminal import open_console, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.formatting import counted
 from cacheblame_detector.results import CAUSES, Finding
 
 _NO_REQUEST = (

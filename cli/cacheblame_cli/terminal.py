@@ -2,8 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
+from itertools import groupby
 
 import click
 import msgspec
@@ -11,13 +12,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cacheblame_detector.diff.words import parse_diff
+from cacheblame_detector.diff.parts import Diff
+from cacheblame_detector.diff.unified import SIGNS, unified_outline
+from cacheblame_detector.diff.words import with_changed_words
+from cacheblame_detector.formatting import dollars
 from cacheblame_detector.results import Finding
 
 OWNER_STYLES = {"app": "bold red", "idle": "yellow", "expected": "blue", "unknown": "magenta"}
-_DIFF_STYLES = {"header": "bold", "hunk": "cyan", "context": "dim", "removed": "red", "added": "green"}
+_DIFF_STYLES = {"part": "bold", "hunk": "cyan", "context": "dim", "removed": "red", "added": "green"}
 _LABEL_WIDTH = 10
-_SIGNS = {"context": " ", "removed": "-", "added": "+"}
+_BRIEF_LINES, _BRIEF_RUN, _BRIEF_COLUMNS = 30, 8, 1_000
 # Control characters but the tab, marks that reverse the direction of text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -36,24 +40,6 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if amount < 0:
-        return f"-{dollars(-amount)}"
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
-
-
-def percent(share: float | None) -> str:
-    return "unknown" if share is None else f"{share:.1%}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def plain_table(*headings: str) -> Table:
     """A heading that starts with `>` is set to the right."""
     table = Table(box=None, pad_edge=False, header_style="dim")
@@ -66,18 +52,40 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.encode(value))
 
 
-def print_diff(console: Console, diff: str) -> None:
-    """Prints a unified diff, with changed words highlighted and long lines left whole."""
-    lines = []
-    for line in parse_diff(diff):
-        text, done = Text(_SIGNS.get(line.kind, ""), _DIFF_STYLES[line.kind]), 0
-        for start, end in line.spans:
-            text.append(printable(line.text[done:start]))
-            text.append(printable(line.text[start:end]), "bold reverse")
-            done = end
-        lines.append(text.append(printable(line.text[done:])))
+def print_diff(console: Console, diff: Diff, *, brief: bool = False) -> None:
+    """Prints a diff in unified form, with changed words highlighted. A brief one fits on a screen."""
+    lines = list(_diff_lines(diff))
     if lines:
-        console.print(Text("\n").join(lines), soft_wrap=True)
+        console.print(Text("\n").join(_shortened(lines) if brief else lines), soft_wrap=True)
+
+
+def _diff_lines(diff: Diff) -> Iterator[Text]:
+    for kind, item in unified_outline(diff):
+        if isinstance(item, str):
+            yield Text(printable(item), _DIFF_STYLES[kind])
+            continue
+        for line, spans in with_changed_words(item.lines):
+            text, done = Text(SIGNS[line.kind], _DIFF_STYLES[line.kind]), 0
+            for start, end in spans:
+                text.append(printable(line.text[done:start]))
+                text.append(printable(line.text[start:end]), "bold reverse")
+                done = end
+            yield text.append(printable(line.text[done:]))
+
+
+def _shortened(lines: list[Text]) -> list[Text]:
+    """Long runs are shortened first, so that what was removed does not push out what took its place."""
+    shown: list[Text] = []
+    for _, group in groupby(lines, key=lambda line: line.style):
+        run = list(group)
+        if len(run) > _BRIEF_RUN + 1:
+            run[_BRIEF_RUN:] = [Text(f" ... {len(run) - _BRIEF_RUN:,} more lines", "dim")]
+        shown += run
+    if len(shown) == len(lines) <= _BRIEF_LINES and all(len(line) <= _BRIEF_COLUMNS for line in lines):
+        return lines
+    for line in shown:
+        line.truncate(_BRIEF_COLUMNS)
+    return [*shown[:_BRIEF_LINES], Text(" ... cut short: --all prints the whole diff", "dim")]
 
 
 def print_facts(console: Console, facts: Iterable[tuple[str, str | None]], indent: int = 0) -> None:
@@ -93,7 +101,7 @@ def print_facts(console: Console, facts: Iterable[tuple[str, str | None]], inden
     console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def print_finding(console: Console, finding: Finding) -> None:
+def print_finding(console: Console, finding: Finding, *, brief: bool = False) -> None:
     """Prints the verdict, the fix and the diff."""
     console.print(
         Text.assemble(
@@ -117,7 +125,7 @@ def print_finding(console: Console, finding: Finding) -> None:
         ("Fix", finding.fix),
     ]
     print_facts(console, facts, indent=2)
-    print_diff(console, finding.diff)
+    print_diff(console, finding.diff_parts or (), brief=brief)
 
 
 def _costing(amount: float | None) -> str:

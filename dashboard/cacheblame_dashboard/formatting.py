@@ -1,27 +1,8 @@
-"""Formats numbers and times for the pages. A value that is None is written as unknown."""
+"""Formats counts, times and names for the pages. Dollars and percentages are in the detector's `formatting`."""
 
 from datetime import datetime
 
-UNKNOWN = "unknown"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return UNKNOWN
-    if amount < 0:
-        return "\N{MINUS SIGN}" + dollars(-amount)
-    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
-
-
-def unit_price(amount: float | None) -> str:
-    """Dollars for one request, where fractions of a cent matter."""
-    if amount is None or not 0 < amount < 1:
-        return dollars(amount)
-    return "<$0.0001" if amount < 0.00005 else f"${amount:.4f}"
-
-
-def percent(share: float | None, digits: int = 1) -> str:
-    return UNKNOWN if share is None else f"{share:.{digits}%}"
+from cacheblame_detector.formatting import UNKNOWN
 
 
 def exact(number: float | None) -> str:
@@ -35,10 +16,6 @@ def compact(number: float | None) -> str:
     rounded = float(f"{number:.3g}")
     unit, suffix = next(pair for pair in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")) if rounded >= pair[0])
     return f"{rounded / unit:g}{suffix}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def duration(seconds: float) -> str:

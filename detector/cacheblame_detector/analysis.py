@@ -11,7 +11,7 @@ from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage
 from cacheblame_detector.baseline.history import MemoryHistory
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
-from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Summary, Verdict, known_sum, time_of
 
@@ -86,8 +86,8 @@ def verdicts(
         verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits)
         history.add(snapshot, index_keys(snapshot))
         if verdict.finding and verdict.baseline:
-            diff = unified_diff(verdict.baseline, snapshot, history.text)
-            verdict = msgspec.structs.replace(verdict, finding=msgspec.structs.replace(verdict.finding, diff=diff))
+            diff = build_diff(verdict.baseline, snapshot, history.text)
+            verdict = msgspec.structs.replace(verdict, finding=verdict.finding.with_diff(diff))
         yield snapshot, verdict
 
 

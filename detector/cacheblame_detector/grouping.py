@@ -6,6 +6,7 @@ import msgspec
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import HOUR
+from cacheblame_detector.formatting import dollars
 from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.results import Cause, Finding, Owner, known_sum
 
@@ -66,7 +67,7 @@ def longer_lifetime_saving_usd(snapshot: Snapshot, finding: Finding | None, rate
 
 
 def lifetime_advice(saving_usd: float) -> str:
-    amount = f"${abs(saving_usd):,.2f}" if abs(saving_usd) >= 0.005 else "under $0.01"
+    amount = dollars(abs(saving_usd))
     if saving_usd > 0:
         return f"With these gaps, the longer cache lifetime would have saved {amount}, after its dearer writes."
     if saving_usd < 0:

@@ -1,13 +1,16 @@
 """What the detector concludes: a verdict on each request, a finding for each miss, and the totals."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from cacheblame.model.events import BudgetEvent
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.times import rfc3339
+from cacheblame_detector.diff.parts import Diff
+from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.pricing.prices import Rates
 
 # Raise this whenever the same traffic would get another verdict, so that stored traffic is judged again.
@@ -115,7 +118,7 @@ class Reason(NamedTuple):
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    """A request that read less from the cache than it could have. Only `diff` quotes the prompt."""
+    """A request that read less from the cache than it could have. Only its diff quotes the prompt."""
 
     request_id: str
     baseline_id: str | None
@@ -140,7 +143,15 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     cost_usd: float | None = None  # of the shortfall, whether or not it counts as lost
     gap_seconds: float | None = None  # since the baseline started
     predicted: bool = False  # from the requests alone, without usage
-    diff: str = ""  # made on demand: see `diff.render.unified_diff`
+    diff: str = ""  # as unified text. Diffs are made on demand, and added by `with_diff`
+    diff_parts: Diff | UnsetType = UNSET  # the same as a structure, for the pages and the terminal
+
+    def with_diff(self, diff: Diff) -> Self:
+        return msgspec.structs.replace(self, diff=unified_text(diff), diff_parts=diff)
+
+    def without_diff_parts(self) -> Self:
+        """For reports and storage, which hold a diff once, as text."""
+        return msgspec.structs.replace(self, diff_parts=UNSET)
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -68,7 +68,8 @@ def assert_same(served, analyzed):
 
 def test_the_api_has_the_objects_of_analyze(demo, report):
     assert_same([demo.get("/api/v1/summary")], [report["summary"]])
-    assert_same(every(demo, "/api/v1/findings")[::-1], [each | {"diff": ""} for each in report["findings"]])
+    listed = [each | {"diff": "", "diff_parts": None} for each in report["findings"]]
+    assert_same([each | {"diff_parts": None} for each in every(demo, "/api/v1/findings")[::-1]], listed)
     assert_same(every(demo, "/api/v1/incidents"), report["incidents"])
     events = (every(demo, "/api/v1/budget-events"), report["budget_events"])
     assert_same(

@@ -1,11 +1,11 @@
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_detector.diff.hunks import format_part
+from cacheblame_detector.diff.hunks import diff_lines
 from tests.support.dashboard import texts
 
 
 def rows(old, new, query=""):
-    card = diff_card(PageUrl.parse(f"/request?{query}"), "\n".join(format_part("system[0]", old, new, "a clock")))
+    card = diff_card(PageUrl.parse(f"/request?{query}"), (diff_lines("system[0]", old, new, "a clock"),))
     body = card.children[1].children.children[1]
     cells = [row.children if isinstance(row.children, list) else [row.children] for row in body.children]
     return [["".join(texts(cell)) for cell in row] for row in cells]

@@ -7,18 +7,11 @@ from hypothesis import strategies as st
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.pages.headline import answer
 from cacheblame_dashboard.parts.tiles import change_tile
+from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.results import Summary
 from tests.support.dashboard import texts
 
 NOW = datetime(2027, 1, 2, 12, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    ("amount", "words"),
-    [(None, "unknown"), (0, "$0.00"), (0.0004, "<$0.01"), (1234.5, "$1,234.50"), (-2, "\N{MINUS SIGN}$2.00")],
-)
-def test_neither_an_unknown_nor_a_tiny_price_reads_as_zero(amount, words):
-    assert formatting.dollars(amount) == words
 
 
 @pytest.mark.parametrize(
@@ -47,10 +40,10 @@ def test_recent_times_are_relative_and_old_ones_have_their_year(seconds, words):
 @pytest.mark.parametrize(
     ("new", "old", "write", "words"),
     [
-        (0.61, 0.93, formatting.percent, ["61.0%", "▼ 32.0 points", "from 93.0%"]),
-        (150, 100, formatting.dollars, ["$150.00", "▲ 50%", "from $100.00"]),
-        (5, 0, formatting.dollars, ["$5.00", "▲ $5.00", "from $0.00"]),
-        (None, 3, formatting.dollars, ["unknown", "Before: $3.00"]),
+        (0.61, 0.93, percent, ["61.0%", "▼ 32.0 points", "from 93.0%"]),
+        (150, 100, dollars, ["$150.00", "▲ 50%", "from $100.00"]),
+        (5, 0, dollars, ["$5.00", "▲ $5.00", "from $0.00"]),
+        (None, 3, dollars, ["unknown", "Before: $3.00"]),
         (2, 2, formatting.exact, ["2", "Same as before"]),
     ],
 )

@@ -3,35 +3,46 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame_detector.causes.volatile_text import volatile_text_in
-from cacheblame_detector.diff.hunks import format_part
+from cacheblame_detector.diff.hunks import diff_lines
 from cacheblame_detector.diff.sequences import changed_runs
-from cacheblame_detector.diff.words import parse_diff
+from cacheblame_detector.diff.unified import read_unified, unified_text
+from cacheblame_detector.diff.words import with_changed_words
 from tests.support.scenes import Scene
 
-LINES = st.lists(st.sampled_from(["a", "b", "-- c", "++ d", "@@ -1,1 +1,1 @@"]), max_size=30)
+LINES = st.lists(st.sampled_from(["a", "b", "-- a/c", "++ b/d", "@@ -1,1 +1,1 @@"]), max_size=30)
 
 
 def diff_of(old, new):
-    return "".join(f"{line}\n" for line in format_part("part", old, new))
+    return unified_text((diff_lines("part", old, new),))
 
 
 @given(old=LINES, new=LINES)
 def test_a_diff_applied_to_the_old_lines_gives_the_new(old, new):
     patched, at = [], 0
-    for line in parse_diff(diff_of(old, new)):
-        if line.kind == "hunk":
-            start, count = map(int, line.text.split()[1][1:].split(","))
-            patched += old[at : start - bool(count)]
-            at = start - bool(count)
-        elif line.kind != "header":
-            at += line.kind != "added"
-            patched += [line.text] * (line.kind != "removed")
+    for hunk in diff_lines("part", old, new).hunks:
+        patched += old[at : hunk.old_offset]
+        assert len(patched) == hunk.new_offset
+        patched += [line.text for line in hunk.lines if line.kind != "removed"]
+        at = hunk.old_offset + sum(line.kind != "added" for line in hunk.lines)
     assert patched + old[at:] == new
 
 
+@given(old=LINES, new=LINES, most_lines=st.sampled_from([4, 1_000]))
+def test_a_diff_that_was_stored_as_text_reads_back_the_same(old, new, most_lines):
+    parts = (diff_lines("one", old, new, "a note", most_lines), diff_lines("other", new, old))
+    diff = tuple(part for part in parts if part.hunks)
+    assert read_unified(unified_text(diff)) == diff
+
+
+def test_unified_text_has_the_usual_headers():
+    assert diff_of(["a", "b"], ["a", "c", "d"]) == "--- a/part\n+++ b/part\n@@ -1,2 +1,3 @@\n a\n-b\n+c\n+d\n"
+    assert diff_of([], ["a"]) == "--- a/part\n+++ b/part\n@@ -0,0 +1,1 @@\n+a\n"
+
+
 def test_changed_words_are_marked():
-    lines = parse_diff(diff_of(["Answer in English, briefly."], ["Answer in French, briefly."]))
-    assert [line.text[slice(*span)] for line in lines for span in line.spans] == ["English", "French"]
+    (hunk,) = diff_lines("part", ["Answer in English, briefly."], ["Answer in French, briefly."]).hunks
+    marked = [line.text[slice(*span)] for line, spans in with_changed_words(hunk.lines) for span in spans]
+    assert marked == ["English", "French"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cacheblame_detector.diff.words import parse_diff
 from tests.support.scenes import Scene, as_chat, text
 
 
@@ -64,6 +63,6 @@ def test_one_edit_gives_at_most_one_finding_with_its_cause_and_a_diff(edit, seed
         assert [(finding.request_id, finding.baseline_id, finding.cause) for finding in findings] == [
             (edited, previous, cause)
         ]
-        assert {line.kind for line in parse_diff(findings[0].diff)} & {"removed", "added"}
+        assert findings[0].diff_parts
     else:
         assert {finding.request_id for finding in findings} <= {edited}

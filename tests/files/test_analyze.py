@@ -9,7 +9,9 @@ import sys
 import pytest
 from rich.console import Console
 
-from cacheblame_cli.terminal import dollars, print_diff
+from cacheblame_cli.terminal import print_diff
+from cacheblame_detector.diff.hunks import diff_lines
+from cacheblame_detector.formatting import dollars
 from tests.support.agent_logs import Transcript
 from tests.support.captures import analyzed, conversation, run, save
 from tests.support.service import CACHEBLAME
@@ -121,7 +123,7 @@ def test_the_progress_bar_shows_on_a_terminal_and_never_on_standard_output(broke
 
 def test_a_diff_highlights_the_words_that_changed():
     console = Console(file=io.StringIO(), force_terminal=True, color_system="standard", no_color=False)
-    print_diff(console, "--- a\n+++ b\n@@ -1,1 +1,1 @@\n-It is now noon here\n+It is now night here\n")
+    print_diff(console, (diff_lines("system", ["It is now noon here"], ["It is now night here"]),))
     assert re.findall(r"\x1b\[1;7;3\dm(\w+)", console.file.getvalue()) == ["noon", "night"]
 
 

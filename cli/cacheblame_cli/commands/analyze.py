@@ -27,6 +27,8 @@ def command(paths: tuple[Path, ...], as_json: bool, diffs: Path | None, everythi
 
     Reads captures, plain snapshots, Claude Code logs and Codex logs. Needs no server and stores nothing.
     """
+    from msgspec.structs import replace
+
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.inputs import judging, load_inputs
     from cacheblame_cli.files.report import print_report
@@ -39,6 +41,6 @@ def command(paths: tuple[Path, ...], as_json: bool, diffs: Path | None, everythi
     if diffs:
         write_diffs(report.findings, diffs)
     if as_json:
-        print_json(report)
+        print_json(replace(report, findings=[finding.without_diff_parts() for finding in report.findings]))
     else:
         print_report(open_console(), report, everything=everything)

@@ -42,6 +42,8 @@ def command(
 
     Exits with 0 when clean, 1 on a finding owned by `app` or a low hit rate, and 2 on unusable or empty input.
     """
+    from msgspec.structs import replace
+
     from cacheblame_cli.files.gate import check, print_result
     from cacheblame_cli.files.github import commands_stopped, print_annotations
     from cacheblame_cli.files.inputs import judging, load_inputs
@@ -53,7 +55,7 @@ def command(
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():
         if as_json:
-            print_json(result)
+            print_json(replace(result, findings=[finding.without_diff_parts() for finding in result.findings]))
         else:
             print_result(open_console(), result)
     if on_github:

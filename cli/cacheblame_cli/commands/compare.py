@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 @json_option
 def command(ask: Ask, releases: tuple[str, str], as_json: bool, **parameters: Any) -> None:
     """Compare two releases: hit rate, cost, losses and prompts."""
-    from cacheblame_cli.terminal import counted, dollars, open_console, print_diff, print_json, printable
+    import msgspec
+
+    from cacheblame_cli.terminal import open_console, print_diff, print_json, printable
+    from cacheblame_detector.diff.parts import Diff
+    from cacheblame_detector.formatting import counted, dollars
 
     comparison = ask("compare", before=releases[0], after=releases[1], **parameters)
     if as_json:
@@ -40,7 +44,7 @@ def command(ask: Ask, releases: tuple[str, str], as_json: bool, **parameters: An
     for each in comparison["changes"]:
         place = "/".join(filter(None, (each["project"], each["source"])))
         console.print(f"\n{printable(place)}: {', '.join(each['dimensions']) or 'other settings'}", style="bold")
-        print_diff(console, each["diff"])
+        print_diff(console, msgspec.convert(each["diff_parts"], Diff))
     if not comparison["changes"]:
         console.print("\nNo difference is known in system prompts, tools or settings.", style="dim")
 
@@ -48,7 +52,8 @@ def command(ask: Ask, releases: tuple[str, str], as_json: bool, **parameters: An
 def _figures(comparison: dict[str, Any]) -> "Table":
     from rich.text import Text
 
-    from cacheblame_cli.terminal import dollars, percent, plain_table, printable
+    from cacheblame_cli.terminal import plain_table, printable
+    from cacheblame_detector.formatting import dollars, percent, unit_price
 
     sides = comparison["before"], comparison["after"]
     points, extra = comparison["hit_rate_change"], comparison["cost_per_request_change_usd"]
@@ -61,17 +66,12 @@ def _figures(comparison: dict[str, Any]) -> "Table":
     )
     table.add_row(
         "Cost for each request",
-        *(_fine(side["cost_per_request_usd"]) for side in sides),
-        Text(f"{'+' if extra > 0 else '-'}{_fine(abs(extra))}", "red" if extra > 0 else "green") if extra else "",
+        *(unit_price(side["cost_per_request_usd"]) for side in sides),
+        Text(f"{'+' if extra > 0 else '-'}{unit_price(abs(extra))}", "red" if extra > 0 else "green") if extra else "",
     )
-    table.add_row("Lost for each request", *(_fine(side["lost_per_request_usd"]) for side in sides))
+    table.add_row("Lost for each request", *(unit_price(side["lost_per_request_usd"]) for side in sides))
     table.add_row("Lost", *(dollars(side["summary"]["lost_usd"]) for side in sides))
     losses = [{loss["name"]: loss["lost_usd"] for loss in side["causes"]} for side in sides]
     for cause in losses[1] | losses[0]:
         table.add_row(f"  {cause}", *(dollars(lost[cause]) if cause in lost else "-" for lost in losses))
     return table
-
-
-def _fine(amount: float | None) -> str:
-    """One request costs too little to be compared in cents."""
-    return "unknown" if amount is None else f"${amount:,.5f}"

@@ -15,13 +15,16 @@ def command(ask: Ask, request: str, other: str | None, as_json: bool) -> None:
 
     The diff goes from REQUEST to OTHER. Without OTHER, it goes to REQUEST from the request that it continues.
     """
+    import msgspec
+
     from cacheblame_cli.terminal import open_console, print_diff, print_json, printable
+    from cacheblame_detector.diff.parts import Diff
 
     answer = ask("diff", new=other or request, old=request if other else None)
     if as_json:
         print_json(answer)
     elif answer["diff"]:
-        print_diff(open_console(), answer["diff"])
+        print_diff(open_console(), msgspec.convert(answer["diff_parts"], Diff))
     else:
         old, new = printable(answer["old"]["id"]), printable(answer["new"]["id"])
         unknown = [name for name, state in answer["dimensions"].items() if state == "unknown"]

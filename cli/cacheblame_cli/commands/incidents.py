@@ -31,7 +31,8 @@ def command(ask: Ask, incident_id: str | None, as_json: bool, **parameters: Any)
 def _print_list(page: dict[str, Any]) -> None:
     from rich.text import Text
 
-    from cacheblame_cli.terminal import OWNER_STYLES, dollars, open_console, plain_table, printable
+    from cacheblame_cli.terminal import OWNER_STYLES, open_console, plain_table, printable
+    from cacheblame_detector.formatting import dollars
 
     console, incidents = open_console(), page["items"]
     if not incidents:
@@ -65,7 +66,8 @@ def _print_list(page: dict[str, Any]) -> None:
 def _print_incident(incident: dict[str, Any]) -> None:
     import msgspec
 
-    from cacheblame_cli.terminal import counted, dollars, open_console, plain_table, print_finding, printable
+    from cacheblame_cli.terminal import open_console, plain_table, print_finding, printable
+    from cacheblame_detector.formatting import counted, dollars
     from cacheblame_detector.results import Finding
 
     console = open_console()

@@ -8,9 +8,10 @@ from rich.console import Console
 
 from cacheblame.files import Reading
 from cacheblame_cli.files.inputs import UnusableInputError
-from cacheblame_cli.terminal import counted, percent, print_finding, printable
+from cacheblame_cli.terminal import print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Summary
 

@@ -10,7 +10,8 @@ import click
 
 from cacheblame.files import Reading
 from cacheblame_cli.files.gate import Result
-from cacheblame_cli.terminal import counted, printable
+from cacheblame_cli.terminal import printable
+from cacheblame_detector.formatting import counted
 
 
 @contextmanager

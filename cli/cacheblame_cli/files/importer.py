@@ -14,7 +14,8 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame.transport.http import Collector
 from cacheblame_cli.files.inputs import print_problems, with_problems_printed
-from cacheblame_cli.terminal import counted, open_console, printable
+from cacheblame_cli.terminal import open_console, printable
+from cacheblame_detector.formatting import counted
 
 _POLL_SECONDS = 0.5
 _LONGEST_POLL_SECONDS = 2

@@ -13,7 +13,8 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
 from cacheblame.model.content import Content
-from cacheblame_cli.terminal import counted, open_console, printable
+from cacheblame_cli.terminal import open_console, printable
+from cacheblame_detector.formatting import counted
 
 _QUIET_SECONDS = 0.5  # short input gets no progress bar
 _QUICKLY_JUDGED = 5_000  # requests

@@ -2,24 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from cacheblame_cli.terminal import OWNER_STYLES, counted, dollars, percent, print_facts, print_finding, printable
+from cacheblame_cli.terminal import OWNER_STYLES, print_facts, print_finding, printable
 from cacheblame_detector.analysis import Report
+from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.results import Finding, Summary
 
 _INCIDENTS_LISTED = 20
 _INCIDENTS_SHOWN = 8
 _FINDINGS_LISTED = 25
-_DIFF_LINES = 30
-_RUN_LINES = 8
-_DIFF_COLUMNS = 1_000
 _EVENT_GROUPS = 15
 
 
@@ -40,7 +36,7 @@ def print_report(console: Console, report: Report, *, everything: bool) -> None:
         if incident.advice:
             console.print(printable(incident.advice))
         costliest, *others = findings[incident.id]
-        print_finding(console, costliest if everything else _with_short_diff(costliest))
+        print_finding(console, costliest, brief=not everything)
         _print_other_findings(console, others, most(_FINDINGS_LISTED))
     if not everything and len(report.incidents) > _INCIDENTS_SHOWN:
         console.print(f"\nThose are the {_INCIDENTS_SHOWN} costliest incidents: --all prints the others.", style="dim")
@@ -58,22 +54,6 @@ def _print_summary(console: Console, summary: Summary) -> None:
     lost = f"{dollars(summary.lost_usd)} on {summary.lost_tokens:,} tokens"
     facts = {"Requests": f"{summary.requests:,}", "Hit rate": percent(summary.hit_rate), "Tokens": tokens}
     print_facts(console, (facts | {"Cost": cost, "Lost": lost}).items())
-
-
-def _with_short_diff(finding: Finding) -> Finding:
-    """Long runs are shortened first, so that what was removed does not push out what took its place."""
-    lines = finding.diff.split("\n")
-    shown: list[str] = []
-    for _, group in groupby(lines, key=lambda line: line[:1]):
-        run = [line[:_DIFF_COLUMNS] for line in group]
-        shown += (
-            run if len(run) <= _RUN_LINES + 1 else [*run[:_RUN_LINES], f" ... {len(run) - _RUN_LINES:,} more lines"]
-        )
-    if (shown := shown[:_DIFF_LINES]) == lines:
-        return finding
-    return msgspec.structs.replace(
-        finding, diff="\n".join([*filter(None, shown), " ... cut short: --all prints the whole diff"])
-    )
 
 
 def _print_incidents(console: Console, report: Report, most: int | None) -> None:

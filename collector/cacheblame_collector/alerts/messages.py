@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from cacheblame_detector.formatting import dollars
+
 Event = Literal["opened", "regressed", "recovered", "test"]
 Target = Literal["webhook", "slack"]
 
@@ -34,9 +36,9 @@ def _slack_message(alert: Alert) -> dict[str, object]:
     headline = f"{alert.event.capitalize()}: {alert.title}"
     place = " / ".join(filter(None, (alert.project, alert.environment)))
     if alert.event == "recovered":
-        money = "cost unknown" if alert.lost_usd is None else f"{_dollars(alert.lost_usd)} lost in all"
+        money = "cost unknown" if alert.lost_usd is None else f"{dollars(alert.lost_usd)} lost in all"
     else:
-        money = "cost unknown" if alert.usd_per_hour is None else f"{_dollars(alert.usd_per_hour)} an hour"
+        money = "cost unknown" if alert.usd_per_hour is None else f"{dollars(alert.usd_per_hour)} an hour"
     facts = f"{place} · {alert.cause} · {money} · findings: {alert.findings:,}"
     # Names stand in plain_text, where Slack reads no formatting, mention or link.
     sections = [
@@ -49,10 +51,6 @@ def _slack_message(alert: Alert) -> dict[str, object]:
         "unfurl_links": False,
         "blocks": [{"type": "section", "text": section} for section in sections],
     }
-
-
-def _dollars(amount: float) -> str:
-    return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
 def _escaped(text: str) -> str:

@@ -18,8 +18,9 @@ from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import Comparison, PromptChange, Side
 from cacheblame_collector.queries.rollup_sources import USAGE
 from cacheblame_collector.queries.sums import sums
+from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import dimension_states
-from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.diff.unified import unified_text
 
 _MAX_SOURCES = 12
 
@@ -66,9 +67,9 @@ def _prompt_changes(store: Store, connection: Connection, before: Filter, after:
         loader = Loader(store, connection, project)
         heads = (_heads(connection, loader, replace(each, project=project), sources) for each in (before, after))
         for source, first, second in zip(sources, *heads, strict=True):
-            if first and second and (diff := unified_diff(first, second, loader.text)):
+            if first and second and (diff := build_diff(first, second, loader.text)):
                 changed = [name for name, state in dimension_states(first, second).items() if state == "changed"]
-                yield PromptChange(project, source or "", changed, diff)
+                yield PromptChange(project, source or "", changed, unified_text(diff), diff)
 
 
 def _heads(connection: Connection, loader: Loader, where: Filter, sources: list[str | None]) -> list[Snapshot | None]:

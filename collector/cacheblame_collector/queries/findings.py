@@ -67,11 +67,11 @@ def causes_of(cause: str | None, owner: str | None) -> list[str] | None:
     return [each for each in CAUSES if owner_of(each) == owner and cause in (None, each)]
 
 
-def finding_of(row: Row[Any], diff: str = "") -> StoredFinding:
+def finding_of(row: Row[Any]) -> StoredFinding:
     """Takes a row of FINDING_ROWS."""
     project, time_us, tiebreak, conversation, *tags, body = row[: len(FINDING_ROWS.selected_columns)]
     place = dict(zip(TAGS, tags, strict=True), project=project, conversation=conversation)
-    return finding_from(body, **place, request_key=key_of(time_us, tiebreak), diff=diff)
+    return finding_from(body, **place, request_key=key_of(time_us, tiebreak))
 
 
 def finding_from(body: str, **fields: str) -> StoredFinding:

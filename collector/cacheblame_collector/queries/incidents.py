@@ -21,6 +21,7 @@ from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
+from cacheblame_detector.diff.unified import read_unified
 from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
@@ -187,9 +188,12 @@ def _latest(store: Store, connection: Connection, where: Filter, row: Row[Any]) 
     """Its latest finding within the filter, else of all, else the one that retention kept."""
     for each in (where, Filter(project=row.project)):
         for found in newest(connection, LOSSES, FINDING_ROWS, each, None, 1, {"incident_id": [row.id]}).rows:
-            return finding_of(found, Loader(store, connection, row.project).finding_diff(position_of(found)) or "")
+            return finding_of(found).with_diff(
+                read_unified(Loader(store, connection, row.project).finding_diff(position_of(found)) or "")
+            )
     if row.kept_finding is None:
         return None
     unknown = dict.fromkeys(("request_key", "model", "source", "release"), "")
     place = {"project": row.project, "environment": row.environment, "conversation": row.kept_conversation or ""}
-    return finding_from(row.kept_finding, **unknown, **place)
+    kept = finding_from(row.kept_finding, **unknown, **place)
+    return kept.with_diff(read_unified(kept.diff))

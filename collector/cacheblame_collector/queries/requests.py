@@ -24,8 +24,9 @@ from cacheblame_collector.queries.results import Page, Request, RequestDetail, R
 from cacheblame_collector.queries.rollup_sources import USAGE, same_request
 from cacheblame_collector.queries.strip import strip_of
 from cacheblame_detector.budgets import compaction_line, composition
+from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import differences, dimension_states
-from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.diff.unified import read_unified, unified_text
 from cacheblame_detector.findings import time_of
 from cacheblame_detector.results import RELATION_TEXT, Finding, Relation
 
@@ -55,7 +56,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         old, kinship = _baseline(store, connection, new)
         shown, finding = new.request, new.request.finding
         if finding:
-            shown = replace(shown, finding=replace(finding, diff=new.loader.finding_diff(new.position) or ""))
+            shown = replace(shown, finding=finding.with_diff(read_unified(new.loader.finding_diff(new.position) or "")))
         own_events = EVENT_ROWS.where(at(tables.budget_events, shown.project, new.position))
         events = sorted(fetch(connection, own_events), key=lambda row: (row.kind, row.location or "", row.id))
     return RequestDetail(
@@ -79,13 +80,14 @@ def request_diff(store: Store, project: str | None, request: str, other: str | N
         old = _named(store, connection, project, other) if other else _baseline(store, connection, new)[0]
         if old is None:
             raise NotFoundError(f"The request {request!r} continues no stored request. Name one to compare it with.")
-        diff = unified_diff(old.snapshot, new.snapshot, lambda key: new.loader.text(key) or old.loader.text(key))
+        diff = build_diff(old.snapshot, new.snapshot, lambda key: new.loader.text(key) or old.loader.text(key))
     return RequestDiff(
         old=old.request,
         new=new.request,
         dimensions=dict(dimension_states(old.snapshot, new.snapshot)),
         locations=[difference.location for difference in differences(old.snapshot, new.snapshot)],
-        diff=diff,
+        diff=unified_text(diff),
+        diff_parts=diff,
     )
 
 

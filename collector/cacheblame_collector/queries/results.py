@@ -7,6 +7,7 @@ import msgspec
 from cacheblame.model.events import EventKind
 from cacheblame.model.snapshot import Usage
 from cacheblame_detector.analysis import ReportedEvent
+from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Relation, Summary
 
@@ -130,7 +131,8 @@ class RequestDiff(msgspec.Struct, frozen=True):
     new: Request
     dimensions: dict[str, str]
     locations: list[str]  # of the differences, in cache order
-    diff: str
+    diff: str  # as unified text
+    diff_parts: Diff
 
 
 class Conversation(msgspec.Struct, frozen=True):
@@ -192,7 +194,8 @@ class PromptChange(msgspec.Struct, frozen=True):
     project: str
     source: str
     dimensions: list[str]  # those that changed
-    diff: str
+    diff: str  # as unified text
+    diff_parts: Diff
 
 
 class Comparison(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, ToolEvents
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import compact, exact, percent
+from cacheblame_dashboard.formatting import compact, exact
 from cacheblame_dashboard.labels import CONTEXT_PARTS, EVENTS, LIMITS
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import field, filter_menu, form, scope_controls
@@ -16,6 +16,7 @@ from cacheblame_dashboard.parts.elements import blank, box, card, legend, meter,
 from cacheblame_dashboard.parts.listings import event_label, events_table, tag_link
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import events_card
+from cacheblame_detector.formatting import percent
 
 _EVENT_ROWS = 10
 _TOOL_ROWS = 7

@@ -8,7 +8,7 @@ from dash.development.base_component import Component
 from cacheblame_collector.queries import conversations
 from cacheblame_collector.queries.results import Request
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import dollars, exact, percent, unit_price
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_incident, to_request
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, name, switch, text
@@ -16,6 +16,7 @@ from cacheblame_dashboard.parts.lanes import Numbered, lanes_card
 from cacheblame_dashboard.parts.listings import events_table, when
 from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, pager, table
 from cacheblame_dashboard.parts.tiles import tile
+from cacheblame_detector.formatting import dollars, percent, unit_price
 
 _MAX_EVENTS = 50
 

@@ -7,10 +7,11 @@ from cacheblame_collector.queries import incidents, traffic
 from cacheblame_collector.queries.results import State, StoredIncident
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import compact, counted, dollars, exact, percent
+from cacheblame_dashboard.formatting import compact, exact
 from cacheblame_dashboard.links import to_incident
 from cacheblame_dashboard.parts.elements import Child, box, link
 from cacheblame_dashboard.parts.tiles import Formatter, change_tile, tile
+from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.results import Summary
 
 OPEN_STATES: tuple[State, ...] = ("open", "regressed")

@@ -8,7 +8,7 @@ from cacheblame_collector.queries import findings, incidents, requests, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.results import IncidentDetail, Loss, RequestDetail, StoredFinding
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import dollars, exact, unit_price
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import OWNERS, cause_colour
 from cacheblame_dashboard.links import to_comparison, to_conversation, to_request
 from cacheblame_dashboard.pages.view import View
@@ -31,6 +31,7 @@ from cacheblame_dashboard.parts.elements import (
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
 from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
+from cacheblame_detector.formatting import dollars, unit_price
 from cacheblame_detector.results import known_sum
 
 _OCCURRENCES = 10

@@ -9,7 +9,7 @@ from cacheblame_collector.queries import findings, incidents, traffic
 from cacheblame_collector.queries.filters import TAGS, Tag
 from cacheblame_collector.queries.results import Loss, Share, Slot
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import compact, counted, dollars
+from cacheblame_dashboard.formatting import compact
 from cacheblame_dashboard.labels import INPUT_KINDS, cause_colour
 from cacheblame_dashboard.pages.headline import headline
 from cacheblame_dashboard.pages.view import View
@@ -18,6 +18,7 @@ from cacheblame_dashboard.parts.elements import blank, box, card, cause_label, l
 from cacheblame_dashboard.parts.listings import incident_columns, summary_columns, tag_link
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import events_card, hit_rate_card, stacked_bars
+from cacheblame_detector.formatting import counted, dollars
 from cacheblame_detector.results import Summary
 
 _COSTLIEST = 5

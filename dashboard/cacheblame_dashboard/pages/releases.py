@@ -9,7 +9,7 @@ from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import Comparison, Loss, Side
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import counted, dollars, exact, percent, shortened, unit_price
+from cacheblame_dashboard.formatting import exact, shortened
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import menu, scope_controls
 from cacheblame_dashboard.parts.diffs import diff_card
@@ -17,6 +17,7 @@ from cacheblame_dashboard.parts.elements import Child, blank, box, card, cause_l
 from cacheblame_dashboard.parts.listings import summary_columns
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.tiles import change_tile, tile
+from cacheblame_detector.formatting import counted, dollars, percent, unit_price
 
 _LATEST = 15
 
@@ -114,7 +115,9 @@ def _changes(context: PageContext, comparison: Comparison) -> list[Child]:
     if not changes:
         return [card("What changed", blank("No difference is known in the system prompt, tools or settings."))]
     return [
-        diff_card(context.url, change.diff, title=f"What changed in {shortened(change.source or change.project, 60)}")
+        diff_card(
+            context.url, change.diff_parts, title=f"What changed in {shortened(change.source or change.project, 60)}"
+        )
         for change in changes
     ]
 

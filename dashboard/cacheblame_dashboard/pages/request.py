@@ -4,7 +4,7 @@ from dash import html
 
 from cacheblame_collector.queries import requests
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import exact, unit_price
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_incident
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import evidence
@@ -12,6 +12,7 @@ from cacheblame_dashboard.parts.controls import field, form
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, text
 from cacheblame_dashboard.parts.listings import events_table
+from cacheblame_detector.formatting import unit_price
 
 
 def draw(context: PageContext) -> View:
@@ -42,7 +43,7 @@ def _single(context: PageContext, key: str) -> tuple[str, list[Child]]:
             if read is None
             else f"It read {read:,} of {request.usage.prompt_tokens:,} input tokens from the cache."
         )
-        diff = requests.request_diff(context.store, request.project, request.key).diff if detail.baseline else ""
+        diff = requests.request_diff(context.store, request.project, request.key).diff_parts if detail.baseline else ()
         main = [
             evidence.verdict("No cache miss was found in this request", None, words),
             diff_card(context.url, diff) if diff else None,
@@ -67,7 +68,7 @@ def _pair(context: PageContext, key: str, other: str) -> tuple[str, list[Child]]
         heading, first = "No known difference would break the cache", None
     main = [
         evidence.verdict(heading, None, first),
-        diff_card(context.url, pair.diff) if pair.diff else None,
+        diff_card(context.url, pair.diff_parts) if pair.diff_parts else None,
         evidence.dimensions_card(pair.dimensions),
     ]
     side = [evidence.request_card(context, "From", pair.old), evidence.request_card(context, "To", pair.new)]

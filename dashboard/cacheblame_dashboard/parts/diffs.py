@@ -1,6 +1,5 @@
-"""A unified diff as a table, side by side or in one column. A long one is paged."""
+"""A diff as a table, side by side or in one column. A long one is paged."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
@@ -8,38 +7,37 @@ from typing import NamedTuple
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.formatting import counted
 from cacheblame_dashboard.parts.elements import Child, card, switch, text
 from cacheblame_dashboard.parts.tables import pager
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_detector.diff.words import DiffLine, parse_diff
+from cacheblame_detector.diff.parts import Diff, Part
+from cacheblame_detector.diff.words import Span, with_changed_words
+from cacheblame_detector.formatting import counted
 
 _PAGE_LINES = 150  # on the screen, where a long row takes several
 _LINE_LENGTH = 50
 _MAX_SPANS = 40  # of a line; the rest of its changes are highlighted as one
-_HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@ ?(.*)")
 _CHANGES = ("removed", "added")
 
 
-class _Line(NamedTuple):
-    line: DiffLine
+class _Row(NamedTuple):
+    kind: str  # of a line; or "header" for a part's name, "fold" for what is left out, "absent" for an empty side
+    text: str = ""
+    spans: Sequence[Span] = ()
     old_number: int | None = None
     new_number: int | None = None
     note: str = ""  # of a header
 
 
-_ABSENT = _Line(DiffLine("context", ""))
-
-
-def diff_card(url: PageUrl, diff: str, *, title: str = "What changed") -> Component:
-    lines = _numbered(parse_diff(diff))
-    two_sided = {row.line.kind for row in lines}.issuperset(_CHANGES)
+def diff_card(url: PageUrl, diff: Diff, *, title: str = "What changed") -> Component:
+    lines = [row for part in diff for row in _rows(part)]
+    two_sided = {row.kind for row in lines}.issuperset(_CHANGES)
     split = (url.choice("view", ("split", "unified")) or ("split" if two_sided else "unified")) == "split"
     rows = list(_paired(lines)) if split else [(line, line) for line in lines]
     pages = _pages(rows)
     start, end = pages[min(url.page_number("part"), len(pages)) - 1]
     columns = ["gutter", "", "gutter", ""] if split else ["gutter", "gutter", ""]
-    body = html.Tbody([_row(old, new, split) for old, new in rows[start:end]])
+    body = html.Tbody([_table_row(old, new, split) for old, new in rows[start:end]])
     table = html.Table([html.Colgroup([html.Col(className=style) for style in columns]), body])
     views = [
         ("Side by side", url.changed({"view": "split", "part": None}), split),
@@ -55,68 +53,55 @@ def diff_card(url: PageUrl, diff: str, *, title: str = "What changed") -> Compon
     )
 
 
-def _numbered(lines: Sequence[DiffLine]) -> list[_Line]:
-    """One header for each part, with its note; a fold for the unchanged lines between hunks; numbers for the rest."""
-    rows: list[_Line] = []
-    old = new = 1
-    header = 0
-    for line in lines:
-        if line.kind == "header":
-            if line.text.startswith("+++ "):
-                old, new, header = 1, 1, len(rows)
-                rows.append(_Line(line._replace(text=line.text.removeprefix("+++ b/"))))
-        elif line.kind == "hunk" and (hunk := _HUNK.match(line.text)):
-            if hunk[1] == hunk[2] == "0":  # the diff was cut short, and the note says by how much
-                rows.append(_Line(line._replace(text=hunk[3])))
-                continue
-            if int(hunk[1]) > old:
-                rows.append(_Line(line._replace(text=counted(int(hunk[1]) - old, "unchanged line"))))
-            rows[header] = rows[header]._replace(note=hunk[3])
-            old, new = int(hunk[1]), int(hunk[2])
-        else:
+def _rows(part: Part) -> Iterator[_Row]:
+    """A header, then the numbered lines of each hunk, with a fold for the unchanged lines between hunks."""
+    yield _Row("header", part.name, note=part.note)
+    old = 0
+    for hunk in part.hunks:
+        if hunk.old_offset > old:
+            yield _Row("fold", counted(hunk.old_offset - old, "unchanged line"))
+        old, new = hunk.old_offset, hunk.new_offset
+        for line, spans in with_changed_words(hunk.lines):
             in_old, in_new = line.kind != "added", line.kind != "removed"
-            rows.append(_Line(line, old if in_old else None, new if in_new else None))
             old, new = old + in_old, new + in_new
-    return rows
+            yield _Row(line.kind, line.text, spans, old if in_old else None, new if in_new else None)
+    if part.omitted_hunks:
+        yield _Row("fold", counted(part.omitted_hunks, "more change"))
 
 
-def _paired(rows: Sequence[_Line]) -> Iterator[tuple[_Line, _Line]]:
-    for changed, group in groupby(rows, lambda row: row.line.kind in _CHANGES):
+def _paired(rows: Sequence[_Row]) -> Iterator[tuple[_Row, _Row]]:
+    for changed, group in groupby(rows, lambda row: row.kind in _CHANGES):
         run = list(group)
-        old, new = ([row for row in run if not changed or row.line.kind == kind] for kind in _CHANGES)
-        yield from zip_longest(old, new, fillvalue=_ABSENT)
+        old, new = ([row for row in run if not changed or row.kind == kind] for kind in _CHANGES)
+        yield from zip_longest(old, new, fillvalue=_Row("absent"))
 
 
-def _pages(rows: Sequence[tuple[_Line, _Line]]) -> list[tuple[int, int]]:
+def _pages(rows: Sequence[tuple[_Row, _Row]]) -> list[tuple[int, int]]:
     starts, height = [0], 0
     for index, row in enumerate(rows):
         if height >= _PAGE_LINES:
             starts.append(index)
             height = 0
-        height += 1 + max(len(side.line.text) for side in row) // _LINE_LENGTH
+        height += 1 + max(len(side.text) for side in row) // _LINE_LENGTH
     return list(pairwise([*starts, len(rows)]))
 
 
-def _row(old: _Line, new: _Line, split: bool) -> Component:
-    if old.line.kind in ("header", "hunk"):
-        words: list[Child] = [old.line.text, text("note", old.note)]
-        return html.Tr(html.Td(words, colSpan=4 if split else 3, className=old.line.kind))
-    before = html.Td(old.old_number, className=f"gutter {_style(old)}")
-    after = html.Td(new.new_number, className=f"gutter {_style(new)}")
+def _table_row(old: _Row, new: _Row, split: bool) -> Component:
+    if old.kind in ("header", "fold"):
+        words: list[Child] = [old.text, text("note", old.note)]
+        return html.Tr(html.Td(words, colSpan=4 if split else 3, className=old.kind))
+    before = html.Td(old.old_number, className=f"gutter {old.kind}")
+    after = html.Td(new.new_number, className=f"gutter {new.kind}")
     return html.Tr([before, _code(old), after, _code(new)] if split else [before, after, _code(new)])
 
 
-def _style(row: _Line) -> str:
-    return "absent" if row is _ABSENT else row.line.kind
-
-
-def _code(row: _Line) -> Component:
-    content, spans = row.line.text, list(row.line.spans)
+def _code(row: _Row) -> Component:
+    spans = list(row.spans)
     if len(spans) > _MAX_SPANS:
         spans[_MAX_SPANS - 1 :] = [(spans[_MAX_SPANS - 1][0], spans[-1][1])]
     pieces: list[Child] = []
     position = 0
     for start, end in spans:
-        pieces += [content[position:start], html.Mark(content[start:end])]
+        pieces += [row.text[position:start], html.Mark(row.text[start:end])]
         position = end
-    return html.Td([*pieces, content[position:]], className=f"code {_style(row)}")
+    return html.Td([*pieces, row.text[position:]], className=f"code {row.kind}")

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.formatting import UNKNOWN, compact, exact
+from cacheblame_dashboard.formatting import compact, exact
 from cacheblame_dashboard.labels import CAUSE_NAMES, cause_colour
+from cacheblame_detector.formatting import UNKNOWN
 
 Child: TypeAlias = Component | str | None
 

@@ -8,12 +8,13 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries.results import Request, RequestDetail
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import duration, exact, unit_price
+from cacheblame_dashboard.formatting import duration, exact
 from cacheblame_dashboard.labels import BLUE, GREY, VERMILION
 from cacheblame_dashboard.links import to_conversation, to_request
 from cacheblame_dashboard.parts.diffs import diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
+from cacheblame_detector.formatting import unit_price
 from cacheblame_detector.results import Finding
 
 _STRIP = {"cached": ("Read from cache", BLUE), "lost": ("Paid for again", VERMILION), "new": ("New", GREY)}
@@ -33,7 +34,7 @@ def verdict(heading: str, finding: Finding | None, *labels: Child, advice: str |
 def evidence_cards(context: PageContext, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
     """All that a verdict rests on, the most useful first."""
     return [
-        diff_card(context.url, finding.diff) if finding and finding.diff else None,
+        diff_card(context.url, finding.diff_parts) if finding and finding.diff_parts else None,
         _strip(detail) if detail else None,
         _notes(finding) if finding else None,
         dimensions_card(detail.dimensions) if detail else None,

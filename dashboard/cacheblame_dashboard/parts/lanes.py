@@ -10,12 +10,13 @@ from cacheblame.parsing.times import parse_time
 from cacheblame_collector.queries.results import Request, StoredEvent, Timeline
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import counted, exact, unit_price
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 from cacheblame_dashboard.links import to_request
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
 from cacheblame_dashboard.parts.tables import cursor_pager
+from cacheblame_detector.formatting import counted, unit_price
 
 _MAX_LANES = 6
 Numbered = tuple[int, Request]

@@ -14,7 +14,7 @@ from cacheblame_collector.queries.results import StoredEvent, StoredIncident
 from cacheblame_collector.queries.slots import slot_edges
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.formatting import dollars, exact, percent
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import EVENTS, cause_colour
 from cacheblame_dashboard.links import to_conversation, to_incident, to_request
 from cacheblame_dashboard.parts.controls import form
@@ -31,6 +31,7 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.tables import Column, table
+from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.results import Summary
 
 Row = TypeVar("Row")

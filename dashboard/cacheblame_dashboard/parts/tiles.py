@@ -6,8 +6,9 @@ from typing import TypeAlias
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.formatting import exact, percent
+from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.parts.elements import Child, attributes, box, figure, text
+from cacheblame_detector.formatting import percent
 
 Formatter: TypeAlias = Callable[[float | None], str]
 

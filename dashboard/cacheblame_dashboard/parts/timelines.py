@@ -13,6 +13,7 @@ from cacheblame_dashboard.labels import BLUE, EVENTS, GREY, VERMILION
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers, wall_clock
 from cacheblame_dashboard.parts.elements import Child, blank, card, legend
 from cacheblame_dashboard.period import DAY
+from cacheblame_detector.formatting import counted, dollars, percent
 
 _MAX_RELEASE_LINES = 40
 _LABEL_WIDTH = 0.1  # the share of the axis that a release's label may cover
@@ -62,7 +63,7 @@ def hit_rate_card(context: PageContext, slots: Sequence[Slot], releases: Sequenc
     }
     misses = _bars(context, edges, [slot.findings for slot in slots], VERMILION) | {"yaxis": "y2", "hoverinfo": "skip"}
     most = max(slot.findings for slot in slots)
-    scale = {"tickvals": [most], "ticktext": [formatting.counted(most, "miss")]}
+    scale = {"tickvals": [most], "ticktext": [counted(most, "miss")]}
     floor = max(0.0, (min((rate for rate in rates if rate is not None), default=0) - 0.05) // 0.2 * 0.2)
     layout = _layout(context, releases, anchor="y2") | {
         "yaxis": {"domain": [0.28, 1], "range": [floor - 0.03, 1.03], "tickformat": ".0%", "nticks": 6},
@@ -88,8 +89,8 @@ def _slot_note(context: PageContext, slot: Slot) -> list[str]:
     totals = slot.summary
     return [
         _span(context, slot.since_us, slot.until_us),
-        f"Hit rate {formatting.percent(totals.hit_rate)} on {formatting.counted(totals.requests, 'request')}",
-        chart_text(f"{formatting.counted(slot.findings, 'miss')}, lost: {formatting.dollars(totals.lost_usd)}"),
+        f"Hit rate {percent(totals.hit_rate)} on {counted(totals.requests, 'request')}",
+        chart_text(f"{counted(slot.findings, 'miss')}, lost: {dollars(totals.lost_usd)}"),
     ]
 
 

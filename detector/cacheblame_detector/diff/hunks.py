@@ -1,9 +1,10 @@
-"""Formats two lists of lines as one part of a unified diff, cut down to what matters."""
+"""Compares two lists of lines, and shortens the result to the changes and the lines around them."""
 
 from collections.abc import Sequence
 
 from rapidfuzz.distance import Postfix, Prefix
 
+from cacheblame_detector.diff.parts import Hunk, Line, Part
 from cacheblame_detector.diff.sequences import ChangedRun, changed_runs
 from cacheblame_detector.diff.words import looks_the_same, make_visible
 
@@ -13,54 +14,53 @@ _MARGIN = 120  # characters kept on each side of a change in a long line
 _LONGEST_CHANGE = 2_000
 
 
-def format_part(
-    name: str, old: Sequence[str], new: Sequence[str], note: str = "", most_lines: int = 1_000
-) -> list[str]:
-    """`note` follows each hunk header. Of a change longer than `most_lines`, the middle is left out."""
-    hunks: list[list[ChangedRun]] = []
+def diff_lines(name: str, old: Sequence[str], new: Sequence[str], note: str = "", most_lines: int = 1_000) -> Part:
+    """The part has no hunks if the lines are equal. Of a change longer than `most_lines`, the middle is left out."""
+    groups: list[list[ChangedRun]] = []
     for run in changed_runs(old, new):
-        if hunks and run.old_start - hunks[-1][-1].old_end <= 2 * _CONTEXT_LINES:
-            hunks[-1].append(run)
+        if groups and run.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
+            groups[-1].append(run)
         else:
-            hunks.append([run])
-    name, note = " ".join(name.split()), " ".join(note.split())
-    lines = [f"--- a/{name}", f"+++ b/{name}"] if hunks else []
-    for number, runs in enumerate(hunks):
-        if len(lines) > 3 * most_lines:
-            return [*lines, f"@@ -0,0 +0,0 @@ {len(hunks) - number} more changes"]
-        lines += _hunk(runs[: most_lines // 2], old, new, note, most_lines)
-    return lines
+            groups.append([run])
+    hunks: list[Hunk] = []
+    length = 2  # of the unified text, with its header lines
+    for runs in groups:
+        if length > 3 * most_lines:
+            break
+        hunks.append(_hunk(runs[: most_lines // 2], old, new, most_lines))
+        length += 1 + len(hunks[-1].lines)
+    return Part(" ".join(name.split()), tuple(hunks), " ".join(note.split()), len(groups) - len(hunks))
 
 
-def _hunk(runs: list[ChangedRun], old: Sequence[str], new: Sequence[str], note: str, most_lines: int) -> list[str]:
+def _hunk(runs: list[ChangedRun], old: Sequence[str], new: Sequence[str], most_lines: int) -> Hunk:
     lead = min(_CONTEXT_LINES, runs[0].old_start)
     at = runs[0].old_start - lead
-    body: list[str] = []
+    lines: list[Line] = []
     for run in runs:
-        body += _context(old[at : run.old_start])
-        body += _change(old[run.old_start : run.old_end], new[run.new_start : run.new_end], most_lines)
+        lines += _context(old[at : run.old_start])
+        lines += _change(old[run.old_start : run.old_end], new[run.new_start : run.new_end], most_lines)
         at = run.old_end
     following = zip(
         old[at : at + _CONTEXT_LINES], new[runs[-1].new_end : runs[-1].new_end + _CONTEXT_LINES], strict=False
     )
-    body += _context([before for before, after in following if before == after])
-    old_count, new_count = (sum(line[0] != sign for line in body) for sign in "+-")
-    old_start = runs[0].old_start - lead + bool(old_count)
-    new_start = runs[0].new_start - lead + bool(new_count)
-    return [f"@@ -{old_start},{old_count} +{new_start},{new_count} @@ {note}".rstrip(), *body]
+    lines += _context([before for before, after in following if before == after])
+    return Hunk(runs[0].old_start - lead, runs[0].new_start - lead, tuple(lines))
 
 
-def _context(lines: Sequence[str]) -> list[str]:
-    return [f" {_clip(line, _LONG_LINE)}" for line in lines]
+def _context(lines: Sequence[str]) -> list[Line]:
+    return [Line("context", _clip(line, _LONG_LINE)) for line in lines]
 
 
-def _change(old: Sequence[str], new: Sequence[str], most_lines: int) -> list[str]:
+def _change(old: Sequence[str], new: Sequence[str], most_lines: int) -> list[Line]:
     removed, added = _shorten(old, most_lines), _shorten(new, most_lines)
     for index, (before, after) in enumerate(zip(removed, added, strict=False)):
         removed[index], added[index] = _around_change(before, after)
     if looks_the_same("".join(removed), "".join(added)):
         removed, added = ([make_visible(line) + "¶" for line in lines] for lines in (removed, added))
-    return [f"{sign}{_clip(line, _LONGEST_CHANGE)}" for sign, lines in (("-", removed), ("+", added)) for line in lines]
+    return [
+        *(Line("removed", _clip(line, _LONGEST_CHANGE)) for line in removed),
+        *(Line("added", _clip(line, _LONGEST_CHANGE)) for line in added),
+    ]
 
 
 def _shorten(lines: Sequence[str], most: int) -> list[str]:

@@ -1,29 +1,21 @@
-"""Changes within lines: which words differ, and what cannot be seen."""
+"""Changes within lines: which words differ, and differences in invisible characters."""
 
 import re
 import unicodedata
-from itertools import accumulate, groupby, pairwise
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 
 from rapidfuzz.distance import Prefix
 
+from cacheblame_detector.diff.parts import Line
 from cacheblame_detector.diff.sequences import changed_runs
 
 Span = tuple[int, int]
-LineKind = Literal["header", "hunk", "context", "removed", "added"]
 
 _GLANCE = 200  # characters that settle nearly every comparison
 _WORD = re.compile(r"\w+|\s+|.")
 _UNSEEN = re.compile("[\\s\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]")
 _SIGNS = {" ": "·", "\t": "→", "\r": "␍"}
-_HUNK = re.compile(r"@@ -\d+,(\d+) \+\d+,(\d+) @@")
-_KINDS: dict[str, LineKind] = {"-": "removed", "+": "added"}
-
-
-class DiffLine(NamedTuple):
-    kind: LineKind
-    text: str  # without the sign of a context, removed or added line
-    spans: tuple[Span, ...] = ()  # of the changed words in `text`
 
 
 def looks_the_same(old: str, new: str) -> bool:
@@ -54,27 +46,12 @@ def changed_spans(old_line: str, new_line: str) -> tuple[list[Span], list[Span]]
     return (removed, added) if common >= min(len(old_line), len(new_line)) / 3 else ([], [])
 
 
-def parse_diff(diff: str) -> list[DiffLine]:
-    """The lines of a diff from `unified_diff`, with the changed words of each replaced line."""
-    lines: list[DiffLine] = []
-    left = 0  # counted, since a removed line may itself start with "--"
-    for line in diff.removesuffix("\n").split("\n") if diff else ():
-        if left > 0:
-            kind = _KINDS.get(line[:1], "context")
-            left -= 2 if kind == "context" else 1
-            lines.append(DiffLine(kind, line[1:]))
-        elif hunk := _HUNK.match(line):
-            left = int(hunk[1]) + int(hunk[2])
-            lines.append(DiffLine("hunk", line))
-        else:
-            lines.append(DiffLine("header", line))
-    groups = [list(group) for _, group in groupby(lines, key=lambda line: line.kind)]
-    for removed, added in pairwise(groups):
-        if (removed[0].kind, added[0].kind) == ("removed", "added"):
-            for index, (old, new) in enumerate(zip(removed, added, strict=False)):
-                old_spans, new_spans = changed_spans(old.text, new.text)
-                removed[index], added[index] = (
-                    old._replace(spans=tuple(old_spans)),
-                    new._replace(spans=tuple(new_spans)),
-                )
-    return [line for group in groups for line in group]
+def with_changed_words(lines: Sequence[Line]) -> Iterator[tuple[Line, Sequence[Span]]]:
+    """Each line with the spans to highlight. The nth line that a change removes is compared with the nth it adds."""
+    for _, group in groupby(lines, key=lambda line: line.kind == "context"):
+        run = list(group)
+        removed, added = ([at for at, line in enumerate(run) if line.kind == kind] for kind in ("removed", "added"))
+        spans: dict[int, list[Span]] = {}
+        for old, new in zip(removed, added, strict=False):
+            spans[old], spans[new] = changed_spans(run[old].text, run[new].text)
+        yield from ((line, spans.get(at, ())) for at, line in enumerate(run))

@@ -1,0 +1,32 @@
+"""The structure of a diff. `unified`, the terminal and the dashboard each render it."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+LineKind = Literal["context", "removed", "added"]
+
+
+class Line(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    kind: LineKind
+    text: str
+
+
+class Hunk(msgspec.Struct, frozen=True):
+    """Changed lines that are close together, with the unchanged lines around them."""
+
+    old_offset: int  # how many lines of the old text come before the hunk
+    new_offset: int
+    lines: tuple[Line, ...]
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The changes to one setting, tool, system block or message block."""
+
+    name: str
+    hunks: tuple[Hunk, ...]
+    note: str = ""  # such as "added" or "it holds a clock"
+    omitted_hunks: int = 0  # further hunks, left out to keep the diff short
+
+
+Diff: TypeAlias = tuple[Part, ...]  # in cache order; empty where nothing differs

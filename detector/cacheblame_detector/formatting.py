@@ -1,0 +1,32 @@
+"""Formats amounts for commands, alerts, pages and the detector's own sentences. None is written as unknown."""
+
+UNKNOWN = "unknown"
+
+
+def dollars(amount: float | None) -> str:
+    """In cents, or in fractions of a cent where it would otherwise read as zero."""
+    return _dollars(amount, fractions_below=0.01)
+
+
+def unit_price(amount: float | None) -> str:
+    """Dollars for one request, where fractions of a cent matter."""
+    return _dollars(amount, fractions_below=1)
+
+
+def _dollars(amount: float | None, fractions_below: float) -> str:
+    if amount is None:
+        return UNKNOWN
+    if amount < 0:
+        return "-" + _dollars(-amount, fractions_below)
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < fractions_below else f"${abs(amount):,.2f}"
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return UNKNOWN if share is None else f"{share:.{digits}%}"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun: 1 request, 2 requests, 1,200 misses."""
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
