@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,16 +24,16 @@ def open_store(location: str | None, *, create: bool = True, **options: Any) -> 
     """A migrated store. `options` are those of `Store`."""
     from platformdirs import user_data_path
 
-    from cacheblame_collector.db.engines import DatabaseError, database_url
+    from cacheblame_collector.db.engines import DatabaseError, database_url, sqlite_path
     from cacheblame_collector.db.outages import OUTAGES, outage_reason
     from cacheblame_collector.db.store import Store
     from cacheblame_migrations import MigrationError, upgrade
 
     place = location or user_data_path("cacheblame") / "cacheblame.db"
     try:
-        url = database_url(place)
-        if not create and url.drivername == "sqlite" and not Path(url.database or "").exists():
-            raise DatabaseError(f"there is no database at {url.database}")
+        path = sqlite_path(database_url(place))
+        if not create and path and not path.exists():
+            raise DatabaseError(f"there is no database at {path}")
         with closing(Store(place, **options)) as store:
             upgrade(store)
             try:

@@ -11,6 +11,8 @@ from sqlalchemy import Connection, Engine, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_random
 
+from cacheblame_collector.db.engines import is_sqlite
+
 _MIGRATION_LOCK = int.from_bytes(b"cblame")
 
 
@@ -34,12 +36,12 @@ def upgrade(database: Database) -> None:
     try:
         with database.reader.connect() as connection:
             current = _is_current(connection, database)
-        if database.writer.dialect.name == "sqlite":
+        if is_sqlite(database.writer):
             _use_write_ahead_log(database.writer)
         if current:
             return
         with database.writer.begin() as connection:  # on SQLite, this alone shuts others out
-            if connection.dialect.name == "postgresql":
+            if not is_sqlite(connection):
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if not _is_current(connection, database):
                 command.upgrade(alembic_config(connection), "head")
@@ -51,7 +53,7 @@ def _is_current(connection: Connection, database: Database) -> bool:
     scripts = ScriptDirectory.from_config(alembic_config())
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision is None:
-        if connection.dialect.name == "sqlite" and set(inspect(connection).get_table_names()) - {"alembic_version"}:
+        if is_sqlite(connection) and set(inspect(connection).get_table_names()) - {"alembic_version"}:
             raise MigrationError(f"{database} holds the tables of another program, and was left untouched")
     elif revision not in {script.revision for script in scripts.walk_revisions()}:
         raise MigrationError(

@@ -43,7 +43,7 @@ def test_verdicts_do_not_depend_on_batches_order_repeats_restarts_or_the_collect
     open_store, database_url, monkeypatch
 ):
     stores = [open_store(database_url, "all") for _ in range(2)]
-    stores[1].memory = SnapshotCache(most_bytes=20_000)
+    stores[1].cache = SnapshotCache(max_bytes=20_000)
 
     @settings(max_examples=14)
     @given(SEEDS, ORDERS)
@@ -59,7 +59,7 @@ def test_verdicts_do_not_depend_on_batches_order_repeats_restarts_or_the_collect
             for _ in range(random.randrange(3)):
                 judge_pending(random.choice(stores))
             if random.random() < 0.2:
-                stores[0].memory.forget()  # all that a restart loses
+                stores[0].cache.clear()  # all that a restart loses
         judge_all(stores[0])
         assert_agrees_with_analyze(stores[0], records)
         assert_totals_equal_rows(stores[0])

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -144,13 +146,14 @@ def test_under_overload_senders_are_told_to_wait_and_memory_stays_bounded(servic
     assert answers <= {(200, None), (429, "1")}
 
     head = f"POST /api/v1/snapshots HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MAX_BODY_BYTES}\r\n\r\n".encode()
-    with (
-        socket.create_connection(("127.0.0.1", service.port)) as one,
-        socket.create_connection(("127.0.0.1", service.port)) as other,
-    ):
-        for stalled in (one, other):
-            stalled.sendall(head + b" " * (MAX_BODY_BYTES - 1))
-        assert wait_for(lambda: (answer := post(0))[0] != 200 and answer) == (429, "1")
+    with ExitStack() as connections:
+        # There is room for two such bodies. Whichever sender crosses the limit is refused, so all three are watched.
+        stalled = [connections.enter_context(socket.create_connection(("127.0.0.1", service.port))) for _ in range(3)]
+        for sender in stalled:
+            sender.sendall(head + b" " * (MAX_BODY_BYTES - 1))
+        [refused, *_], _, _ = select.select(stalled, [], [], 60)
+        answer = refused.recv(4096)
+        assert answer.startswith(b"HTTP/1.1 429") and b"retry-after: 1" in answer
         assert service.get("/api/v1/summary")["requests"] == 1
     wait_for(lambda: post(0)[0] == 200)
     assert "Traceback" not in service.log

@@ -8,10 +8,9 @@ from sqlalchemy import select
 
 from cacheblame.transport.envelope import Receipt
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.codecs import unpack_numbers
-from cacheblame_collector.db.columns import LABELS
+from cacheblame_collector.db.codecs import unpack_depths, unpack_numbers
 from cacheblame_collector.db.loader import Loader
-from cacheblame_collector.detection.verdicts import VerdictRow
+from cacheblame_collector.db.rows import LABELS
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_detector.analysis import analyze
@@ -35,17 +34,17 @@ def take(store, snapshots):
     return receipt
 
 
-def deliver(store, packer, snapshots) -> Receipt:
+def deliver(store, encoder, snapshots) -> Receipt:
     """As the hook does it, once."""
     batch = Batch(store)
     for index, snapshot in enumerate(snapshots):
-        batch.add_parcel(index, packer.pack(snapshot))
+        batch.add_envelope(index, encoder.pack(snapshot))
     return batch.commit()
 
 
 def stored_snapshots(store):
     """Read from the database, and not from memory."""
-    store.memory.forget()
+    store.cache.clear()
     with store.read() as connection:
         requests = connection.execute(select(tables.requests).order_by(*tables.requests.primary_key)).all()
         return [(row, Loader(store, connection, row.project).snapshot((row.time_us, row.tiebreak))) for row in requests]
@@ -69,7 +68,7 @@ def assert_agrees_with_analyze(store, snapshots):
     for name in (*TOKENS, "cost_usd"):
         assert sum(getattr(row, name) or 0 for row in requests) == approx(getattr(report.summary, name) or 0)
     shown = ("request_id", "kind", "tool", "location", "size", "limit", "level")
-    assert _tally(rows(store, tables.budget_events), shown) == _tally(report.budget_events, shown)
+    assert _count(rows(store, tables.budget_events), shown) == _count(report.budget_events, shown)
     incidents = {row.id: row for row in rows(store, tables.incidents) if row.findings}
     assert incidents.keys() == {incident.id for incident in report.incidents}
     for incident in report.incidents:
@@ -114,12 +113,12 @@ def assert_nothing_dangles(store):
     text_refs = Counter((holder.project, key) for holder in holders for key in unpack_numbers(holder.held))
     assert {text[:2]: text.refs for text in rows(store, tables.texts) if text.body} == text_refs
     verdicts = rows(store, tables.verdicts)
-    listed = {(row.project, key, *row[1:3]) for row in verdicts for key in VerdictRow(*row[1:]).keys}
+    listed = {(row.project, key, *row[1:3]) for row in verdicts for key in unpack_depths(row.lookups)}
     assert {row[:4] for row in rows(store, tables.lookups)} == listed
     assert {row[:3] for row in verdicts + rows(store, tables.pending)} == {row[:3] for row, _ in stored}
 
 
-def _tally(records, names):
+def _count(records, names):
     return Counter(tuple(getattr(record, name) for name in names) for record in records)
 
 

@@ -1,6 +1,6 @@
-"""Statements over many rows of one project, with rows as plain tuples that leave the project out.
+"""Statements over many rows of one project.
 
-Binding rows one by one costs more than the database's own work, and SQLite gives up the GIL for each.
+Binding rows one by one costs more than the database's own work, and SQLite's driver gives up the GIL for each.
 So rows travel many to a statement, and each is found by an index probe that no planner can turn into a scan.
 Text must already be `storable`.
 """
@@ -8,15 +8,18 @@ Text must already be `storable`.
 from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 from sqlalchemy import Connection, Table
 
-Row = tuple[Any, ...]
+from cacheblame_collector.db.engines import is_sqlite
+from cacheblame_collector.db.rows import Row
+
+Values = tuple[Any, ...]  # of columns that the same call names
 
 _SQLITE_ROWS = 64  # to a statement: each other count is one more statement to prepare and keep
-_LISTS = msgspec.json.Decoder(list[tuple[int, ...]])
 _FROM_JSON = {
     int: "(value->>{})::bigint",
     float: "(value->>{})::float8",
@@ -26,30 +29,51 @@ _FROM_JSON = {
 }
 
 
+class _Entry(Protocol):
+    """A named tuple of a `Position` and one integer, which is named after its column."""
+
+    @property
+    def _fields(self) -> tuple[str, ...]: ...
+
+
+R = TypeVar("R", bound=Row)
+E = TypeVar("E", bound=_Entry)
+
+
 class Bulk:
     def __init__(self, connection: Connection, project: str) -> None:
         self.connection = connection
         self.project = project
-        self.on_sqlite = connection.dialect.name == "sqlite"
+        self._on_sqlite = is_sqlite(connection)
 
     def insert(self, table: Table, rows: Sequence[Row], on_conflict: str = "") -> None:
-        """Rows hold every column, in the table's order."""
-        if self.on_sqlite:
-            for start in range(0, len(rows), _SQLITE_ROWS):
-                part = rows[start : start + _SQLITE_ROWS]
-                sql = _sqlite_insert(table, len(part), on_conflict)
-                self.connection.exec_driver_sql(sql, (self.project, *chain.from_iterable(part)))
-        elif rows:
-            self.query(_postgresql_insert(table, on_conflict), rows)
+        if rows:
+            self.insert_values(table, rows[0].__struct_fields__, list(map(astuple, rows)), on_conflict)
 
-    def select(self, table: Table, columns: Sequence[str], by: Sequence[str], keys: Collection[Row]) -> list[Row]:
+    def insert_values(
+        self, table: Table, columns: Sequence[str], rows: Sequence[Values], on_conflict: str = ""
+    ) -> None:
+        if not self._on_sqlite:
+            self.query(_postgresql_insert(table, tuple(columns), on_conflict), rows)
+            return
+        for start in range(0, len(rows), _SQLITE_ROWS):
+            part = rows[start : start + _SQLITE_ROWS]
+            sql = _sqlite_insert(table, tuple(columns), len(part), on_conflict)
+            self.connection.exec_driver_sql(sql, (self.project, *chain.from_iterable(part)))
+
+    def rows(self, table: Table, row_type: type[R], by: Sequence[str], keys: Collection[Values]) -> list[R]:
         """The rows in which the columns `by` equal one of the keys."""
-        return self.query(_select(self.on_sqlite, table, tuple(columns), tuple(by)), keys)
+        names = row_type.__struct_fields__
+        return [row_type(**dict(zip(names, row, strict=True))) for row in self.select(table, names, by, keys)]
 
-    def delete(self, table: Table, keys: Collection[Row], condition: str = "true") -> None:
-        """By primary key."""
+    def select(self, table: Table, columns: Sequence[str], by: Sequence[str], keys: Collection[Values]) -> list[Values]:
+        """Like `rows`, for only some columns."""
+        return self.query(_select(self._on_sqlite, table, tuple(columns), tuple(by)), keys)
+
+    def delete(self, table: Table, keys: Collection[Values], condition: str = "true") -> None:
+        """Deletes the rows that have these primary keys and meet the condition."""
         by = tuple(column.name for column in table.primary_key)[1:]
-        if not self.on_sqlite:
+        if not self._on_sqlite:
             places = _select(False, table, ("ctid",), by)
             self.query(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({places})) AND {condition}", keys)
         elif keys:
@@ -57,29 +81,34 @@ class Bulk:
             sql = f"DELETE FROM {table.name} WHERE {match} AND {condition}"
             self.connection.exec_driver_sql(sql, [(self.project, *key) for key in keys])
 
-    def lists(self, sql: str, columns: Sequence[str], questions: Sequence[Row]) -> list[list[Row]]:
-        """For each question, the rows of integer `columns` that `sql` selects when given it as c0, c1..."""
-        if not questions:
+    def entries(self, entry_type: type[E], source: str, arguments: Sequence[Values]) -> list[list[E]]:
+        """Runs `SELECT ... {source}` once for each tuple of arguments, which it reads as c0, c1...
+
+        Returns a list for each tuple, in no certain order. Each comes from the database as one JSON value.
+        """
+        if not arguments:
             return []
-        types = (*map(type, questions[0]), int)
-        row = "'[' || " + " || ',' || ".join(columns) + " || ']'"
-        answer = f"SELECT {'group_concat' if self.on_sqlite else 'string_agg'}({row}, ',') FROM ({sql}) AS found"
-        outer = f"SELECT c{len(types) - 1}, ({answer}) FROM ({self.given(*types)}) AS given"
-        answers: list[list[Row]] = [[]] * len(questions)
-        for index, text in self.query(outer, [(*question, index) for index, question in enumerate(questions)]):
+        column, decode = _entry_reader(entry_type)
+        types = (*map(type, arguments[0]), int)
+        entry = f"'[[' || time_us || ',' || tiebreak || '],' || {column} || ']'"
+        joined = f"{'group_concat' if self._on_sqlite else 'string_agg'}({entry}, ',')"
+        found = f"SELECT {joined} FROM (SELECT time_us, tiebreak, {column} {source}) AS found"
+        sql = f"SELECT c{len(types) - 1}, ({found}) FROM ({self.given(*types)}) AS given"
+        lists: list[list[E]] = [[] for _ in arguments]
+        for index, text in self.query(sql, [(*values, index) for index, values in enumerate(arguments)]):
             if text:
-                answers[index] = _LISTS.decode(f"[{text}]")
-        return answers
+                lists[index] = decode(f"[{text}]")
+        return lists
 
     def given(self, *types: type) -> str:
         """For `query`: SQL that selects the rows given to it, as columns c0, c1..."""
-        return _given(self.on_sqlite, types)
+        return _given(self._on_sqlite, types)
 
-    def query(self, sql: str, rows: Collection[Row]) -> list[Row]:
-        """Runs SQL that reads `given` rows, and in which `:project` is the project."""
+    def query(self, sql: str, rows: Collection[Values]) -> list[Values]:
+        """Runs SQL that reads the `given` rows, and in which `:project` is the project."""
         if not rows:
             return []
-        if not self.on_sqlite:
+        if not self._on_sqlite:
             # Shown a project that its statistics lack, the planner would expect no rows and take any index.
             sql = sql.replace(":project", "(SELECT %(project)s::text)").replace(":rows", "%(rows)s")
         given = msgspec.json.encode(list(rows)).decode()
@@ -89,7 +118,7 @@ class Bulk:
 
 def update_with(table: Table, **values: str) -> str:
     """An `on_conflict` that sets columns. In the values, `old` is the stored row and `excluded` the given one."""
-    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    key = _quoted([column.name for column in table.primary_key])
     return f"ON CONFLICT ({key}) DO UPDATE SET " + ", ".join(f'"{name}" = {value}' for name, value in values.items())
 
 
@@ -101,8 +130,8 @@ def replaced(*names: str) -> dict[str, str]:
     return {name: f'excluded."{name}"' for name in names}
 
 
-def _names(table: Table) -> str:
-    return ", ".join(f'"{column.name}"' for column in table.c)
+def _quoted(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
 
 
 def _types(table: Table, names: Sequence[str]) -> tuple[type, ...]:
@@ -110,15 +139,20 @@ def _types(table: Table, names: Sequence[str]) -> tuple[type, ...]:
 
 
 @cache
-def _sqlite_insert(table: Table, count: int, on_conflict: str) -> str:
-    values = ", ".join(["(?1" + ", ?" * (len(table.c) - 1) + ")"] * count)
-    return f"INSERT INTO {table.name} AS old ({_names(table)}) VALUES {values} {on_conflict}"
+def _entry_reader(entry_type: Any) -> tuple[str, Any]:
+    return entry_type._fields[1], msgspec.json.Decoder(list[entry_type]).decode
 
 
 @cache
-def _postgresql_insert(table: Table, on_conflict: str) -> str:
-    rows = _given(False, _types(table, table.c.keys()[1:]))
-    return f"INSERT INTO {table.name} AS old ({_names(table)}) SELECT :project, * FROM ({rows}) AS given {on_conflict}"
+def _sqlite_insert(table: Table, columns: tuple[str, ...], count: int, on_conflict: str) -> str:
+    values = ", ".join(["(?1" + ", ?" * len(columns) + ")"] * count)
+    return f"INSERT INTO {table.name} AS old (project, {_quoted(columns)}) VALUES {values} {on_conflict}"
+
+
+@cache
+def _postgresql_insert(table: Table, columns: tuple[str, ...], on_conflict: str) -> str:
+    rows = f"SELECT :project, * FROM ({_given(False, _types(table, columns))}) AS given"
+    return f"INSERT INTO {table.name} AS old (project, {_quoted(columns)}) {rows} {on_conflict}"
 
 
 @cache

@@ -4,13 +4,12 @@ from collections import defaultdict
 
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot
+from cacheblame_collector.db.rows import IndexEntry
 
 _MAX_BYTES = 64 * 2**20
 _NODE_BYTES = 300
 _BLOCK_BYTES = 350
 _SNAPSHOT_BYTES = 1_200
-
-IndexEntry = tuple[int, int, int]  # a request's position and stamp
 
 
 class ProjectCache:
@@ -27,23 +26,23 @@ class ProjectCache:
         self._usage[0] += _NODE_BYTES + sum(_BLOCK_BYTES + len(block.chunks) for block in blocks)
         return self.nodes.setdefault(node.id, node)
 
-    def add_snapshot(self, filing: IndexEntry, snapshot: Snapshot, size: int) -> None:
+    def add_snapshot(self, entry: IndexEntry, snapshot: Snapshot, size: int) -> None:
         self._usage[0] += _SNAPSHOT_BYTES + 3 * size
-        self.snapshots[filing] = snapshot
+        self.snapshots[entry] = snapshot
 
 
 class SnapshotCache:
     """Forgets everything when it is full. Evicting single entries would bound nothing: each holds its whole chain."""
 
-    def __init__(self, most_bytes: int = _MAX_BYTES) -> None:
-        self._most_bytes = most_bytes
-        self.forget()
+    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self.clear()
 
-    def shelf(self, project: str) -> ProjectCache:
-        if self._usage[0] > self._most_bytes:
-            self.forget()
-        return self._shelves[project]
+    def of_project(self, project: str) -> ProjectCache:
+        if self._usage[0] > self._max_bytes:
+            self.clear()
+        return self._projects[project]
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         usage = self._usage = [0]
-        self._shelves: dict[str, ProjectCache] = defaultdict(lambda: ProjectCache(usage))
+        self._projects: dict[str, ProjectCache] = defaultdict(lambda: ProjectCache(usage))

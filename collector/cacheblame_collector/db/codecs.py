@@ -49,6 +49,7 @@ class Outline(msgspec.Struct, gc=False):
 
     @property
     def tips(self) -> list[int]:
+        """The id of the last node of each section."""
         return [tip for tip in (self.tools, self.system, self.messages) if tip]
 
 
@@ -90,11 +91,21 @@ def unpack_text(body: bytes) -> str:
 
 
 def pack_numbers(numbers: Collection[int]) -> bytes:
-    return struct.pack(f"<{len(numbers)}q", *numbers) if numbers else b""
+    return struct.pack(f"<{len(numbers)}q", *numbers)
 
 
 def unpack_numbers(packed: bytes) -> tuple[int, ...]:
     return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def pack_depths(depths: dict[int, int]) -> bytes:
+    """A verdict's rows in `lookups`: the keys, then a byte for the depth of each."""
+    return pack_numbers(depths) + bytes(depths.values())
+
+
+def unpack_depths(packed: bytes) -> dict[int, int]:
+    end_of_keys = len(packed) // 9 * 8
+    return dict(zip(unpack_numbers(packed[:end_of_keys]), packed[end_of_keys:], strict=True))
 
 
 def _compress(items: Sequence[bytes], words: zstandard.ZstdCompressionDict | None) -> list[bytes]:

@@ -23,13 +23,7 @@ metadata = MetaData(
     }
 )
 
-LABELS = ("model", "source", "environment", "release")  # what traffic is filtered and broken down by
 POSITION = ("time_us", "tiebreak")
-
-
-def label_values_of(model: str, tags: dict[str, str]) -> tuple[str, str, str, str]:
-    source, environment, release = tags.get("source", ""), tags.get("environment", ""), tags.get("release", "")
-    return storable(model), storable(source), storable(environment), storable(release)
 
 
 def storable(text: str) -> str:
@@ -73,11 +67,6 @@ def project() -> Column[str]:
 def position(*, key: bool = True) -> list[Column[int]]:
     """`Snapshot.position`: with the project, it names and orders a request."""
     return [number("time_us", key=key), number("tiebreak", key=key)]
-
-
-def labels() -> list[Column[str]]:
-    """Empty where the request had none."""
-    return [text(name) for name in LABELS]
 
 
 def partial_index(name: str, *columns: str, where: ColumnElement[bool]) -> Index:

@@ -17,6 +17,16 @@ class DatabaseError(Exception):
     """A database that cannot be used. The message says why."""
 
 
+def is_sqlite(database: Connection | Engine) -> bool:
+    """The only other kind is PostgreSQL."""
+    return database.dialect.name == "sqlite"
+
+
+def sqlite_path(url: URL) -> Path | None:
+    """None for PostgreSQL."""
+    return Path(url.database or "") if url.drivername == "sqlite" else None
+
+
 def database_url(location: str | Path) -> URL:
     """The URL for a SQLite path, or for a URL as people write it. No error repeats a password."""
     if isinstance(location, Path) or not _NOT_A_PATH.search(location):

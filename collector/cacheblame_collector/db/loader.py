@@ -9,9 +9,9 @@ from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
-from cacheblame_collector.db.cache import IndexEntry
 from cacheblame_collector.db.codecs import unpack_nodes, unpack_snapshots, unpack_text
 from cacheblame_collector.db.columns import POSITION, storable
+from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.store import Store
 from cacheblame_detector.diff.render import unified_diff
 from cacheblame_detector.results import Finding
@@ -24,34 +24,40 @@ class Loader:
 
     def __init__(self, store: Store, connection: Connection, project: str) -> None:
         self.bulk = Bulk(connection, storable(project))
-        self.shelf = store.memory.shelf(self.bulk.project)
+        self.cache = store.cache.of_project(self.bulk.project)
 
     def snapshot(self, position: tuple[int, int]) -> Snapshot | None:
         return self.snapshots([position]).get(Position(*position))
 
     def snapshots(self, positions: Collection[tuple[int, int]]) -> dict[Position, Snapshot]:
         """Those that are stored. Their nodes hold no text: ask `text`."""
-        rows = self.bulk.select(tables.requests, (*POSITION, "stamp"), POSITION, positions)
-        return {Position(*filing[:2]): snapshot for filing, snapshot in self.filed(rows).items()}
+        rows = self.bulk.select(tables.requests, (*POSITION, "body_checksum"), POSITION, positions)
+        entries = [IndexEntry(Position(time_us, tiebreak), checksum) for time_us, tiebreak, checksum in rows]
+        return {entry.position: snapshot for entry, snapshot in self.load(entries).items()}
 
-    def filed(self, filings: Iterable[IndexEntry]) -> dict[IndexEntry, Snapshot]:
-        known, wanted = self.shelf.snapshots, set(filings)
-        absent = [filing[:2] for filing in wanted if filing not in known]
-        rows = self.bulk.select(tables.requests, (*POSITION, "stamp", "body"), POSITION, absent)
-        for row, snapshot in zip(rows, unpack_snapshots([row[3] for row in rows], self.nodes), strict=True):
-            self.shelf.add_snapshot(row[:3], snapshot, 3 * len(row[3]))
-        return {filing: known[filing] for filing in wanted}
+    def load(self, entries: Iterable[IndexEntry]) -> dict[IndexEntry, Snapshot]:
+        """Snapshots that are known to be stored, from the cache where it has them."""
+        cached, wanted = self.cache.snapshots, set(entries)
+        absent = [entry.position for entry in wanted if entry not in cached]
+        rows = self.bulk.select(tables.requests, (*POSITION, "body_checksum", "body"), POSITION, absent)
+        snapshots = unpack_snapshots([body for *_, body in rows], self.nodes)
+        for (time_us, tiebreak, checksum, body), snapshot in zip(rows, snapshots, strict=True):
+            self.cache.add_snapshot(IndexEntry(Position(time_us, tiebreak), checksum), snapshot, 3 * len(body))
+        return {entry: cached[entry] for entry in wanted}
+
+    def load_one(self, entry: IndexEntry) -> Snapshot:
+        return self.cache.snapshots.get(entry) or self.load([entry])[entry]
 
     def nodes(self, ids: Collection[int]) -> dict[int, Node]:
         """Nodes that must be stored, each with its whole chain."""
-        known = self.shelf.nodes
+        known = self.cache.nodes
         links: dict[int, tuple[int, tuple[Block, ...]]] = {}
         absent = {node_id for node_id in ids if node_id not in known}
         for step in range(_SHORT_WALK + 1):
             if step == _SHORT_WALK:
                 absent = {node_id for node_id in self.ancestors(absent) if node_id not in known}
             rows = self.bulk.select(tables.nodes, ("id", "parent", "body"), ("id",), list(zip(absent)))
-            for (node_id, parent, _), blocks in zip(rows, unpack_nodes([row[2] for row in rows]), strict=True):
+            for (node_id, parent, _), blocks in zip(rows, unpack_nodes([body for *_, body in rows]), strict=True):
                 links[node_id] = (parent, blocks)
             absent = {parent for _, parent, _ in rows if parent not in known and parent not in links}
             if not absent:
@@ -63,7 +69,7 @@ class Loader:
                 chain.append(blocks)
             node = known[node_id]
             for blocks in reversed(chain):
-                node = self.shelf.add_node(node, blocks)
+                node = self.cache.add_node(node, blocks)
         return {0: EMPTY} | {node_id: known[node_id] for node_id in ids}
 
     def ancestors(self, ids: Collection[int]) -> set[int]:

@@ -10,6 +10,7 @@ from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import projects
+from cacheblame_detector.results import DETECTOR_VERSION
 
 
 class Project(NamedTuple):
@@ -19,6 +20,7 @@ class Project(NamedTuple):
     pruned_until_us: int = -1
     lease_holder: str | None = None
     lease_until_us: int = 0
+    detector_version: int = DETECTOR_VERSION
 
 
 _LOCK = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name")).with_for_update()
@@ -30,7 +32,7 @@ def lock_project(connection: Connection, name: str) -> Project:
     To lock several, go in order of name.
     """
     while not (row := connection.execute(_LOCK, {"name": name}).first()):
-        Bulk(connection, storable(name)).insert(projects, [Project()], "ON CONFLICT DO NOTHING")
+        Bulk(connection, storable(name)).insert_values(projects, Project._fields, [Project()], "ON CONFLICT DO NOTHING")
     return Project(*row)
 
 

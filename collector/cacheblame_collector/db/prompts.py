@@ -8,6 +8,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db.bulk import added, replaced, update_with
 from cacheblame_collector.db.codecs import pack_nodes, pack_numbers, pack_texts, unpack_numbers
 from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.rows import NodeRow, TextRow
 from cacheblame_collector.db.tables import nodes, texts
 
 _COUNT_NODES = update_with(nodes, **added("refs"))
@@ -66,17 +67,17 @@ class Prompts:
         rows = []
         for node, body in zip(self._new_nodes.values(), pack_nodes(self._new_nodes.values()), strict=True):
             parent = node.parent.id if node.parent else 0
-            rows.append((node.id, parent, refs.pop(node.id), self._take_texts(node.id, b""), body))
+            rows.append(NodeRow(node.id, parent, refs.pop(node.id), self._take_texts(node.id, b""), body))
         self._bulk.insert(nodes, rows)
         # A node that was first sent with less text gains what is sent now.
         richer = [
-            (node_id, 0, 0, held, b"")
+            NodeRow(node_id, held=held)
             for node_id, before in self._stored_nodes.items()
             if self._offered_nodes.get(node_id) and (held := self._take_texts(node_id, before)) != before
         ]
         self._bulk.insert(nodes, richer, _HOLD_TEXTS)
         self._delete_unused_nodes()
-        self._bulk.insert(nodes, [(key, 0, change, b"", b"") for key, change in refs.items() if change], _COUNT_NODES)
+        self._bulk.insert(nodes, [NodeRow(key, refs=change) for key, change in refs.items() if change], _COUNT_NODES)
         self._save_texts()
 
     def _take_texts(self, node_id: int, held: bytes) -> bytes:
@@ -92,14 +93,14 @@ class Prompts:
         counts = self._bulk.select(nodes, ("id", "refs"), ("id",), shrunk)
         unused = [node_id for node_id, refs in counts if refs + changes[node_id] == 0]
         chains = list(zip(self._loader.ancestors(unused)))
-        rows = {row[0]: row for row in self._bulk.select(nodes, ("id", "parent", "refs", "held"), ("id",), chains)}
+        rows = {row.id: row for row in self._bulk.rows(nodes, NodeRow, ("id",), chains)}
         for node_id in unused:  # grows as parents lose their last child
-            _, parent, _, held = rows[node_id]
+            parent = rows[node_id].parent
             del changes[node_id]
-            self._text_refs.subtract(unpack_numbers(held))
+            self._text_refs.subtract(unpack_numbers(rows[node_id].held))
             if parent:
                 changes[parent] -= 1
-                if rows[parent][2] + changes[parent] == 0:
+                if rows[parent].refs + changes[parent] == 0:
                     unused.append(parent)
         self._bulk.delete(nodes, list(zip(unused)))
 
@@ -107,5 +108,6 @@ class Prompts:
         changes = {text_id: change for text_id, change in self._text_refs.items() if change}
         new = [text_id for text_id in changes if text_id in self._offered_texts and text_id not in self._stored_texts]
         bodies = dict(zip(new, pack_texts([self._offered_texts[text_id] for text_id in new]), strict=True))
-        self._bulk.insert(texts, [(key, change, bodies.get(key, b"")) for key, change in changes.items()], _COUNT_TEXTS)
+        rows = [TextRow(text_id, change, bodies.get(text_id, b"")) for text_id, change in changes.items()]
+        self._bulk.insert(texts, rows, _COUNT_TEXTS)
         self._bulk.delete(texts, [(text_id,) for text_id, change in changes.items() if change < 0], "refs = 0")

@@ -1,16 +1,65 @@
-"""Rows of the tables that are summed up, as tuples in the order of their columns, without the project."""
+"""The rows that the write path makes and reads. Each field is a column of the same name; the project is left out."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
-Labels = tuple[str, str, str, str]  # the values of columns.LABELS
+from msgspec import Struct
+
+from cacheblame.model.snapshot import Position
+from cacheblame_collector.db.columns import storable
 
 
-class RequestRow(NamedTuple):
-    """Without its body."""
+class Row(Struct, frozen=True, array_like=True, gc=False):
+    """`Bulk` takes the names of the columns from a row's fields, so their order does not matter."""
 
+
+class Labelled(Row, frozen=True):
+    """The labels, by which traffic is filtered and broken down. One that a request lacks is empty."""
+
+    model: str
+    source: str
+    environment: str
+    release: str
+
+    @property
+    def labels(self) -> "Labels":
+        labels: Labels = _label_values(self)
+        return labels
+
+
+LABELS = Labelled.__struct_fields__
+Labels = tuple[str, str, str, str]  # their values, in that order
+_label_values = attrgetter(*LABELS)
+
+
+def labels_of(model: str, tags: dict[str, str]) -> Labels:
+    source, environment, release = tags.get("source", ""), tags.get("environment", ""), tags.get("release", "")
+    return storable(model), storable(source), storable(environment), storable(release)
+
+
+class IndexEntry(NamedTuple):
+    """Names one version of a request. The checksum changes when a fuller record of the call replaces it."""
+
+    position: Position
+    body_checksum: int
+
+
+class _OfRequest:
+    """For the rows whose key is a request's position."""
+
+    __slots__ = ()
     time_us: int
     tiebreak: int
-    stamp: int
+
+    @property
+    def position(self) -> Position:
+        return Position(self.time_us, self.tiebreak)
+
+
+class RequestRow(Labelled, _OfRequest, frozen=True, kw_only=True):
+    time_us: int
+    tiebreak: int
+    body_checksum: int
     prompt: int
     cost_usd: float | None
     input_tokens: int | None
@@ -29,31 +78,62 @@ class RequestRow(NamedTuple):
     provider_request_id: str | None
     conversation: str
     agent: str
-    model: str
-    source: str
-    environment: str
-    release: str
     held: bytes
+    body: bytes
 
     @property
-    def labels(self) -> Labels:
-        return self[21:25]
+    def entry(self) -> IndexEntry:
+        return IndexEntry(self.position, self.body_checksum)
 
 
-class Origin(NamedTuple):
-    """Where a finding or an event comes from: a request, or an application's report."""
+class NodeRow(Row, frozen=True):
+    id: int
+    parent: int = 0
+    refs: int = 0
+    held: bytes = b""
+    body: bytes = b""
 
+
+class TextRow(Row, frozen=True):
+    id: int
+    refs: int
+    body: bytes
+
+
+class PendingRow(Row, frozen=True):
     time_us: int
-    tiebreak: int | None  # None for a report
-    request_id: str | None
-    conversation: str
-    labels: Labels
-    capped: bool
-    imported: bool = False
-    untimed: bool = False
+    tiebreak: int
+    queued_us: int
 
 
-class FindingRow(NamedTuple):
+class VerdictRow(Row, _OfRequest, frozen=True, kw_only=True):
+    time_us: int
+    tiebreak: int
+    baseline_time_us: int | None
+    baseline_tiebreak: int | None
+    longer_lifetime_saving_usd: float
+    kinship: str | None
+    not_flagged: str | None
+    detector_version: int
+    lookups: bytes
+
+
+class LookupRow(Row, frozen=True):
+    key: int
+    time_us: int
+    tiebreak: int
+    body_checksum: int
+    depth: int
+
+
+class SetAsideRow(Row, frozen=True):
+    time_us: int
+    tiebreak: int
+    request_id: str
+    error: str
+
+
+class FindingRow(Labelled, _OfRequest, frozen=True, kw_only=True):
     time_us: int
     tiebreak: int
     baseline_time_us: int | None
@@ -62,10 +142,6 @@ class FindingRow(NamedTuple):
     incident_id: str
     cause: str
     conversation: str
-    model: str
-    source: str
-    environment: str
-    release: str
     lost_tokens: int
     lost_usd: float | None
     cost_usd: float | None
@@ -73,24 +149,22 @@ class FindingRow(NamedTuple):
     capped: bool
     found_us: int
     body: str
-    kept_diff: str | None
-    kept_baseline_conversation: str | None
+    kept_diff: str | None = None
+    kept_baseline_conversation: str | None = None
 
     @property
-    def labels(self) -> Labels:
-        return self[8:12]
+    def baseline(self) -> Position | None:
+        if self.baseline_time_us is None or self.baseline_tiebreak is None:
+            return None
+        return Position(self.baseline_time_us, self.baseline_tiebreak)
 
 
-class EventRow(NamedTuple):
+class EventRow(Labelled, frozen=True, kw_only=True):
     id: int
     time_us: int
     tiebreak: int | None
     request_id: str | None
     conversation: str
-    model: str
-    source: str
-    environment: str
-    release: str
     kind: str
     tool: str | None
     location: str | None
@@ -100,6 +174,11 @@ class EventRow(NamedTuple):
     untimed: bool
     capped: bool
 
-    @property
-    def labels(self) -> Labels:
-        return self[5:9]
+
+class OccurrenceRow(Row, frozen=True, kw_only=True):
+    event_id: int
+    reported: int
+    time_us: int
+    tiebreak: int
+    conversation: str
+    body: bytes

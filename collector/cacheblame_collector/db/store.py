@@ -17,6 +17,7 @@ from cacheblame_collector.db.engines import (
     database_url,
     postgresql_engine,
     sqlite_engine,
+    sqlite_path,
 )
 
 if TYPE_CHECKING:
@@ -29,9 +30,9 @@ class Store:
         self.url = database_url(location)
         self.content = content  # the most text that is stored
         self._detector = detector
-        self.memory = SnapshotCache()
+        self.cache = SnapshotCache()
         self.name = secrets.token_hex(8)  # tells this collector from others on the same database
-        self.path = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+        self.path = sqlite_path(self.url)
         if self.path:
             try:
                 create_private_file(self.path)

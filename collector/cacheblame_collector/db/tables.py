@@ -1,11 +1,26 @@
-"""The tables. Times are microseconds since 1970 in UTC, and null is unknown. Bodies are read by `loading`."""
+"""Every table. Times are microseconds since 1970 in UTC, and null means unknown. `codecs` reads the binary bodies.
+
+A table of traffic has the project first in its key, and is joined only within a project, so that it can be
+distributed by project.
+"""
 
 from typing import Any
 
+from msgspec.structs import fields
 from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, column
 
-from cacheblame_collector.db.columns import capped, dollars, labels, number, partial_index, position, project, text
+from cacheblame_collector.db.columns import capped, dollars, number, partial_index, position, project, text
 from cacheblame_collector.db.columns import metadata as metadata
+from cacheblame_collector.db.rows import LABELS
+from cacheblame_collector.db.sums import (
+    ConversationSums,
+    EventSums,
+    IncidentSums,
+    LossSums,
+    ResultSums,
+    Sums,
+    UsageSums,
+)
 
 MINUTE_US = 60 * 1_000_000
 DAY_US = 24 * 60 * MINUTE_US
@@ -17,6 +32,19 @@ OTHER = "(other)"
 PARTS = ("system", "tools", "history", "results")  # of `budgets.composition`
 SIZE_CLASSES = (0, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 200_000, 2**31 - 1)
 
+
+def _labels() -> list[Column[str]]:
+    return [text(name) for name in LABELS]
+
+
+def _detector_version() -> Column[int]:
+    return Column("detector_version", SmallInteger, nullable=False, server_default="1")
+
+
+def _sums(sums: type[Sums]) -> list[Column[Any]]:
+    return [dollars(field.name) if field.type is float else number(field.name) for field in fields(sums)]
+
+
 # Whoever writes a project's traffic first locks its row here.
 projects = Table(
     "projects",
@@ -26,6 +54,7 @@ projects = Table(
     number("pruned_until_us"),  # the latest time that retention has deleted; -1 for none
     text("lease_holder", nullable=True),  # the collector that judges it, on PostgreSQL
     number("lease_until_us"),
+    _detector_version(),  # that all its verdicts have reached
 )
 
 requests = Table(
@@ -33,7 +62,7 @@ requests = Table(
     metadata,
     project(),
     *position(),
-    Column("stamp", Integer, nullable=False),  # checksum of `body`, by which caches notice an upgrade
+    Column("body_checksum", Integer, nullable=False),  # by which caches notice that a fuller record replaced it
     number("prompt"),  # fingerprint of the history, or 0: tells apart the calls that share an id
     dollars("cost_usd", nullable=True),
     *(Column(f"{part}_tokens", Integer) for part in ("input", "cache_read", "cache_write", "output", "context")),
@@ -45,8 +74,8 @@ requests = Table(
     text("provider_request_id", nullable=True),
     text("conversation"),  # the tag, else "~" and a digest of the first message, else empty
     text("agent"),
-    *labels(),
-    Column("held", LargeBinary, nullable=False),  # the texts that its settings keep alive
+    *_labels(),
+    Column("held", LargeBinary, nullable=False),  # the ids of the texts that its settings refer to
     Column("body", LargeBinary, nullable=False),
     Index("ix_requests_id", "project", "id", "prompt"),
     Index("ix_requests_conversation", "project", "conversation", "time_us"),
@@ -64,7 +93,7 @@ nodes = Table(
     number("id", key=True),
     number("parent"),
     Column("refs", Integer, nullable=False),  # child nodes, and requests that have a section ending here
-    Column("held", LargeBinary, nullable=False),  # the texts that it keeps alive
+    Column("held", LargeBinary, nullable=False),  # the ids of the texts that its blocks refer to
     Column("body", LargeBinary, nullable=False),
 )
 
@@ -96,20 +125,22 @@ verdicts = Table(
     number("baseline_time_us", nullable=True),  # retention may have deleted that request
     number("baseline_tiebreak", nullable=True),
     dollars("longer_lifetime_saving_usd"),
-    text("kinship", nullable=True),
+    text("kinship", nullable=True),  # why that request is its baseline
+    text("not_flagged", nullable=True),  # why it has no finding
+    _detector_version(),
     Column("lookups", LargeBinary, nullable=False),  # lists its rows in that table
     sqlite_with_rowid=False,
 )
 
-# The keys that each judged request is filed under, and those that its verdict consulted.
+# The index of judged requests: the keys that each is listed under, and those that its verdict read.
 lookups = Table(
     "lookups",
     metadata,
     project(),
-    number("key", key=True),  # inverted (~) where the request only consulted it, so that a lookup meets filings alone
+    number("key", key=True),  # inverted (~) if the request read this key but is not listed under it
     *position(),
-    Column("stamp", Integer, nullable=False),  # the request's
-    Column("depth", SmallInteger, nullable=False),  # how many earlier filings the verdict asked for
+    Column("body_checksum", Integer, nullable=False),  # the request's
+    Column("depth", SmallInteger, nullable=False),  # how many earlier entries of the key its verdict read
     sqlite_with_rowid=False,
 )
 
@@ -127,7 +158,7 @@ findings = Table(
     text("incident_id"),
     text("cause"),
     text("conversation"),
-    *labels(),
+    *_labels(),
     number("lost_tokens"),
     dollars("lost_usd", nullable=True),
     dollars("cost_usd", nullable=True),
@@ -163,12 +194,7 @@ incidents = Table(
     text("first_source"),
     number("first_seen_us"),
     number("last_seen_us"),
-    number("findings"),  # totals include what retention has deleted
-    number("live_findings"),  # those that are not imported
-    number("unpriced_findings"),  # when that is all of them, the dollars are unknown
-    number("lost_tokens"),
-    dollars("lost_usd"),
-    dollars("cost_usd"),
+    *_sums(IncidentSums),  # they include what retention has deleted
     text("state"),  # open, resolved, regressed or muted: see `incidents.set_state`
     number("resolved_us", nullable=True),  # by the clock; a finding that is dated and found later makes it regress
     number("episode"),  # 1 when it opens, and one more each time it regresses
@@ -189,7 +215,7 @@ budget_events = Table(
     number("tiebreak", nullable=True),  # with `time_us`, its request and that request's finding; null if reported
     text("request_id", nullable=True),
     text("conversation"),
-    *labels(),
+    *_labels(),
     text("kind"),
     text("tool", nullable=True),
     text("location", nullable=True),
@@ -204,9 +230,9 @@ budget_events = Table(
     Index("ix_budget_events_conversation", "project", "conversation", "time_us", "id"),
 )
 
-# Every sighting of an event. The first in key order is the one in `budget_events`.
-sightings = Table(
-    "sightings",
+# Each time that an event was derived or reported. The first in key order is the one in `budget_events`.
+event_occurrences = Table(
+    "event_occurrences",
     metadata,
     project(),
     number("event_id", key=True),
@@ -214,8 +240,8 @@ sightings = Table(
     *position(),  # of the request; for a reported event, its time and -1
     text("conversation"),
     Column("body", LargeBinary, nullable=False),
-    Index("ix_sightings_position", "project", "time_us", "tiebreak"),
-    partial_index("ix_sightings_reported", "project", "conversation", where=column("reported") > 0),
+    Index("ix_event_occurrences_position", "project", "time_us", "tiebreak"),
+    partial_index("ix_event_occurrences_reported", "project", "conversation", where=column("reported") > 0),
 )
 
 # Totals include what retention has deleted, until the whole conversation is gone.
@@ -226,15 +252,8 @@ conversations = Table(
     text("id", key=True),
     number("first_seen_us"),
     number("last_seen_us"),
-    *labels(),  # of its earliest request
-    *map(number, ("requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")),
-    number("unpriced_requests"),
-    dollars("cost_usd"),
-    number("findings"),
-    number("unpriced_findings"),
-    number("lost_tokens"),
-    dollars("lost_usd"),
-    number("budget_events"),
+    *_labels(),  # of its earliest request
+    *_sums(ConversationSums),
     Index("ix_conversations_cost", "project", "cost_usd", "id"),
     Index("ix_conversations_loss", "project", "lost_usd", "id"),
     Index("ix_conversations_last_seen", "project", "last_seen_us", "id"),
@@ -262,40 +281,27 @@ def _rollup(name: str, *columns: Column[Any] | Index) -> Table:
         number("bucket_us", key=True),
         number("series", key=True),
     ]
-    return Table(name, metadata, *key, *labels(), *columns, sqlite_with_rowid=False)
+    return Table(name, metadata, *key, *_labels(), *columns, sqlite_with_rowid=False)
 
 
-usage_rollups = _rollup(
-    "usage_rollups",
-    *map(number, ("requests", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")),
-    number("unpriced_requests"),  # when that is all of them, the cost is unknown
-    dollars("cost_usd"),
-    number("composed_requests"),  # those whose composition is known, and is in the weights
-    *(number(f"{part}_weight") for part in PARTS),
-    dollars("longer_lifetime_saving_usd"),
-)
+usage_rollups = _rollup("usage_rollups", *_sums(UsageSums))
 
 loss_rollups = _rollup(
     "loss_rollups",
     text("incident_id"),
     text("cause"),
-    number("findings"),
-    number("unpriced_findings"),
-    number("lost_tokens"),
-    dollars("lost_usd"),
-    dollars("cost_usd"),
+    *_sums(LossSums),
     Index("ix_loss_rollups_incident", "project", "incident_id", "span_us", "bucket_us"),
 )
 
-event_rollups = _rollup("event_rollups", text("tool"), text("kind"), number("events"), number("size"))
+event_rollups = _rollup("event_rollups", text("tool"), text("kind"), *_sums(EventSums))
 
 # The tool results that each request brought since the model last spoke.
 result_rollups = _rollup(
     "result_rollups",
     text("tool"),
     number("size_class"),  # the smallest of SIZE_CLASSES that the result's text does not exceed
-    number("results"),
-    number("size"),
+    *_sums(ResultSums),
 )
 
 # An incident's latest row says whether it is firing. The key lets only one collector raise each alert.
@@ -329,11 +335,11 @@ deliveries = Table(
 )
 
 # Counts of records that never became a stored request: dropped by a sender, or rejected here.
-tallies = Table(
-    "tallies",
+outcomes = Table(
+    "outcomes",
     metadata,
     project(),  # empty when a key for all projects sent something that could not be read
-    text("fate", key=True),
+    text("outcome", key=True),  # dropped or rejected
     text("reason", key=True),
     number("records"),
     number("last_seen_us"),

@@ -1,4 +1,4 @@
-"""A change: what one transaction does to one project."""
+"""What one database transaction does to one project."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.prompts import Prompts
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.rollups.ledger import Ledger
+from cacheblame_collector.rollups.totals import TotalsUpdate
 
 
 class ProjectTransaction:
@@ -20,14 +20,14 @@ class ProjectTransaction:
         self.loader = Loader(store, connection, name)
         self.bulk = self.loader.bulk
         self.name = self.bulk.project
-        self.ledger = Ledger(self.bulk)
+        self.totals = TotalsUpdate(self.bulk)
         self.prompts = Prompts(self.loader)
 
 
 @contextmanager
 def project_transaction(store: Store, connection: Connection, project: str) -> Iterator[ProjectTransaction]:
     """Locks the project, and brings its totals and references up to date when the block ends."""
-    change = ProjectTransaction(store, connection, project)
-    yield change
-    change.prompts.save()
-    change.ledger.save()
+    transaction = ProjectTransaction(store, connection, project)
+    yield transaction
+    transaction.prompts.save()
+    transaction.totals.save()

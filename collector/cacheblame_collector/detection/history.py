@@ -1,102 +1,95 @@
-"""The past as the detector sees it, and which verdicts a change to the past can alter."""
+"""The detector's `History`, read from the database.
 
-from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Sequence
+The table `lookups` is an index: a judged request is listed there under each of its index keys. The detector asks
+one question of it: which are the last DEPTH requests under this key before this position? This module answers,
+and notes how many entries each verdict read under each key, so that `invalidation` can tell later which verdicts
+a late or deleted request affects.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_collector.db.bulk import Bulk, Row
-from cacheblame_collector.db.cache import IndexEntry
-from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_detector.baseline.history import DEPTH
 
-Place = tuple[int, int]  # a position
-Lookup = tuple[int, int, int]  # a key and a position
+_LATEST_BEFORE = f"""FROM lookups WHERE project = :project AND key = c0 AND (time_us, tiebreak) < (c1, c2)
+ORDER BY time_us DESC, tiebreak DESC LIMIT {DEPTH}"""
 
-_END = (2**62, 0)
+
+class Lookup(NamedTuple):
+    """A point in the index: a key and a position."""
+
+    key: int
+    time_us: int
+    tiebreak: int
+
+    @property
+    def position(self) -> Position:
+        return Position(self.time_us, self.tiebreak)
 
 
 class StoredHistory:
-    """Serves requests in order of position, and records how far each looked under which key.
+    """The history for one run of requests, which must be judged in order of position.
 
-    No request has been judged between `judged_until_us` and the last one that it serves.
+    The index must hold no entry that is later than `judged_until_us` and earlier than the last of those requests.
+    All requests after that time then see the same stored entries, so one query for each key serves them all.
     """
 
     def __init__(self, loader: Loader, judged_until_us: int) -> None:
         self._loader = loader
         self._judged_until_us = judged_until_us
-        self._answers: dict[Lookup, list[IndexEntry]] = {}
-        self._unsaved: dict[int, list[IndexEntry]] = {}  # latest first
-        self._position: Place = _END
+        self._stored: dict[Lookup, list[IndexEntry]] = {}  # latest first
+        self._unsaved: dict[int, list[IndexEntry]] = {}  # those that this run has added, latest first
+        self._position = Position(0, 0)
         self._depths: dict[int, int] = {}
 
-    def prefetch(self, wishes: Iterable[tuple[Place, Iterable[int]]]) -> None:
-        """Reads what is filed under the keys before each position, and the latest request under each."""
-        questions = list({self._question(key, position) for position, keys in wishes for key in keys})
-        answers = _filings(self._loader.bulk, questions, "stamp", "<", "DESC")
-        self._answers.update(zip(questions, answers, strict=True))
-        self._loader.filed(filings[0] for filings in answers if filings)
+    def prefetch(self, expected: Iterable[tuple[Position, Iterable[int]]]) -> None:
+        """Reads in one query the lookups that each request is expected to make, and the latest request of each."""
+        lookups = list({self._lookup(key, position) for position, keys in expected for key in keys})
+        self._read(lookups)
+        self._loader.load(entries[0] for lookup in lookups if (entries := self._stored[lookup]))
 
-    def begin(self, position: Place) -> dict[int, int]:
-        """Turns to a request. The answer fills up with the number of filings that it asks for under each key."""
+    def start_request(self, position: Position) -> dict[int, int]:
+        """Call before each request is judged.
+
+        Returns a dictionary that is filled in while the detector runs: how many entries it read under each key.
+        """
         self._position, self._depths = position, {}
         return self._depths
 
-    def file(self, filing: IndexEntry, keys: Iterable[int]) -> None:
+    def add(self, entry: IndexEntry, keys: Iterable[int]) -> None:
+        """Shows a request that was just judged to the later ones of this run."""
         for key in keys:
-            self._unsaved[key] = [filing, *self._unsaved.get(key, ())[: DEPTH - 1]]
+            self._unsaved[key] = [entry, *self._unsaved.get(key, ())[: DEPTH - 1]]
 
     def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
-        # As in `MemoryHistory`, nothing is seen beyond the latest DEPTH before the request that is being judged.
-        question = self._question(key, self._position)
-        if (filings := self._answers.get(question)) is None:
-            filings = self._answers[question] = _filings(self._loader.bulk, [question], "stamp", "<", "DESC")[0]
+        # As in `MemoryHistory`, only the last DEPTH entries before the request that is being judged can be seen.
+        lookup = self._lookup(key, self._position)
+        if lookup not in self._stored:
+            self._read([lookup])
+        entries = self._stored[lookup]
         if unsaved := self._unsaved.get(key):
-            filings = sorted(unsaved + filings, reverse=True)[:DEPTH] if filings else unsaved
-        depths, known = self._depths, self._loader.shelf.snapshots
-        for depth, filing in enumerate(filings, 1):
+            entries = sorted(unsaved + entries, reverse=True)[:DEPTH] if entries else unsaved
+        depths = self._depths
+        for depth, entry in enumerate(entries, 1):
             if depths.get(key, 0) < depth:
                 depths[key] = depth
-            if filing[:2] < before:
-                yield known.get(filing) or self._loader.filed([filing])[filing]
-        depths[key] = min(len(filings) + 1, DEPTH)  # one more would have been read
+            if entry.position < before:
+                yield self._loader.load_one(entry)
+        depths[key] = min(len(entries) + 1, DEPTH)  # the detector wanted more, so it would have read one more
 
     def text(self, fingerprint: int) -> str | None:
         return self._loader.text(fingerprint)
 
-    def _question(self, key: int, position: Place) -> Lookup:
-        """All requests that are later than `judged_until_us` get the same answer."""
-        return (key, self._judged_until_us + 1, 0) if position[0] > self._judged_until_us else (key, *position)
+    def _lookup(self, key: int, position: Position) -> Lookup:
+        if position.time_us > self._judged_until_us:
+            return Lookup(key, self._judged_until_us + 1, 0)
+        return Lookup(key, *position)
 
-
-def dependents(bulk: Bulk, changes: Collection[Lookup]) -> set[Place]:
-    """The requests whose lookups would have met one of these filings, which must not be in the table."""
-    changes = sorted(changes)
-    found: set[Place] = set()
-    ranges, between = [], []
-    for index, later in enumerate(_filings(bulk, changes, "depth", ">", "ASC")):
-        key, *position = changes[index]
-        places = [filing[:2] for filing in later]
-        found.update(places[passed] for passed, filing in enumerate(later) if filing[2] > passed)
-        end = places[-1] if len(places) == DEPTH else _END
-        # What is past the next change under this key is nearer to that one, which will find it.
-        if index + 1 < len(changes) and changes[index + 1][0] == key:
-            end = min(end, changes[index + 1][1:])
-        ranges.append((~key, *position, *end))
-        between.append(places)
-    bounds = "(time_us, tiebreak) > (c1, c2) AND (time_us, tiebreak) <= (c3, c4)"
-    for places, consulters in zip(between, _rows(bulk, ranges, "depth", bounds), strict=True):
-        found.update(row[:2] for row in consulters if row[2] > bisect_left(places, row[:2]))
-    return found
-
-
-def _filings(bulk: Bulk, questions: list[Lookup], column: str, side: str, order: str) -> list[list[IndexEntry]]:
-    """For each key, the DEPTH filings nearest to one side of the position, nearest first."""
-    nearest = f"(time_us, tiebreak) {side} (c1, c2) ORDER BY time_us {order}, tiebreak {order} LIMIT {DEPTH}"
-    return [sorted(rows, reverse=order == "DESC") for rows in _rows(bulk, questions, column, nearest)]
-
-
-def _rows(bulk: Bulk, questions: Sequence[Row], column: str, bounds: str) -> list[list[IndexEntry]]:
-    """For each question, the positions under its key within the bounds, each with one more column."""
-    rows = f"SELECT time_us, tiebreak, {column} FROM lookups WHERE project = :project AND key = c0 AND {bounds}"
-    return bulk.lists(rows, (*POSITION, column), questions)
+    def _read(self, lookups: list[Lookup]) -> None:
+        for lookup, entries in zip(
+            lookups, self._loader.bulk.entries(IndexEntry, _LATEST_BEFORE, lookups), strict=True
+        ):
+            self._stored[lookup] = sorted(entries, reverse=True)

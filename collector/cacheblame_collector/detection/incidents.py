@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import asdict
 from sqlalchemy import bindparam, select, update
 
 from cacheblame_collector.clock import now_us
@@ -12,12 +13,12 @@ from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.sums import IncidentSums, LossSums, total
 from cacheblame_collector.db.tables import findings, incidents
-from cacheblame_collector.rollups.buckets import Amounts, signed, total
 from cacheblame_detector.results import Finding
 
 _COLUMNS = incidents.c.keys()[1:]
-_SUMS = ("findings", "live_findings", "unpriced_findings", "lost_tokens", "lost_usd", "cost_usd")
+_SUMS = IncidentSums.__struct_fields__
 _REPLACE = update_with(incidents, **replaced(*_COLUMNS[1:]))
 _ITS = select(*findings.c["time_us", "source", "environment", "release", "body"]).where(
     findings.c.project == bindparam("project"), findings.c.incident_id == bindparam("id")
@@ -41,20 +42,22 @@ def set_state(store: Store, project: str, incident_id: str, state: Literal["open
 
 class IncidentChanges:
     def __init__(self) -> None:
-        self._amounts: dict[str, list[Amounts]] = defaultdict(list)
+        self._sums: dict[str, list[IncidentSums]] = defaultdict(list)
 
-    def add(self, row: FindingRow, sign: int) -> None:
-        amounts = (1, not row.imported, row.lost_usd is None, row.lost_tokens, row.lost_usd or 0.0, row.cost_usd or 0.0)
-        self._amounts[row.incident_id].append(signed(sign, amounts))
+    def add(self, row: FindingRow, loss: LossSums) -> None:
+        """`loss` is negative for a finding that is withdrawn."""
+        self._sums[row.incident_id].append(
+            IncidentSums(**asdict(loss), live_findings=0 if row.imported else loss.findings)
+        )
 
     def save(self, bulk: Bulk) -> None:
         """Call when `findings` is current."""
-        rows = bulk.select(incidents, _COLUMNS, ("id",), list(zip(self._amounts)))
+        rows = bulk.select(incidents, _COLUMNS, ("id",), list(zip(self._sums)))
         stored = {row[0]: dict(zip(_COLUMNS, row, strict=True)) for row in rows}
         changed = []
-        for incident_id, changes in self._amounts.items():
+        for incident_id, changes in self._sums.items():
             incident = stored.get(incident_id) or _new(incident_id)
-            for name, amount in zip(_SUMS, total(changes), strict=True):
+            for name, amount in asdict(total(changes)).items():
                 incident[name] += amount
             if incident["findings"] == incident["unpriced_findings"]:
                 incident["lost_usd"] = incident["cost_usd"] = 0.0  # rather than what rounding leaves
@@ -63,7 +66,7 @@ class IncidentChanges:
             incident["state"] = incident["state"] or ("muted" if incident["owner"] == "expected" else "open")
             _regress_or_recover(bulk, incident)
             changed.append(tuple(incident[name] for name in _COLUMNS))
-        bulk.insert(incidents, changed, _REPLACE)
+        bulk.insert_values(incidents, _COLUMNS, changed, _REPLACE)
 
 
 def _new(incident_id: str) -> dict[str, Any]:

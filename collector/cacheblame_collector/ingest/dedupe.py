@@ -6,47 +6,47 @@ from collections.abc import Collection, Iterator, Sequence
 import msgspec
 
 from cacheblame.model.dedupe import MAX_CALLS_PER_NAME, Calls, call_names
+from cacheblame.model.snapshot import Position
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.codecs import unpack_numbers
 from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.requests import Call, Stored, add_requests, load_requests, prompt_of, remove_requests
+from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.transaction import ProjectTransaction
-from cacheblame_collector.detection.history import Place
 
 
-def store_calls(change: ProjectTransaction, arrived: Sequence[Call]) -> int:
+def store_calls(transaction: ProjectTransaction, arrived: Sequence[Call]) -> int:
     """Stores the records, each merged with the others of its call. Returns how many of them added something."""
     calls = Calls()
-    stored = {calls.keep(each.snapshot): each for each in _stored_with_same_name(change, arrived)}
+    stored = {calls.keep(each.snapshot): each for each in _stored_with_same_name(transaction, arrived)}
     texts: dict[int, Collection[int]] = {number: unpack_numbers(each.row.held) for number, each in stored.items()}
     for call in arrived:
         if added := calls.add(call.snapshot):
             earlier = [texts[number] for number in added.replaced]
             texts[added.number] = set(call.texts).union(*earlier) if earlier else call.texts
     if outdated := [each for number, each in stored.items() if number not in calls.by_number]:
-        remove_requests(change, outdated)
+        remove_requests(transaction, outdated)
     new = [Call(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
-    add_requests(change, _placed(change, new))
+    add_requests(transaction, _placed(transaction, new))
     return len(texts) - len(stored)
 
 
-def _stored_with_same_name(change: ProjectTransaction, arrived: Sequence[Call]) -> list[Stored]:
+def _stored_with_same_name(transaction: ProjectTransaction, arrived: Sequence[Call]) -> list[Stored]:
     """The stored requests that share a name with an arriving one, and are not known to have another prompt."""
-    bulk = change.bulk
+    bulk = transaction.bulk
     prompts: dict[str, set[int]] = defaultdict(set)
     for snapshot, _ in arrived:
         for name in call_names(snapshot):
             prompts[storable(name)].add(prompt_of(snapshot))
-    places = set()
+    positions: set[Position] = set()
     for column in ("id", "provider_request_id"):
         named = f"FROM requests WHERE project = :project AND {column} = c0"
         first = f"SELECT prompt {named} ORDER BY prompt LIMIT 1"
         used = bulk.query(f"SELECT c0 FROM ({bulk.given(str)}) AS given WHERE ({first}) >= 0", list(zip(prompts)))
-        rows = f"SELECT time_us, tiebreak {named} AND prompt BETWEEN c1 AND c2 ORDER BY prompt DESC"
         ranges = [(name, *bounds) for (name,) in used for bounds in _prompt_ranges(prompts[name])]
-        for answer in bulk.lists(f"{rows} LIMIT {MAX_CALLS_PER_NAME}", POSITION, ranges):
-            places.update(answer)
-    return load_requests(change, places)
+        in_range = f"{named} AND prompt BETWEEN c1 AND c2 ORDER BY prompt DESC LIMIT {MAX_CALLS_PER_NAME}"
+        positions.update(entry.position for entries in bulk.entries(IndexEntry, in_range, ranges) for entry in entries)
+    return load_requests(transaction, positions)
 
 
 def _prompt_ranges(prompts: set[int]) -> Iterator[tuple[int, int]]:
@@ -55,12 +55,12 @@ def _prompt_ranges(prompts: set[int]) -> Iterator[tuple[int, int]]:
     yield from ((prompt, prompt) for prompt in prompts | {0})
 
 
-def _placed(change: ProjectTransaction, calls: list[Call]) -> list[Call]:
+def _placed(transaction: ProjectTransaction, calls: list[Call]) -> list[Call]:
     """Positions end in a short hash, so two calls of one microsecond can collide. One then moves to the next."""
-    placed: dict[Place, Call] = {}
+    placed: dict[Position, Call] = {}
     while calls:
         wanted = [call.snapshot.position for call in calls]
-        taken = set(change.bulk.select(tables.requests, POSITION, POSITION, wanted))
+        taken = set(transaction.bulk.select(tables.requests, POSITION, POSITION, wanted))
         moved = []
         for position, call in zip(wanted, calls, strict=True):
             if position in taken or placed.setdefault(position, call) is not call:

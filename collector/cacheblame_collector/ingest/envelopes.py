@@ -1,4 +1,4 @@
-"""Opens parcels: joins their nodes to those that the project has, and keeps the text that may be stored."""
+"""Decodes envelopes: joins their nodes to those that the project has, and keeps the text that may be stored."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -19,70 +19,72 @@ _NO_SETTINGS = Snapshot(id="", time_us=0, usage=Usage())
 
 class IncomingRecord(NamedTuple):
     number: int  # its index in the POST
-    parcel: Envelope
+    envelope: Envelope
     tips: list[int]
     snapshot: Snapshot | None = None  # where it needs no decoding
 
 
 class MissingError(Exception):
-    """The parcel leans on a node or a text that the project does not have."""
+    """The envelope refers to a node or a text that the project does not have."""
 
 
 class EnvelopeDecoder:
-    """For one batch of a project's parcels, which must be opened in order."""
+    """For one batch of a project's envelopes, which must be decoded in order."""
 
-    def __init__(self, change: ProjectTransaction, arrivals: Sequence[IncomingRecord]) -> None:
-        self._prompts, self._shelf, self._cap = change.prompts, change.loader.shelf, change.store.content
-        self._ids = {arrival.number: list(_node_ids(arrival.parcel)) for arrival in arrivals if arrival.parcel.nodes}
-        offered, leaned_on, texts = {0}, set[int](), set[int]()
-        for number, parcel, tips, snapshot in arrivals:
+    def __init__(self, transaction: ProjectTransaction, records: Sequence[IncomingRecord]) -> None:
+        self._prompts, self._cache, self._cap = transaction.prompts, transaction.loader.cache, transaction.store.content
+        self._ids = {record.number: list(_node_ids(record.envelope)) for record in records if record.envelope.nodes}
+        offered, referred_to, texts = {0}, set[int](), set[int]()
+        for number, envelope, tips, snapshot in records:
             if snapshot:
                 continue
-            for link, link_id in zip(parcel.nodes, self._ids.get(number, ()), strict=True):
-                if link.parent not in offered:
-                    leaned_on.add(link.parent)
-                offered.add(link_id)
-            leaned_on.update(tip for tip in tips if tip not in offered)
-            texts.update(parcel.texts, parcel.sent)
-        self._prompts.look_up(offered | leaned_on, texts)
-        self._nodes = change.loader.nodes([key for key in leaned_on if self._prompts.is_stored(key)])
+            for node, key in zip(envelope.nodes, self._ids.get(number, ()), strict=True):
+                if node.parent not in offered:
+                    referred_to.add(node.parent)
+                offered.add(key)
+            referred_to.update(tip for tip in tips if tip not in offered)
+            texts.update(envelope.texts, envelope.sent)
+        self._prompts.look_up(offered | referred_to, texts)
+        self._nodes = transaction.loader.nodes([key for key in referred_to if self._prompts.is_stored(key)])
         self._texts: dict[int, str] = {}
         self._decoder = snapshot_decoder(self._nodes.__getitem__)
 
-    def open(self, arrival: IncomingRecord) -> Call:
-        """Raises `MissingError` or `UnreadableError`. Later parcels may lean on what an unreadable one brought."""
-        parcel = arrival.parcel
-        if snapshot := arrival.snapshot:  # its nodes, but for these, would keep their texts in memory
+    def decode(self, record: IncomingRecord) -> Call:
+        """Raises `MissingError` or `UnreadableError`. Later envelopes may refer to what an unreadable one brought."""
+        envelope = record.envelope
+        if snapshot := record.snapshot:  # its nodes, but for these, would keep their texts in memory
             snapshot.tools = snapshot.tools and self._nodes[snapshot.tools.id]
             snapshot.system = snapshot.system and self._nodes[snapshot.system.id]
             return Call(snapshot, ())
-        self._texts.update(parcel.texts)
-        if parcel.nodes:
-            self._take_nodes(parcel, self._ids[arrival.number])
+        self._texts.update(envelope.texts)
+        if envelope.nodes:
+            self._take_nodes(envelope, self._ids[record.number])
         try:
-            snapshot = decode_record(self._decoder, parcel.snapshot)
+            snapshot = decode_record(self._decoder, envelope.snapshot)
         except KeyError:
             raise MissingError from None
         if not snapshot.id:
             raise UnreadableError("id", "expected the id of the response")
         if snapshot.digest_texts:  # text travels only where the content setting can be applied to it
             snapshot = msgspec.structs.replace(snapshot, digest_texts={})
-        return Call(snapshot, self._take_texts(parcel, snapshot, ()) if parcel.texts or parcel.sent else ())
+        return Call(snapshot, self._take_texts(envelope, snapshot, ()) if envelope.texts or envelope.sent else ())
 
-    def _take_nodes(self, parcel: Envelope, ids: list[int]) -> None:
+    def _take_nodes(self, envelope: Envelope, ids: list[int]) -> None:
         texts: Collection[int] = ()
-        if parcel.texts or parcel.sent:
-            texts = self._take_texts(parcel, _NO_SETTINGS, (block for link in parcel.nodes for block in link.blocks))
-        for link, key in zip(parcel.nodes, ids, strict=True):
-            if link.parent not in self._nodes:
+        if envelope.texts or envelope.sent:
+            texts = self._take_texts(
+                envelope, _NO_SETTINGS, (block for node in envelope.nodes for block in node.blocks)
+            )
+        for node, key in zip(envelope.nodes, ids, strict=True):
+            if node.parent not in self._nodes:
                 raise MissingError
-            self._nodes[key] = self._shelf.nodes.get(key) or self._shelf.add_node(self._nodes[link.parent], link.blocks)
-            self._prompts.offer_node(key, [block.fingerprint for block in link.blocks if block.fingerprint in texts])
+            self._nodes[key] = self._cache.nodes.get(key) or self._cache.add_node(self._nodes[node.parent], node.blocks)
+            self._prompts.offer_node(key, [block.fingerprint for block in node.blocks if block.fingerprint in texts])
 
-    def _take_texts(self, parcel: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> set[int]:
+    def _take_texts(self, envelope: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> set[int]:
         """The ids of the texts of these blocks and settings that the sender has, and that may be stored."""
-        content: Content = parcel.content if allows(self._cap, parcel.content) else self._cap
-        taken = set(allowed_texts(snapshot, blocks, content)).intersection((*parcel.texts, *parcel.sent))
+        content: Content = envelope.content if allows(self._cap, envelope.content) else self._cap
+        taken = set(allowed_texts(snapshot, blocks, content)).intersection((*envelope.texts, *envelope.sent))
         for key in taken:
             if key in self._texts:
                 self._prompts.offer_text(key, self._texts[key])
@@ -91,5 +93,5 @@ class EnvelopeDecoder:
         return taken
 
 
-def _node_ids(parcel: Envelope) -> Iterator[int]:
-    return (node_id(link.parent, link.blocks) for link in parcel.nodes)
+def _node_ids(envelope: Envelope) -> Iterator[int]:
+    return (node_id(node.parent, node.blocks) for node in envelope.nodes)

@@ -12,12 +12,12 @@ from cacheblame.parsing.exchange_record import decode_record, read_tags, read_ti
 from cacheblame.parsing.values import Json
 from cacheblame.transport.envelope import Receipt, Rejection
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.db.columns import label_values_of, storable
-from cacheblame_collector.db.rows import Origin
+from cacheblame_collector.db.columns import storable
+from cacheblame_collector.db.rows import labels_of
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import budget_events, sightings
+from cacheblame_collector.db.tables import budget_events, event_occurrences
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
-from cacheblame_collector.detection.events import event_row, replace_sightings
+from cacheblame_collector.detection.events import Origin, event_row, replace_occurrences
 from cacheblame_collector.ingest.snapshots import PRUNED
 
 
@@ -58,7 +58,7 @@ class EventBatch:
             None,
             storable(record.request_id) if record.request_id else None,
             storable(tags.get("conversation", "")),
-            label_values_of(tags.get("model", ""), tags),
+            labels_of(tags.get("model", ""), tags),
             capped=False,
         )
         project = self._project or tags.get("project") or DEFAULT_PROJECT
@@ -68,19 +68,21 @@ class EventBatch:
         if self._events:
             with self._store.write() as connection:
                 for project in sorted(self._events):
-                    with project_transaction(self._store, connection, project) as change:
-                        self._store_events(change)
+                    with project_transaction(self._store, connection, project) as transaction:
+                        self._store_events(transaction)
         self.receipt.rejected.sort(key=lambda rejection: rejection.index)
         return self.receipt
 
-    def _store_events(self, change: ProjectTransaction) -> None:
-        events, bulk = self._events[change.name], change.bulk
+    def _store_events(self, transaction: ProjectTransaction) -> None:
+        events, bulk = self._events[transaction.name], transaction.bulk
         ids = {event_id for _, event_id, _, _ in events}
         known = {row[0] for row in bulk.select(budget_events, ("id",), ("id",), list(zip(ids)))}
-        rows = bulk.select(sightings, ("event_id",), ("event_id", "reported"), [(event_id, 1) for event_id in known])
+        rows = bulk.select(
+            event_occurrences, ("event_id",), ("event_id", "reported"), [(event_id, 1) for event_id in known]
+        )
         reported, seen = {row[0] for row in rows}, []
         for index, event_id, record, report in events:
-            if report.time_us <= change.project.pruned_until_us:
+            if report.time_us <= transaction.project.pruned_until_us:
                 self.receipt.rejected.append(Rejection(index, "time", PRUNED))
                 continue
             self.receipt.duplicates += event_id in known
@@ -89,6 +91,6 @@ class EventBatch:
             # One that the detector has derived is kept in reserve, in case that verdict is withdrawn.
             if event_id not in reported:
                 reported.add(event_id)
-                capped = change.ledger.is_capped(report.time_us, report.labels)
+                capped = transaction.totals.is_capped(report.time_us, report.labels)
                 seen.append(event_row(event_id, record, report._replace(capped=capped)))
-        replace_sightings(change, [], seen)
+        replace_occurrences(transaction, [], seen)

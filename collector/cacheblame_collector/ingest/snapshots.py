@@ -20,7 +20,7 @@ from cacheblame_collector.ingest.dedupe import store_calls
 from cacheblame_collector.ingest.envelopes import EnvelopeDecoder, IncomingRecord, MissingError
 
 _STEP = 2_000
-_PARCEL = msgspec.json.Decoder(Envelope)
+_ENVELOPE = msgspec.json.Decoder(Envelope)
 _NOTHING_NEW = Envelope(FORMAT, "none", msgspec.Raw())
 
 PRUNED = "is earlier than what retention has deleted, so it may be counted already"
@@ -31,72 +31,72 @@ class Batch:
 
     def __init__(self, store: Store, project: str | None = None) -> None:
         self._store, self._project = store, project
-        self._arrivals: dict[str, list[IncomingRecord]] = defaultdict(list)
-        self._packer = EnvelopeEncoder(store.content)
+        self._records: dict[str, list[IncomingRecord]] = defaultdict(list)
+        self._encoder = EnvelopeEncoder(store.content)
         self._heads: set[tuple[str, int | None, int | None]] = set()
         self.receipt = Receipt()
 
     def add_snapshot(self, index: int, snapshot: Snapshot) -> None:
-        """It goes the way of a parcel, so that there is one check of its fields and one of its text."""
+        """It is put in an envelope first, so that its fields and its text pass the same checks as a hook's."""
         try:
-            self.add_parcel(index, self._packer.pack(snapshot))
+            self.add_envelope(index, self._encoder.pack(snapshot))
         except Exception:
-            self._packer.forget()
+            self._encoder.forget()
             raise
 
     def add_plain(self, index: int, snapshot: Snapshot) -> None:
-        """For what `read_plain` has checked. One with the tools and system prompt of an earlier one needs no parcel."""
+        """For what `read_plain` has checked. It needs no envelope if an earlier one had its tools and system prompt."""
         project = storable(self._project or snapshot.project)
         head = (project, snapshot.tools.id if snapshot.tools else None, snapshot.system.id if snapshot.system else None)
         if head in self._heads and not snapshot.digest_texts:
-            self._arrivals[project].append(IncomingRecord(index, _NOTHING_NEW, [], snapshot))
+            self._records[project].append(IncomingRecord(index, _NOTHING_NEW, [], snapshot))
         else:
             self.add_snapshot(index, snapshot)
             self._heads.add(head)
 
-    def add_parcel(self, index: int, record: bytes | msgspec.Raw) -> None:
+    def add_envelope(self, index: int, record: bytes | msgspec.Raw) -> None:
         """Raises `UnreadableError`."""
-        parcel = decode_record(_PARCEL, record)
-        if parcel.format != FORMAT:
+        envelope = decode_record(_ENVELOPE, record)
+        if envelope.format != FORMAT:
             raise UnreadableError("format", f"expected {FORMAT}: run the same version in the sender and the collector")
-        outline = decode_record(OUTLINE, parcel.snapshot)
+        outline = decode_record(OUTLINE, envelope.snapshot)
         project = self._project or outline.tags.get("project") or DEFAULT_PROJECT
-        self._arrivals[storable(project)].append(IncomingRecord(index, parcel, outline.tips))
-        if parcel.content != self._store.content and not allows(self._store.content, parcel.content):
+        self._records[storable(project)].append(IncomingRecord(index, envelope, outline.tips))
+        if not allows(self._store.content, envelope.content):
             self.receipt.content = self._store.content
 
     def reject(self, index: int, error: UnreadableError) -> None:
         self.receipt.rejected.append(Rejection(index, error.field, error.reason))
 
     def commit(self) -> Receipt:
-        if self._arrivals:
+        if self._records:
             with self._store.write() as connection:
-                for project in sorted(self._arrivals):
-                    with project_transaction(self._store, connection, project) as change:
-                        self._store_calls(change, self._open(change))
+                for project in sorted(self._records):
+                    with project_transaction(self._store, connection, project) as transaction:
+                        self._store_calls(transaction, self._decode(transaction))
         self.receipt.rejected.sort(key=lambda rejection: rejection.index)
         self.receipt.missing.sort()
         return self.receipt
 
-    def _open(self, change: ProjectTransaction) -> list[Call]:
-        opener, calls = EnvelopeDecoder(change, self._arrivals[change.name]), []
-        for arrival in self._arrivals[change.name]:
+    def _decode(self, transaction: ProjectTransaction) -> list[Call]:
+        decoder, calls = EnvelopeDecoder(transaction, self._records[transaction.name]), []
+        for record in self._records[transaction.name]:
             try:
-                call = opener.open(arrival)
-                if call.snapshot.time_us <= change.project.pruned_until_us:
+                call = decoder.decode(record)
+                if call.snapshot.time_us <= transaction.project.pruned_until_us:
                     raise UnreadableError("time", PRUNED)
             except MissingError:
-                self.receipt.missing.append(arrival.number)
+                self.receipt.missing.append(record.number)
             except UnreadableError as error:
-                self.reject(arrival.number, error)
+                self.reject(record.number, error)
             else:
                 if self._project:
                     call.snapshot.tags["project"] = self._project  # nothing else has seen this snapshot yet
                 calls.append(call)
         return calls
 
-    def _store_calls(self, change: ProjectTransaction, arrived: list[Call]) -> None:
-        accepted = store_calls(change, arrived)
+    def _store_calls(self, transaction: ProjectTransaction, arrived: list[Call]) -> None:
+        accepted = store_calls(transaction, arrived)
         self.receipt.accepted += accepted
         self.receipt.duplicates += len(arrived) - accepted
 

@@ -2,21 +2,22 @@
 
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select, update
 
+from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.requests import load_requests, remove_requests
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
     budget_events,
     conversations,
+    event_occurrences,
     findings,
     incidents,
     metadata,
     projects,
     requests,
-    sightings,
 )
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
-from cacheblame_collector.detection.events import SIGHTING_KEY, replace_sightings
+from cacheblame_collector.detection.events import OCCURRENCE_KEY, replace_occurrences
 
 _STEP = 1_000
 _KEPT_FOR_INCIDENT = incidents.c["kept_conversation", "kept_baseline_conversation"]
@@ -42,11 +43,17 @@ def delete_conversation(store: Store, project: str, conversation: str) -> int:
         return 0
     deleted = _remove_in_steps(store, project, requests.c.conversation == conversation)
     with store.write() as connection:
-        with project_transaction(store, connection, project) as change:
-            its = (sightings.c.project == project, sightings.c.reported > 0, sightings.c.conversation == conversation)
-            keys = connection.execute(select(*sightings.c[SIGHTING_KEY]).where(*its))
-            replace_sightings(change, list(map(tuple, keys)), [])
-            while removed := _remove_latest(change, requests.c.conversation == conversation):  # that came meanwhile
+        with project_transaction(store, connection, project) as transaction:
+            its = (
+                event_occurrences.c.project == project,
+                event_occurrences.c.reported > 0,
+                event_occurrences.c.conversation == conversation,
+            )
+            keys = connection.execute(select(*event_occurrences.c[OCCURRENCE_KEY]).where(*its))
+            replace_occurrences(transaction, list(map(tuple, keys)), [])
+            while removed := _remove_latest(
+                transaction, requests.c.conversation == conversation
+            ):  # that came meanwhile
                 deleted += removed
         connection.execute(
             delete(conversations).where(conversations.c.project == project, conversations.c.id == conversation)
@@ -90,23 +97,23 @@ def _remove_in_steps(store: Store, project: str, *conditions: ColumnElement[bool
         stored = connection.execute(select(func.count()).where(requests.c.project == project, *conditions)).scalar_one()
     deleted = 0
     for _ in range(0, stored, _STEP):
-        with store.write() as connection, project_transaction(store, connection, project) as change:
-            deleted += _remove_latest(change, *conditions)
+        with store.write() as connection, project_transaction(store, connection, project) as transaction:
+            deleted += _remove_latest(transaction, *conditions)
     return deleted
 
 
-def _remove_latest(change: ProjectTransaction, *conditions: ColumnElement[bool]) -> int:
+def _remove_latest(transaction: ProjectTransaction, *conditions: ColumnElement[bool]) -> int:
     """The latest go first, because fewer verdicts rest on them."""
-    latest = select(requests.c.time_us, requests.c.tiebreak).where(requests.c.project == change.name, *conditions)
-    rows = change.connection.execute(latest.order_by(requests.c.time_us.desc()).limit(_STEP))
-    places = [(time_us, tiebreak) for time_us, tiebreak in rows]
-    remove_requests(change, load_requests(change, places))
-    return len(places)
+    latest = select(requests.c.time_us, requests.c.tiebreak).where(requests.c.project == transaction.name, *conditions)
+    rows = transaction.connection.execute(latest.order_by(requests.c.time_us.desc()).limit(_STEP))
+    positions = [Position(*row) for row in rows]
+    remove_requests(transaction, load_requests(transaction, positions))
+    return len(positions)
 
 
 def _erase_traces(store: Store) -> None:
     """SQLite overwrites what is deleted, but its log would still hold the old pages."""
-    store.memory.forget()
+    store.cache.clear()
     if store.path:
         with store.writer.connect().execution_options(outside_transaction=True) as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -16,9 +16,9 @@ from cacheblame_collector.db.tables import (
     deliveries,
     incidents,
     loss_rollups,
+    outcomes,
     pending,
     set_aside,
-    tallies,
     usage_rollups,
 )
 from cacheblame_collector.monitoring.status import of_project
@@ -151,11 +151,11 @@ def _health(sums: _Sums) -> Iterator[Metric]:
         ("set_aside_requests", set_aside, "Calls that the detector could not handle."),
     ):
         yield _family(name, meaning, none | sums.of(table, func.count()), "project")
-    for fate, meaning in (("dropped", "Records that senders gave up on."), ("rejected", "Records rejected here.")):
-        series = sums.of(tallies, func.sum(tallies.c.records), tallies.c.fate == fate)
-        yield _family(f"{fate}_records_total", meaning, none | series, "project")
-    outcomes = sums.of(deliveries, func.count(), by=("target", "state"))
-    yield _family("alert_deliveries", "Deliveries of alerts in each state.", outcomes, "project", "target", "state")
+    for outcome, meaning in (("dropped", "Records that senders gave up on."), ("rejected", "Records rejected here.")):
+        series = sums.of(outcomes, func.sum(outcomes.c.records), outcomes.c.outcome == outcome)
+        yield _family(f"{outcome}_records_total", meaning, none | series, "project")
+    states = sums.of(deliveries, func.count(), by=("target", "state"))
+    yield _family("alert_deliveries", "Deliveries of alerts in each state.", states, "project", "target", "state")
 
 
 def _family(name: str, meaning: str, series: Series, *labels: str) -> Metric:

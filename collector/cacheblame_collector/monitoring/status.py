@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, Table, func, select
 from cacheblame.model.content import Content
 from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.access.grant import Grant, Role
-from cacheblame_collector.db.tables import DAY_US, projects, requests, set_aside, tallies, usage_rollups
+from cacheblame_collector.db.tables import DAY_US, outcomes, projects, requests, set_aside, usage_rollups
 from cacheblame_collector.monitoring.outcomes import Outcome
 
 
@@ -51,12 +51,12 @@ def traffic(connection: Connection, project: str | None) -> list[Traffic]:
     ]
 
 
-def tallied(connection: Connection, fate: Outcome, project: str | None, grant: Grant) -> list[Shortfall]:
+def not_stored(connection: Connection, outcome: Outcome, project: str | None, grant: Grant) -> list[Shortfall]:
     """A key for all projects also sees what belongs to none."""
-    query = select(*tallies.c["project", "reason", "records", "last_seen_us"]).where(tallies.c.fate == fate)
-    query = query.order_by(tallies.c.last_seen_us.desc())
+    query = select(*outcomes.c["project", "reason", "records", "last_seen_us"]).where(outcomes.c.outcome == outcome)
+    query = query.order_by(outcomes.c.last_seen_us.desc())
     if project is not None:
-        query = query.where(tallies.c.project.in_([project] if grant.project else [project, ""]))
+        query = query.where(outcomes.c.project.in_([project] if grant.project else [project, ""]))
     rows = connection.execute(query)
     return [Shortfall(name, reason, count, rfc3339(last_us)) for name, reason, count, last_us in rows]
 

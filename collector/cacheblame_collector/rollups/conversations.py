@@ -1,17 +1,20 @@
 """Keeps the table of conversations current."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
+from msgspec.structs import astuple
 from sqlalchemy import select, update
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db.bulk import Bulk, added, update_with
-from cacheblame_collector.db.columns import LABELS, storable
-from cacheblame_collector.db.rows import Labels
+from cacheblame_collector.db.columns import storable
+from cacheblame_collector.db.rows import LABELS, Labels
+from cacheblame_collector.db.sums import ConversationSums, total
 from cacheblame_collector.db.tables import conversations, requests
-from cacheblame_collector.rollups.buckets import Amounts, total
 
-_SUMS = conversations.c.keys()[conversations.c.keys().index("requests") :]
+_SUMS = ConversationSums.__struct_fields__
+_COLUMNS = ("id", "first_seen_us", "last_seen_us", *LABELS, *_SUMS)
 
 
 def _taken_when(condition: str, *names: str) -> dict[str, str]:
@@ -40,46 +43,56 @@ def conversation_of(snapshot: Snapshot) -> str:
     return f"~{node.prefix:016x}"
 
 
-class ConversationChanges:
-    def __init__(self) -> None:
-        self._amounts: dict[str, list[Amounts]] = defaultdict(list)
-        self._moments: dict[str, list[tuple[int, Labels]]] = defaultdict(list)  # of its new requests
-        self._other_moments: dict[str, tuple[int, Labels]] = {}
-        self._removed: dict[str, list[tuple[int, Labels]]] = defaultdict(list)
+class _Seen(NamedTuple):
+    time_us: int
+    labels: Labels
 
-    def add(self, conversation: str, time_us: int, labels: Labels, amounts: Amounts) -> None:
-        """`amounts` are the table's sums, of which the first counts requests."""
+
+class ConversationChanges:
+    """One transaction's changes to conversations."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, list[ConversationSums]] = defaultdict(list)
+        self._added: dict[str, list[_Seen]] = defaultdict(list)  # requests
+        self._removed: dict[str, list[_Seen]] = defaultdict(list)
+        self._other: dict[str, _Seen] = {}  # its last change that added no request
+
+    def add(self, conversation: str, time_us: int, labels: Labels, sums: ConversationSums) -> None:
         if not conversation:
             return
-        self._amounts[conversation].append(amounts)
-        if amounts[0] > 0:
-            self._moments[conversation].append((time_us, labels))
+        self._sums[conversation].append(sums)
+        seen = _Seen(time_us, labels)
+        if sums.requests > 0:
+            self._added[conversation].append(seen)
         else:
-            self._other_moments[conversation] = (time_us, labels)
-            if amounts[0]:
-                self._removed[conversation].append((time_us, labels))
+            self._other[conversation] = seen
+            if sums.requests:
+                self._removed[conversation].append(seen)
 
     def save(self, bulk: Bulk) -> None:
-        """Call when `requests` is current."""
+        """Call after the table `requests` is written."""
         rows = []
-        for name, changes in self._amounts.items():
-            if any(amounts := total(changes)):
-                moments = self._moments.get(name) or [self._other_moments[name]]
-                first_us, labels = min(moments)
-                rows.append((name, first_us, max(moments)[0], *labels, *amounts))
-        bulk.insert(conversations, rows, _MERGE)
-        bulk.delete(conversations, list(zip(self._other_moments)), "requests = 0 AND budget_events = 0")
-        moved = {
-            name: min(gone)[0]
+        for name, changes in self._sums.items():
+            if any(sums := astuple(total(changes))):
+                seen = self._added.get(name) or [self._other[name]]
+                first, last = min(seen), max(seen)
+                rows.append((name, first.time_us, last.time_us, *first.labels, *sums))
+        bulk.insert_values(conversations, _COLUMNS, rows, _MERGE)
+        bulk.delete(conversations, list(zip(self._other)), "requests = 0 AND budget_events = 0")
+        earliest_removed = {
+            name: min(gone).time_us
             for name, removed in self._removed.items()
-            if (gone := Counter(removed) - Counter(self._moments[name]))
+            if (gone := Counter(removed) - Counter(self._added[name]))
         }
-        for name, first_us in bulk.select(conversations, ("id", "first_seen_us"), ("id",), list(zip(moved))):
-            _find_ends(bulk, name, first_too=moved[name] <= first_us)
+        for name, first_us in bulk.select(conversations, ("id", "first_seen_us"), ("id",), list(zip(earliest_removed))):
+            _find_ends(bulk, name, first_too=earliest_removed[name] <= first_us)
 
 
 def _find_ends(bulk: Bulk, name: str, *, first_too: bool) -> None:
-    """An earlier first request than any that was removed may be one that retention has deleted."""
+    """Sets a conversation's first and last times from the requests that it has left.
+
+    The first is kept unless that very request was removed, since it may be one that retention has deleted.
+    """
     time_us = requests.c.time_us
     its = select(time_us, *requests.c[LABELS]).where(
         requests.c.project == bulk.project, requests.c.conversation == name

@@ -1,8 +1,8 @@
 """What routes are given: the store, the caller's grant once its role is checked, and the body."""
 
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -12,9 +12,11 @@ from starlette.concurrency import run_in_threadpool
 
 from cacheblame.transport.envelope import Receipt
 from cacheblame_collector.access.grant import Grant, Role
-from cacheblame_collector.db.outages import OUTAGES
+from cacheblame_collector.db.outages import OUTAGES, outage_reason
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.monitoring.outcomes import tally
+from cacheblame_collector.monitoring.outcomes import count_outcomes
+
+log = logging.getLogger(__name__)
 
 
 class _Needs(SecurityBase):
@@ -51,8 +53,10 @@ async def _body(request: Request) -> AsyncIterator[bytes]:
 
 def _count_rejections(request: Request, receipt: Receipt) -> None:
     reasons = Counter(f"{each.field}: {each.reason}".removeprefix(": ") for each in receipt.rejected)
-    with suppress(*OUTAGES):  # the good records are committed, and the sender must hear so
-        tally(request.app.state.store, request.state.grant.project or "", "rejected", reasons)
+    try:
+        count_outcomes(request.app.state.store, request.state.grant.project or "", "rejected", reasons)
+    except OUTAGES as error:  # the good records are committed, and the sender must hear so
+        log.warning("Could not count rejected records: %s", outage_reason(error))
 
 
 TheStore = Annotated[Store, Depends(_store)]

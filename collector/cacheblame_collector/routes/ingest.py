@@ -40,8 +40,8 @@ def post_snapshots(request: Request, store: TheStore, grant: IngestGrant, body: 
     batch, received_us = Batch(store, grant.project), now_us()
 
     def add(index: int, record: bytes) -> None:
-        if _is_parcel(record):
-            batch.add_parcel(index, record)
+        if _is_envelope(record):
+            batch.add_envelope(index, record)
         else:
             batch.add_plain(index, read_plain(record, store.content, default_time_us=received_us + index))
 
@@ -70,7 +70,7 @@ def post_budget_events(request: Request, store: TheStore, grant: IngestGrant, bo
     return _receive(request, split_records(body), batch.add, batch)
 
 
-def _is_parcel(record: bytes) -> bool:
+def _is_envelope(record: bytes) -> bool:
     if record.startswith(b'{"format":'):
         return True
     return b'"format"' in record and decode_record(_KIND, record).format is not None

@@ -9,7 +9,7 @@ from cacheblame.model.prompt import Count, Label
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame.parsing.jsontext import parse_as
 from cacheblame_collector.monitoring import status
-from cacheblame_collector.monitoring.outcomes import MAX_REASONS, tally
+from cacheblame_collector.monitoring.outcomes import MAX_REASONS, count_outcomes
 from cacheblame_collector.queries.traffic import pending
 from cacheblame_collector.routes.dependencies import AnyGrant, Body, IngestGrant, TheStore
 from cacheblame_collector.routes.parameters import Project
@@ -41,8 +41,8 @@ def show_status(grant: AnyGrant, store: TheStore, request: Request, project: Pro
                 last_seen=traffic[0].last_seen if traffic else None,
                 pending=waiting,
                 projects=traffic,
-                dropped=status.tallied(connection, "dropped", project, grant),
-                rejected=status.tallied(connection, "rejected", project, grant),
+                dropped=status.not_stored(connection, "dropped", project, grant),
+                rejected=status.not_stored(connection, "rejected", project, grant),
                 set_aside=status.unjudgeable(connection, project),
             )
         )
@@ -55,5 +55,5 @@ def report_drops(grant: IngestGrant, store: TheStore, body: Body) -> Response:
         drops = parse_as(msgspec.json.Decoder(Drops), body)
     except msgspec.DecodeError as error:
         raise HTTPException(400, str(error)) from None
-    tally(store, grant.project or drops.project or DEFAULT_PROJECT, "dropped", drops.counts)
+    count_outcomes(store, grant.project or drops.project or DEFAULT_PROJECT, "dropped", drops.counts)
     return answer({})
