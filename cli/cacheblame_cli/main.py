@@ -21,7 +21,7 @@ from cacheblame_cli.commands import (
 )
 
 _IN_HELP_ORDER = (serve, demo, analyze, import_, check, incidents, diff, compare, proxy, doctor, keys, alerts, database)
-_OF_THE_SERVER = ("serve", "demo", "keys", "database")
+_NEED_SERVER_EXTRA = ("serve", "demo", "keys", "database")
 
 
 class Commands(click.Group):
@@ -32,7 +32,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ModuleNotFoundError as error:
-            if ctx.invoked_subcommand not in _OF_THE_SERVER:
+            if ctx.invoked_subcommand not in _NEED_SERVER_EXTRA:
                 raise
             raise click.ClickException(
                 f"`{ctx.invoked_subcommand}` needs the server extra, and {error.name} is not installed. "

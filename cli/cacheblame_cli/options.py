@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cacheblame_detector.pricing.prices import Prices
 
 Command = Callable[..., Any]
-Ask = Callable[..., Any]  # takes the parts of a path below /api/v1, and query parameters
+Query = Callable[..., Any]  # takes the parts of a path below /api/v1, and query parameters
 
 CONTENT_CHOICE = click.Choice(["none", "prompts", "all"], case_sensitive=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
@@ -26,7 +26,7 @@ def collector_options(command: Command) -> Command:
     )
     @click.option("--key", envvar="CACHEBLAME_KEY", show_envvar=True, help="Its access key, if it needs one.")
     @wraps(command)
-    def with_failures_told(**options: Any) -> Any:
+    def with_errors_reported(**options: Any) -> Any:
         from cacheblame.transport.http import CollectorError
 
         try:
@@ -34,25 +34,25 @@ def collector_options(command: Command) -> Command:
         except CollectorError as error:
             raise click.ClickException(str(error)) from None
 
-    return with_failures_told
+    return with_errors_reported
 
 
-def asking_options(command: Command) -> Command:
-    """Passes the command `ask`, which queries the chosen collector about the chosen project."""
+def query_options(command: Command) -> Command:
+    """Passes the command `query`, which queries the chosen collector about the chosen project."""
 
     @collector_options
     @click.option("--project", envvar="CACHEBLAME_PROJECT", help="Only this project; otherwise all that the key sees.")
     @wraps(command)
-    def with_ask(*, url: str, key: str | None, project: str | None, **options: Any) -> Any:
+    def with_query(*, url: str, key: str | None, project: str | None, **options: Any) -> Any:
         from cacheblame.transport.http import Collector
 
-        def ask(*parts: str, **parameters: Any) -> Any:
+        def query(*parts: str, **parameters: Any) -> Any:
             path = "/".join(quote(part, safe="", errors="replace") for part in parts)
             return Collector(url, key).get(f"/api/v1/{path}", project=project, **parameters)
 
-        return command(ask=ask, **options)
+        return command(query=query, **options)
 
-    return with_ask
+    return with_query
 
 
 def filter_options(command: Command) -> Command:

@@ -31,7 +31,7 @@ def list_alerts(project: str | None, limit: int, url: str, key: str | None, as_j
         table = plain_table("Time (UTC)", "Event", "Project", "Incident", "Deliveries")
         for alert in page["items"]:
             cells = (alert["time"][:19].replace("T", " "), alert["event"], alert["project"], alert["title"])
-            table.add_row(*map(printable, cells), "\n".join(map(_outcome, alert["deliveries"])))
+            table.add_row(*map(printable, cells), "\n".join(map(_describe_delivery, alert["deliveries"])))
         open_console().print(table)
 
 
@@ -47,12 +47,12 @@ def test(url: str, key: str | None, as_json: bool) -> None:
     if as_json:
         print_json(alert)
     else:
-        click.echo("\n".join(map(_outcome, alert["deliveries"])))
+        click.echo("\n".join(map(_describe_delivery, alert["deliveries"])))
     if any(delivery["error"] for delivery in alert["deliveries"]):
         raise SystemExit(1)
 
 
-def _outcome(delivery: dict[str, Any]) -> str:
+def _describe_delivery(delivery: dict[str, Any]) -> str:
     from cacheblame_cli.terminal import printable
 
     problem = f" (attempt {delivery['attempts']}: {delivery['error']})" if delivery["error"] else ""

@@ -30,13 +30,13 @@ def command(paths: tuple[Path, ...], as_json: bool, diffs: Path | None, everythi
     from msgspec.structs import replace
 
     from cacheblame_cli.files.diff_files import write_diffs
-    from cacheblame_cli.files.inputs import judging, load_inputs
+    from cacheblame_cli.files.inputs import judging_status, load_inputs
     from cacheblame_cli.files.report import print_report
     from cacheblame_cli.terminal import open_console, print_json
     from cacheblame_detector.analysis import analyze
 
     readings = load_inputs(paths)
-    with judging(readings):
+    with judging_status(readings):
         report = analyze([snapshot for reading in readings for snapshot in reading.snapshots], detector)
     if diffs:
         write_diffs(report.findings, diffs)

@@ -46,11 +46,11 @@ def command(
 
     from cacheblame_cli.files.gate import check, print_result
     from cacheblame_cli.files.github import commands_stopped, print_annotations
-    from cacheblame_cli.files.inputs import judging, load_inputs
+    from cacheblame_cli.files.inputs import judging_status, load_inputs
     from cacheblame_cli.terminal import open_console, print_json
 
     readings = load_inputs(paths)
-    with judging(readings):
+    with judging_status(readings):
         result = check(paths, readings, detector, allow, min_hit_rate)
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():

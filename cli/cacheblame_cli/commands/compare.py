@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cacheblame_cli.options import Ask, asking_options, filter_options, json_option
+from cacheblame_cli.options import Query, filter_options, json_option, query_options
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 @click.command("compare")
 @click.option("--release", "releases", nargs=2, required=True, metavar="A B", help="The releases before and after.")
-@asking_options
+@query_options
 @filter_options
 @json_option
-def command(ask: Ask, releases: tuple[str, str], as_json: bool, **parameters: Any) -> None:
+def command(query: Query, releases: tuple[str, str], as_json: bool, **parameters: Any) -> None:
     """Compare two releases: hit rate, cost, losses and prompts."""
     import msgspec
 
@@ -23,7 +23,7 @@ def command(ask: Ask, releases: tuple[str, str], as_json: bool, **parameters: An
     from cacheblame_detector.diff.parts import Diff
     from cacheblame_detector.formatting import counted, dollars
 
-    comparison = ask("compare", before=releases[0], after=releases[1], **parameters)
+    comparison = query("compare", before=releases[0], after=releases[1], **parameters)
     if as_json:
         print_json(comparison)
         return

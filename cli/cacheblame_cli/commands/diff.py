@@ -2,15 +2,15 @@
 
 import click
 
-from cacheblame_cli.options import Ask, asking_options, json_option
+from cacheblame_cli.options import Query, json_option, query_options
 
 
 @click.command("diff")
 @click.argument("request")
 @click.argument("other", required=False)
-@asking_options
+@query_options
 @json_option
-def command(ask: Ask, request: str, other: str | None, as_json: bool) -> None:
+def command(query: Query, request: str, other: str | None, as_json: bool) -> None:
     """Show how two stored requests differ.
 
     The diff goes from REQUEST to OTHER. Without OTHER, it goes to REQUEST from the request that it continues.
@@ -20,7 +20,7 @@ def command(ask: Ask, request: str, other: str | None, as_json: bool) -> None:
     from cacheblame_cli.terminal import open_console, print_diff, print_json, printable
     from cacheblame_detector.diff.parts import Diff
 
-    answer = ask("diff", new=other or request, old=request if other else None)
+    answer = query("diff", new=other or request, old=request if other else None)
     if as_json:
         print_json(answer)
     elif answer["diff"]:

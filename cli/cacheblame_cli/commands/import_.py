@@ -49,13 +49,13 @@ def command(
 
     named = click.get_current_context().get_parameter_source("project") is ParameterSource.COMMANDLINE
     collector = Collector(url, key, patience_seconds=float("inf") if follow else 60)
-    collector.get("/healthz")  # a wrong address is told before the reading, and a later outage is waited out
-    importer = Importer(collector, content, project, overrule_project=named)
+    collector.get("/healthz")  # a wrong address fails now, before any reading; later outages are retried
+    importer = Importer(collector, content, project, override_project=named)
     for reading in (follow_inputs if follow else read_inputs)(paths, content):
         importer.send(reading)
     if as_json:
-        print_json(importer.outcome)
+        print_json(importer.result)
     else:
-        open_console().print(importer.outcome.describe(collector.url), soft_wrap=True)
-    if importer.outcome.rejected:
+        open_console().print(importer.result.describe(collector.url), soft_wrap=True)
+    if importer.result.rejected:
         raise SystemExit(1)

@@ -4,27 +4,27 @@ from typing import Any
 
 import click
 
-from cacheblame_cli.options import Ask, asking_options, filter_options, json_option
+from cacheblame_cli.options import Query, filter_options, json_option, query_options
 
 _NARROW_COLUMNS = 100  # below this, titles need the room that times take
 
 
 @click.command("incidents")
 @click.argument("incident_id", metavar="[ID]", required=False)
-@asking_options
+@query_options
 @filter_options
 @click.option("--release", help="Only requests with this release.")
 @click.option("--state", multiple=True, help="Only incidents that are open, regressed, resolved or muted; repeatable.")
 @click.option("--cause", help="Only incidents with this cause.")
 @click.option("--search", help="Only incidents whose title holds this text.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=100, help="How many to list.")
-@click.option("--cursor", help="Go on from the `next` of an earlier list.")
+@click.option("--cursor", help="Continue from the `next` of an earlier list.")
 @json_option
-def command(ask: Ask, incident_id: str | None, as_json: bool, **parameters: Any) -> None:
+def command(query: Query, incident_id: str | None, as_json: bool, **parameters: Any) -> None:
     """List incidents, costliest first, or explain one."""
     from cacheblame_cli.terminal import print_json
 
-    answer = ask("incidents", incident_id, **parameters) if incident_id else ask("incidents", **parameters)
+    answer = query("incidents", incident_id, **parameters) if incident_id else query("incidents", **parameters)
     (print_json if as_json else _print_incident if incident_id else _print_list)(answer)
 
 

@@ -19,7 +19,7 @@ def _setting(name: str, **options: Any) -> Callable[[Command], Command]:
 
 
 def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
-    """As a browser writes it in an Origin header."""
+    """Normalises the public URL to the form that a browser sends in an Origin header."""
     from cacheblame.transport.addresses import base_url
 
     if not url:
@@ -44,25 +44,25 @@ def _secret_url(_: click.Context, __: click.Parameter, url: str | None) -> str |
             return str(parsed)
     except (httpx2.InvalidURL, UnicodeError):
         pass
-    raise click.BadParameter("expected an http:// or https:// URL")  # without repeating it
+    raise click.BadParameter("expected an http:// or https:// URL")  # the URL is secret, so it is not quoted
 
 
-def _amount(least: float, most: float) -> Callable[[str], float]:
+def _amount(minimum: float, maximum: float) -> Callable[[str], float]:
     def convert(text: str) -> float:
-        if not least <= float(text) <= most:  # unlike click's range, this refuses nan
-            raise ValueError(f"{text} is not between {least:g} and {most:g}")
+        if not minimum <= float(text) <= maximum:  # unlike click's range, this refuses nan
+            raise ValueError(f"{text} is not between {minimum:g} and {maximum:g}")
         return float(text)
 
     return convert
 
 
 @click.command("serve")
-@_setting("host", default="127.0.0.1", help="The address to listen on. Any but loopback needs a key.")
+@_setting("host", default="127.0.0.1", help="The address to listen on. Outside loopback, a key must exist.")
 @_setting("port", type=click.IntRange(0, 65535), default=8471, help="0 picks a free one.")
 @database_option
 @_setting("content", type=CONTENT_CHOICE, default="prompts", help="The most text to store.")
 @_setting("public-url", callback=_origin, metavar="URL", help="Where users reach it. Setting it requires keys.")
-@_setting("retention-days", type=_amount(0.001, 36_500), metavar="N", help="Delete older requests; unset, none is.")
+@_setting("retention-days", type=_amount(0.001, 36_500), metavar="N", help="Delete requests older than this.")
 @_setting("alert-webhook", callback=_secret_url, metavar="URL", help="Receives alerts as JSON.")
 @_setting("alert-slack", callback=_secret_url, metavar="URL", help="A Slack incoming webhook.")
 @_setting("alert-settle-seconds", type=_amount(0, 3_600), default=10, metavar="N", help="The wait before an alert.")

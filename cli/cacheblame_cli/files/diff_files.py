@@ -1,4 +1,4 @@
-"""One file for each finding."""
+"""`analyze --diffs`: writes each finding and its diff to a file."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def write_diffs(findings: Sequence[Finding], folder: Path) -> None:
 
 
 def _preamble(finding: Finding) -> str:
-    """Tools that read diffs skip what stands before the first header, and it is all there is where nothing differs."""
+    """Comment lines that describe the finding. Tools that read diffs skip the lines before the first header."""
     facts = {
         "Request": finding.request_id,
         "After": finding.baseline_id,

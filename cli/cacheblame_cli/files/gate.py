@@ -1,4 +1,4 @@
-"""The verdict of `check`."""
+"""Decides whether `check` passes, and prints why."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Summary
 
 
-class Result(msgspec.Struct):
+class CheckResult(msgspec.Struct):
     """What `check --json` prints. Its findings and incidents are those that fail the check."""
 
     passed: bool
@@ -34,8 +34,8 @@ def check(
     detector: Detector,
     allow: frozenset[str],
     min_hit_rate: float | None,
-) -> Result:
-    """Raises `UnusableInputError` rather than pass what it has not seen."""
+) -> CheckResult:
+    """Raises `UnusableInputError` if the input could not be read, so that an empty check never passes."""
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
     named = set(paths)
     for reading in readings:
@@ -56,10 +56,10 @@ def check(
     if min_hit_rate is not None and (hit_rate := report.summary.hit_rate or 0) < min_hit_rate:
         reasons.append(f"the hit rate is {hit_rate:.2%}, under the minimum of {min_hit_rate:.2%}")
     tolerated = len(report.findings) - len(findings)
-    return Result(not reasons, reasons, predicted, report.summary, findings, incidents, tolerated)
+    return CheckResult(not reasons, reasons, predicted, report.summary, findings, incidents, tolerated)
 
 
-def print_result(console: Console, result: Result) -> None:
+def print_result(console: Console, result: CheckResult) -> None:
     shown: set[tuple[str, str]] = set()
     for finding in result.findings:
         if (finding.incident_id, finding.diff) not in shown:

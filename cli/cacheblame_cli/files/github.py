@@ -1,4 +1,4 @@
-"""What `check` says to GitHub Actions."""
+"""The annotations that `check` writes when it runs in GitHub Actions."""
 
 import os
 import secrets
@@ -9,14 +9,14 @@ from pathlib import Path
 import click
 
 from cacheblame.files import Reading
-from cacheblame_cli.files.gate import Result
+from cacheblame_cli.files.gate import CheckResult
 from cacheblame_cli.terminal import printable
 from cacheblame_detector.formatting import counted
 
 
 @contextmanager
 def commands_stopped(*, to_stderr: bool) -> Iterator[None]:
-    """The runner obeys lines such as `::add-mask::` anywhere in a job's output, and a diff can quote one."""
+    """Turns workflow commands off for the block. A diff can quote one, such as `::add-mask::`, and it would run."""
     token = secrets.token_hex(16)
     click.echo(f"::stop-commands::{token}", err=to_stderr)
     try:
@@ -25,8 +25,8 @@ def commands_stopped(*, to_stderr: bool) -> Iterator[None]:
         click.echo(f"::{token}::", err=to_stderr)
 
 
-def print_annotations(result: Result, readings: Sequence[Reading], *, to_stderr: bool) -> None:
-    """One for each incident, at its first finding: GitHub shows only a few for each step."""
+def print_annotations(result: CheckResult, readings: Sequence[Reading], *, to_stderr: bool) -> None:
+    """Annotates only the first finding of each incident, because GitHub shows only a few annotations for a step."""
     firsts = {finding.incident_id: finding for finding in reversed(result.findings)}
     wanted = {finding.request_id for finding in firsts.values()}
     sources = {each.id: reading for reading in readings for each in reading.snapshots if each.id in wanted}

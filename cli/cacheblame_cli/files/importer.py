@@ -21,11 +21,11 @@ _POLL_SECONDS = 0.5
 _LONGEST_POLL_SECONDS = 2
 
 
-class Outcome(msgspec.Struct):
+class ImportResult(msgspec.Struct):
     """What `import --json` prints."""
 
     files: int = 0
-    accepted: int = 0  # new, or fuller than what the collector had
+    accepted: int = 0  # new, or more complete than the record that the collector had
     duplicates: int = 0
     rejected: int = 0
     problems: int = 0  # rows and files that could not be read
@@ -38,39 +38,39 @@ class Outcome(msgspec.Struct):
 
 
 class Importer:
-    def __init__(self, collector: Collector, content: Content, project: str | None, *, overrule_project: bool) -> None:
-        self.outcome = Outcome()
+    def __init__(self, collector: Collector, content: Content, project: str | None, *, override_project: bool) -> None:
+        self.result = ImportResult()
         self._collector = collector
-        self._packer = EnvelopeEncoder(content)
+        self._encoder = EnvelopeEncoder(content)
         self._project = {"project": project} if project else {}
-        self._overrule_project = overrule_project
+        self._override_project = override_project
         self._files: set[Path] = set()
         self._console = open_console(stderr=True)
-        self._told_of_content = False
+        self._warned_of_content = False
 
     def send(self, reading: Reading) -> None:
         # In order of time, so that the collector need not judge a request again when an earlier one arrives.
         snapshots = sorted(reading.snapshots, key=lambda snapshot: snapshot.time_us)
-        receipt = self._collector.send(self._packer, map(self._as_imported, snapshots))
-        refusals = []
+        receipt = self._collector.send(self._encoder, map(self._as_imported, snapshots))
+        rejections = []
         for rejection in receipt.rejected:
             name = snapshots[rejection.index].id
             reason = f"the collector rejected {name}: {rejection.field}: {rejection.reason}"
-            refusals.append(Problem(reading.path, reading.lines.get(name), reason))
-        print_problems(self._console, refusals)
-        if receipt.content and not self._told_of_content:
-            self._told_of_content = True
+            rejections.append(Problem(reading.path, reading.lines.get(name), reason))
+        print_problems(self._console, rejections)
+        if receipt.content and not self._warned_of_content:
+            self._warned_of_content = True
             self._console.print(f"The collector stores no more text than `--content {receipt.content}`.")
         if reading.recognised:
             self._files.add(reading.path)
-        self.outcome.files = len(self._files)
-        self.outcome.accepted += receipt.accepted
-        self.outcome.duplicates += receipt.duplicates
-        self.outcome.rejected += len(refusals)
-        self.outcome.problems += len(reading.problems)
+        self.result.files = len(self._files)
+        self.result.accepted += receipt.accepted
+        self.result.duplicates += receipt.duplicates
+        self.result.rejected += len(rejections)
+        self.result.problems += len(reading.problems)
 
     def _as_imported(self, snapshot: Snapshot) -> Snapshot:
-        tags = snapshot.tags | self._project if self._overrule_project else self._project | snapshot.tags
+        tags = snapshot.tags | self._project if self._override_project else self._project | snapshot.tags
         return msgspec.structs.replace(snapshot, tags=tags, imported=True)
 
 

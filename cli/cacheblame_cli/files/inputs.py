@@ -16,10 +16,10 @@ from cacheblame.model.content import Content
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
 
-_QUIET_SECONDS = 0.5  # short input gets no progress bar
-_QUICKLY_JUDGED = 5_000  # requests
+_PROGRESS_DELAY_SECONDS = 0.5  # short input gets no progress bar
+_MAX_REQUESTS_WITHOUT_STATUS = 5_000  # requests
 _MAX_PRINTED = 20
-_MAX_PROCESSES = 4  # more would only wait for the one that takes in their work
+_MAX_PROCESSES = 4  # more would only wait for the main process to receive their results
 
 
 class UnusableInputError(click.ClickException):
@@ -27,11 +27,11 @@ class UnusableInputError(click.ClickException):
 
 
 def load_inputs(paths: Iterable[Path]) -> list[Reading]:
-    """Everything at once, with all text, for a command that stores nothing."""
+    """Reads all the files into memory. Message text is kept, since the commands that use this store nothing."""
     readings = []
     for reading in read_inputs(paths, "all", processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
-        gc.freeze()  # it is kept until the command ends, so searching it for cycles is time lost
+        gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
     return readings
 
 
@@ -47,19 +47,21 @@ def read_inputs(paths: Iterable[Path], content: Content, processes: int = 1) -> 
 
 
 def with_problems_printed(console: Console, readings: Iterable[Reading]) -> Iterator[Reading]:
-    strangers = 0  # an agent keeps notes and saved results among its logs, sometimes thousands
+    unknown_files = 0  # an agent keeps notes and saved results among its logs, sometimes thousands
     for reading in readings:
-        is_stranger = any(problem.reason == UNKNOWN_FORMAT for problem in reading.problems)
-        strangers += is_stranger
-        if not is_stranger or strangers <= _MAX_PRINTED:
+        is_unknown = any(problem.reason == UNKNOWN_FORMAT for problem in reading.problems)
+        unknown_files += is_unknown
+        if not is_unknown or unknown_files <= _MAX_PRINTED:
             print_problems(console, reading.problems)
         yield reading
-    if strangers > _MAX_PRINTED:
-        console.print(f"... and {counted(strangers - _MAX_PRINTED, 'more file')} in no known format", style="yellow")
+    if unknown_files > _MAX_PRINTED:
+        console.print(
+            f"... and {counted(unknown_files - _MAX_PRINTED, 'more file')} in no known format", style="yellow"
+        )
 
 
 def print_problems(console: Console, problems: Sequence[Problem]) -> None:
-    """Those of one file."""
+    """Prints the first problems of one file, and counts the rest."""
     lines = [printable(problem) for problem in problems[:_MAX_PRINTED]]
     if more := len(problems) - len(lines):
         lines.append(f"{printable(problems[0].path)}: and {counted(more, 'more problem')}")
@@ -67,10 +69,10 @@ def print_problems(console: Console, problems: Sequence[Problem]) -> None:
         console.print(line, style="yellow", soft_wrap=True)
 
 
-def judging(readings: Sequence[Reading]) -> AbstractContextManager[object]:
-    """Shows that work goes on after the reading, if there is enough of it to notice."""
+def judging_status(readings: Sequence[Reading]) -> AbstractContextManager[object]:
+    """Shows a spinner while the requests are judged, if there are enough of them for the wait to be noticed."""
     console = open_console(stderr=True)
-    is_long = sum(len(reading.snapshots) for reading in readings) > _QUICKLY_JUDGED
+    is_long = sum(len(reading.snapshots) for reading in readings) > _MAX_REQUESTS_WITHOUT_STATUS
     return console.status("Judging") if is_long and console.is_terminal else nullcontext()
 
 
@@ -82,7 +84,7 @@ def _progress_bar(console: Console) -> Iterator[Callable[[int, int], None]]:
 
     def report(done: int, total: int) -> None:
         bar.update(task, completed=done, total=total)
-        if monotonic() - started > _QUIET_SECONDS:
+        if monotonic() - started > _PROGRESS_DELAY_SECONDS:
             bar.start()
 
     try:
