@@ -16,7 +16,9 @@ from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Summary, Verdict, known_sum, time_of
 
 
-class ReportedEvent(msgspec.Struct, frozen=True, kw_only=True):
+class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
+    """A budget event, with the request in which it was seen."""
+
     request_id: str
     time: str | None
     kind: EventKind
@@ -28,22 +30,24 @@ class ReportedEvent(msgspec.Struct, frozen=True, kw_only=True):
     incident_id: str | None  # of the finding that it caused
 
 
-class Report(msgspec.Struct, frozen=True):
+class Analysis(msgspec.Struct, frozen=True):
+    """What `analyze --json` prints."""
+
     summary: Summary
     findings: list[Finding]
     incidents: list[Incident]  # costliest first
-    budget_events: list[ReportedEvent]
+    budget_events: list[RequestEvent]
 
 
 def analyze(
     snapshots: Iterable[Snapshot], detector: Detector, limits: Limits = DEFAULT_LIMITS, predict: bool = False
-) -> Report:
+) -> Analysis:
     if predict:  # a mock's ids and usage mean nothing
         calls = [msgspec.structs.replace(snapshot, usage=Usage(), steps=(), summed=False) for snapshot in snapshots]
     else:
         calls = distinct_calls(snapshots)
     findings: list[Finding] = []
-    events: list[ReportedEvent] = []
+    events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
     members: dict[str, tuple[Snapshot, list[Finding]]] = {}
     savings: dict[tuple[str, str | None], float] = defaultdict(float)
@@ -61,11 +65,11 @@ def analyze(
                 del fields["identity"]
                 caused = finding.incident_id if finding and event_causes(event.kind, finding.cause) else None
                 events.append(
-                    ReportedEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
+                    RequestEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
                 )
     incidents = [Incident.of(found, first, savings[_environment(first)]) for first, found in members.values()]
     incidents.sort(key=lambda incident: (-(incident.lost_usd or 0), -incident.lost_tokens, incident.id))
-    return Report(_summary(calls, costs, findings), findings, incidents, events)
+    return Analysis(_summary(calls, costs, findings), findings, incidents, events)
 
 
 def event_causes(kind: str, cause: str) -> bool:

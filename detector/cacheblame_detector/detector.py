@@ -43,7 +43,7 @@ class Detector(NamedTuple):
         compared = outcome.baseline if isinstance(outcome, Miss) else baseline
         return Verdict(
             baseline=compared.snapshot if compared else None,
-            kinship=compared.relation if compared else None,
+            relation=compared.relation if compared else None,
             finding=finding,
             events=budget_events(snapshot, baseline, self.prices, limits),
             longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),

@@ -156,7 +156,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 class Verdict(msgspec.Struct, frozen=True):
     baseline: Snapshot | None = None
-    kinship: Relation | None = None
+    relation: Relation | None = None
     finding: Finding | None = None
     events: tuple[BudgetEvent, ...] = ()
     # What this request would have cost less (or, if negative, more) with the provider's longer lifetime.

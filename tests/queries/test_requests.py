@@ -11,6 +11,7 @@ from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, compare, findings, requests
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
+from cacheblame_detector.results import NOT_FLAGGED_TEXT
 from tests.support.fleet import DETECTOR, HOUR, SECOND, START, UNPRICED, Call, fill
 
 SYSTEM = "Answer from the logs.\n" * 1_000
@@ -99,7 +100,7 @@ def test_the_composition_is_the_mean_size_of_each_part(agent_store, where):
 def test_a_request_shows_where_its_prompt_stopped_being_read(agent_store, turns):
     detail = requests.request(agent_store, None, turns[3].id)
     usage = turns[3].usage
-    assert (detail.baseline.id, detail.kinship) == (turns[2].id, "turns")
+    assert (detail.baseline.id, detail.relation) == (turns[2].id, "turns")
     assert "messages[2].content[0]" in detail.request.finding.diff
     assert sum(part.weight for part in detail.strip) == usage.prompt_tokens
     assert sum(part.weight for part in detail.strip if part.state == "cached") == usage.cache_read_tokens
@@ -112,7 +113,8 @@ def test_a_request_shows_where_its_prompt_stopped_being_read(agent_store, turns)
 
 def test_a_healthy_request_has_a_baseline_and_nothing_lost(agent_store, turns):
     detail = requests.request(agent_store, None, turns[2].id)
-    assert (detail.baseline.id, detail.kinship, detail.request.finding) == (turns[1].id, "prefix", None)
+    assert (detail.baseline.id, detail.relation, detail.request.finding) == (turns[1].id, "prefix", None)
+    assert (detail.not_flagged, detail.why_not_flagged) == ("read_in_full", NOT_FLAGGED_TEXT["read_in_full"])
     assert {part.state for part in detail.strip} == {"cached", "new"}
     assert requests.request_diff(agent_store, None, turns[2].id).diff == ""
     with pytest.raises(NotFoundError, match="has no finding"):

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cacheblame_cli.terminal import OWNER_STYLES, print_facts, print_finding, printable
-from cacheblame_detector.analysis import Report
+from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.results import Finding, Summary
 
@@ -19,7 +19,7 @@ _FINDINGS_LISTED = 25
 _EVENT_GROUPS = 15
 
 
-def print_report(console: Console, report: Report, *, everything: bool) -> None:
+def print_report(console: Console, report: Analysis, *, everything: bool) -> None:
     def most(limit: int) -> int | None:
         return None if everything else limit
 
@@ -56,7 +56,7 @@ def _print_summary(console: Console, summary: Summary) -> None:
     print_facts(console, (facts | {"Cost": cost, "Lost": lost}).items())
 
 
-def _print_incidents(console: Console, report: Report, most: int | None) -> None:
+def _print_incidents(console: Console, report: Analysis, most: int | None) -> None:
     drops = sum(finding.drop for finding in report.findings)
     heading = f"{counted(len(report.incidents), 'incident')}, {counted(len(report.findings), 'finding')}"
     console.print(f"\n{heading} ({counted(drops, 'drop')})", style="bold")
@@ -80,7 +80,7 @@ def _print_other_findings(console: Console, findings: Sequence[Finding], most: i
     _print_remainder(console, len(findings) - len(lines), "finding")
 
 
-def _print_events(console: Console, report: Report, most: int | None) -> None:
+def _print_events(console: Console, report: Analysis, most: int | None) -> None:
     groups = defaultdict(list)
     for event in report.budget_events:
         groups[event.kind, event.tool or event.level or ""].append(event)

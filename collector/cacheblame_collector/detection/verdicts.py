@@ -133,7 +133,7 @@ def _verdict_row(position: Position, verdict: Verdict, depths: dict[int, int]) -
         baseline_time_us=baseline.time_us if baseline else None,
         baseline_tiebreak=baseline.tiebreak if baseline else None,
         longer_lifetime_saving_usd=verdict.longer_lifetime_saving_usd,
-        kinship=verdict.kinship,
+        kinship=verdict.relation,
         not_flagged=verdict.not_flagged,
         detector_version=verdict.detector_version,
         lookups=pack_depths(depths),

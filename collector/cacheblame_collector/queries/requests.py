@@ -27,8 +27,7 @@ from cacheblame_detector.budgets import compaction_line, composition
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import differences, dimension_states
 from cacheblame_detector.diff.unified import read_unified, unified_text
-from cacheblame_detector.findings import time_of
-from cacheblame_detector.results import RELATION_TEXT, Finding, Relation
+from cacheblame_detector.results import NOT_FLAGGED_TEXT, RELATION_TEXT, Finding, time_of
 
 _SHOWN = ("project", "time_us", "tiebreak", "id", "conversation", "agent", *TAGS, "cost_usd", "context_tokens", "body")
 REQUEST_ROWS = select(*tables.requests.c[_SHOWN], tables.findings.c.body.label("finding")).outerjoin(
@@ -53,17 +52,21 @@ def requests(store: Store, where: Filter, cursor: str | None = None, limit: int 
 def request(store: Store, project: str | None, name: str) -> RequestDetail:
     with store.read() as connection:
         new = _named(store, connection, project, name)
-        old, kinship = _baseline(store, connection, new)
+        verdict = _verdict(connection, new)
+        old = _baseline(store, connection, verdict)
         shown, finding = new.request, new.request.finding
         if finding:
             shown = replace(shown, finding=finding.with_diff(read_unified(new.loader.finding_diff(new.position) or "")))
         own_events = EVENT_ROWS.where(at(tables.budget_events, shown.project, new.position))
         events = sorted(fetch(connection, own_events), key=lambda row: (row.kind, row.location or "", row.id))
+    relation, not_flagged = (verdict.kinship, verdict.not_flagged) if verdict else (None, None)
     return RequestDetail(
         request=shown,
         baseline=old.request if old else None,
-        kinship=kinship,
-        why_compared=RELATION_TEXT[kinship] if kinship else None,
+        relation=relation,
+        why_compared=RELATION_TEXT[relation] if relation else None,
+        not_flagged=not_flagged,
+        why_not_flagged=NOT_FLAGGED_TEXT[not_flagged] if not_flagged else None,
         dimensions=dict(dimension_states(old.snapshot, new.snapshot)) if old else _known_to_finding(finding),
         strip=strip_of(new.snapshot, finding),
         composition=composition(new.snapshot),
@@ -77,7 +80,10 @@ def request_diff(store: Store, project: str | None, request: str, other: str | N
     """The diff to `request` from `other`, which is by default its baseline."""
     with store.read() as connection:
         new = _named(store, connection, project, request)
-        old = _named(store, connection, project, other) if other else _baseline(store, connection, new)[0]
+        if other:
+            old: _Opened | None = _named(store, connection, project, other)
+        else:
+            old = _baseline(store, connection, _verdict(connection, new))
         if old is None:
             raise NotFoundError(f"The request {request!r} continues no stored request. Name one to compare it with.")
         diff = build_diff(old.snapshot, new.snapshot, lambda key: new.loader.text(key) or old.loader.text(key))
@@ -129,14 +135,17 @@ def _open(store: Store, connection: Connection, project: str, position: Position
     return _Opened(requests_of(store, connection, rows)[0], snapshot, loader, position) if snapshot else None
 
 
-def _baseline(store: Store, connection: Connection, new: _Opened) -> tuple[_Opened | None, Relation | None]:
-    """The kinship is known even when the baseline has been deleted."""
-    project = new.request.project
-    verdict = connection.execute(select(tables.verdicts).where(at(tables.verdicts, project, new.position))).first()
+def _verdict(connection: Connection, new: _Opened) -> Row[Any] | None:
+    """None until the request has been judged."""
+    own = at(tables.verdicts, new.request.project, new.position)
+    return connection.execute(select(tables.verdicts).where(own)).first()
+
+
+def _baseline(store: Store, connection: Connection, verdict: Row[Any] | None) -> _Opened | None:
+    """None if the verdict names no baseline, or that request has been deleted."""
     if verdict is None or verdict.baseline_time_us is None:
-        return None, None
-    position = Position(verdict.baseline_time_us, verdict.baseline_tiebreak)
-    return _open(store, connection, project, position), verdict.kinship
+        return None
+    return _open(store, connection, verdict.project, Position(verdict.baseline_time_us, verdict.baseline_tiebreak))
 
 
 def _known_to_finding(finding: Finding | None) -> dict[str, str]:

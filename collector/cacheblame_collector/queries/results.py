@@ -6,10 +6,10 @@ import msgspec
 
 from cacheblame.model.events import EventKind
 from cacheblame.model.snapshot import Usage
-from cacheblame_detector.analysis import ReportedEvent
+from cacheblame_detector.analysis import RequestEvent
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import Finding, Relation, Summary
+from cacheblame_detector.results import Finding, NotFlagged, Relation, Summary
 
 T = TypeVar("T")
 State = Literal["open", "resolved", "regressed", "muted"]
@@ -67,7 +67,7 @@ class StoredFinding(Finding, frozen=True, kw_only=True):
     release: str
 
 
-class StoredEvent(ReportedEvent, frozen=True, kw_only=True):
+class StoredEvent(RequestEvent, frozen=True, kw_only=True):
     request_id: str | None  # type: ignore[assignment]  # an application may report an event without one
     project: str
     request_key: str | None
@@ -116,8 +116,10 @@ class Stretch(msgspec.Struct, frozen=True):
 class RequestDetail(msgspec.Struct, frozen=True):
     request: Request  # its finding has the diff
     baseline: Request | None
-    kinship: Relation | None
+    relation: Relation | None
     why_compared: str | None
+    not_flagged: NotFlagged | None  # None if it has a finding or has not been judged yet
+    why_not_flagged: str | None
     dimensions: dict[str, str]  # changed, unchanged or unknown
     strip: list[Stretch]
     composition: dict[str, int] | None  # weights of system, tools, history and results

@@ -38,14 +38,12 @@ def _single(context: PageContext, key: str) -> tuple[str, list[Child]]:
         main = [evidence.verdict(finding.title, finding, *labels)]
     else:
         read = request.usage.cache_read_tokens
-        words = (
-            "Its usage is not known."
-            if read is None
-            else f"It read {read:,} of {request.usage.prompt_tokens:,} input tokens from the cache."
-        )
+        words = detail.why_not_flagged or "It is waiting to be judged."
+        if read is not None:
+            words = f"It read {read:,} of {request.usage.prompt_tokens:,} input tokens from the cache. {words}"
         diff = requests.request_diff(context.store, request.project, request.key).diff_parts if detail.baseline else ()
         main = [
-            evidence.verdict("No cache miss was found in this request", None, words),
+            evidence.verdict("This request was not flagged", None, words),
             diff_card(context.url, diff) if diff else None,
         ]
     main += evidence.evidence_cards(context, finding, detail)
