@@ -13,7 +13,9 @@ from cacheblame_collector.db.codecs import unpack_nodes, unpack_snapshots, unpac
 from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.store import Store
-from cacheblame_detector.diff.render import unified_diff
+from cacheblame_detector.diff.build import build_diff
+from cacheblame_detector.diff.parts import Diff
+from cacheblame_detector.diff.unified import read_unified
 from cacheblame_detector.results import Finding
 
 _SHORT_WALK = 3  # a chain usually joins one in memory within this many nodes
@@ -83,21 +85,21 @@ class Loader:
         rows = self.bulk.select(tables.texts, ("body",), ("id",), [(fingerprint,)] if fingerprint < 2**63 else [])
         return unpack_text(rows[0][0]) if rows else None
 
-    def diff(self, old: tuple[int, int], new: tuple[int, int]) -> str | None:
+    def diff(self, old: tuple[int, int], new: tuple[int, int]) -> Diff | None:
         """None if either request is not stored."""
         before, after = self.snapshot(old), self.snapshot(new)
-        return unified_diff(before, after, self.text) if before and after else None
+        return build_diff(before, after, self.text) if before and after else None
 
-    def finding_diff(self, position: tuple[int, int]) -> str | None:
+    def finding_diff(self, position: tuple[int, int]) -> Diff | None:
         """None if that request has no finding."""
         columns = ("kept_diff", "baseline_time_us", "baseline_tiebreak")
         for kept, *baseline in self.bulk.select(tables.findings, columns, POSITION, [position]):
             if kept is not None:
-                return str(msgspec.json.decode(kept))
-            return (self.diff(Position(*baseline), position) if baseline[0] is not None else None) or ""
+                return read_unified(msgspec.json.decode(kept))
+            return (self.diff(Position(*baseline), position) if baseline[0] is not None else None) or ()
         return None
 
-    def incident_diff(self, incident_id: str) -> str | None:
+    def incident_diff(self, incident_id: str) -> Diff | None:
         """That of its latest finding, even one that retention has deleted. None if it has none."""
         findings, incidents = tables.findings.c, tables.incidents.c
         connection, project = self.bulk.connection, self.bulk.project
@@ -112,4 +114,4 @@ class Loader:
         kept = connection.scalar(
             select(incidents.kept_finding).where(incidents.project == project, incidents.id == incident_id)
         )
-        return None if kept is None else msgspec.json.decode(kept, type=Finding).diff
+        return None if kept is None else read_unified(msgspec.json.decode(kept, type=Finding).diff)

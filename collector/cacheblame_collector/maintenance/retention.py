@@ -26,6 +26,7 @@ from cacheblame_collector.db.tables import (
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.detection.events import OCCURRENCE_KEY
 from cacheblame_collector.detection.verdicts import delete_verdicts, stored_verdicts
+from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import Finding
 
 _STEP = 500
@@ -118,7 +119,7 @@ def _keep_diffs(transaction: ProjectTransaction, positions: list[Position]) -> N
 
 def _diff(transaction: ProjectTransaction, position: Position) -> str:
     try:
-        return transaction.loader.finding_diff(position) or ""
+        return unified_text(transaction.loader.finding_diff(position) or ())
     except SQLAlchemyError:
         raise
     except Exception:  # one diff must not stop retention for good

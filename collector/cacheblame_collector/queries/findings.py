@@ -15,6 +15,7 @@ from cacheblame_collector.queries.references import key_of, locate
 from cacheblame_collector.queries.results import Loss, Page, StoredFinding
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
+from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import CAUSES, owner_of
 
 FINDING_ROWS = select(*tables.findings.c["project", "time_us", "tiebreak", "conversation", *TAGS, "body"])
@@ -43,7 +44,7 @@ def finding_diff(store: Store, project: str | None, request: str) -> str:
         diff = Loader(store, connection, project).finding_diff(position)
     if diff is None:
         raise NotFoundError(f"The request {request!r} has no finding.")
-    return diff
+    return unified_text(diff)
 
 
 def losses(store: Store, where: Filter, by: str = "cause", incident_id: str | None = None) -> list[Loss]:

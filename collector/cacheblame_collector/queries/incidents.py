@@ -21,7 +21,7 @@ from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
-from cacheblame_detector.diff.unified import read_unified
+from cacheblame_detector.diff.unified import read_unified, unified_text
 from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
@@ -107,7 +107,7 @@ def incident_diff(store: Store, project: str | None, incident_id: str) -> str:
     """That of its latest finding."""
     with store.read() as connection:
         project = _find(connection, project, incident_id).project
-        return Loader(store, connection, project).incident_diff(incident_id) or ""
+        return unified_text(Loader(store, connection, project).incident_diff(incident_id) or ())
 
 
 def set_state(store: Store, project: str | None, incident_id: str, state: NewState) -> None:
@@ -189,7 +189,7 @@ def _latest(store: Store, connection: Connection, where: Filter, row: Row[Any]) 
     for each in (where, Filter(project=row.project)):
         for found in newest(connection, LOSSES, FINDING_ROWS, each, None, 1, {"incident_id": [row.id]}).rows:
             return finding_of(found).with_diff(
-                read_unified(Loader(store, connection, row.project).finding_diff(position_of(found)) or "")
+                Loader(store, connection, row.project).finding_diff(position_of(found)) or ()
             )
     if row.kept_finding is None:
         return None

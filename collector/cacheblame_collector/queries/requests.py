@@ -26,7 +26,7 @@ from cacheblame_collector.queries.strip import strip_of
 from cacheblame_detector.budgets import compaction_line, composition
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import differences, dimension_states
-from cacheblame_detector.diff.unified import read_unified, unified_text
+from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import NOT_FLAGGED_TEXT, RELATION_TEXT, Finding, time_of
 
 _SHOWN = ("project", "time_us", "tiebreak", "id", "conversation", "agent", *TAGS, "cost_usd", "context_tokens", "body")
@@ -56,7 +56,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         old = _baseline(store, connection, verdict)
         shown, finding = new.request, new.request.finding
         if finding:
-            shown = replace(shown, finding=finding.with_diff(read_unified(new.loader.finding_diff(new.position) or "")))
+            shown = replace(shown, finding=finding.with_diff(new.loader.finding_diff(new.position) or ()))
         own_events = EVENT_ROWS.where(at(tables.budget_events, shown.project, new.position))
         events = sorted(fetch(connection, own_events), key=lambda row: (row.kind, row.location or "", row.id))
     relation, not_flagged = (verdict.kinship, verdict.not_flagged) if verdict else (None, None)
