@@ -124,6 +124,8 @@ def _count(records, names):
 
 def _usage(row):
     tokens = {name: getattr(row, name) or 0 for name in TOKENS}
+    if row.cache_read_tokens is None:
+        tokens |= {"unmeasured_requests": 1, "unmeasured_tokens": tokens["input_tokens"] + tokens["cache_write_tokens"]}
     return tokens | {"requests": 1, "unpriced_requests": int(row.cost_usd is None), "cost_usd": row.cost_usd or 0}
 
 

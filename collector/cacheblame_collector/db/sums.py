@@ -22,6 +22,8 @@ class _Usage(Sums, frozen=True):
     output_tokens: int = 0
     unpriced_requests: int = 0  # when that is all of them, the cost is unknown
     cost_usd: float = 0.0
+    unmeasured_requests: int = 0  # those that did not report what they read from the cache
+    unmeasured_tokens: int = 0  # their prompt tokens, which a hit rate must leave out
 
 
 class UsageSums(_Usage, frozen=True):

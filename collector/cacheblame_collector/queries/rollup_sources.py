@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, case, func, literal_column, select
+from sqlalchemy import BigInteger, ColumnElement, Table, case, func, literal_column, select
 
 from cacheblame_collector.db import tables
 
@@ -36,6 +36,9 @@ def _one_if(condition: ColumnElement[bool]) -> ColumnElement[int]:
     return case((condition, _ONE), else_=_ZERO)
 
 
+_UNMEASURED = tables.requests.c.cache_read_tokens.is_(None)
+_INPUT, _WRITTEN = (func.coalesce(tables.requests.c[name], _ZERO) for name in ("input_tokens", "cache_write_tokens"))
+
 USAGE = RollupSource(
     tables.usage_rollups,
     "requests",
@@ -43,6 +46,8 @@ USAGE = RollupSource(
     "tiebreak",
     {
         "unpriced_requests": _one_if(tables.requests.c.cost_usd.is_(None)),
+        "unmeasured_requests": _one_if(_UNMEASURED),
+        "unmeasured_tokens": case((_UNMEASURED, _INPUT.cast(BigInteger) + _WRITTEN), else_=_ZERO),
         "composed_requests": _one_if(tables.requests.c.history_weight.is_not(None)),
         "longer_lifetime_saving_usd": select(tables.verdicts.c.longer_lifetime_saving_usd)
         .where(same_request(tables.verdicts, tables.requests))

@@ -38,6 +38,7 @@ class TotalsUpdate:
 
     def request(self, row: RequestRow, snapshot: Snapshot, sign: int) -> None:
         time_us, labels = row.time_us, row.labels
+        unmeasured = row.cache_read_tokens is None
         usage = UsageSums(
             requests=1,
             input_tokens=row.input_tokens or 0,
@@ -46,6 +47,8 @@ class TotalsUpdate:
             output_tokens=row.output_tokens or 0,
             unpriced_requests=int(row.cost_usd is None),
             cost_usd=row.cost_usd or 0.0,
+            unmeasured_requests=int(unmeasured),
+            unmeasured_tokens=(row.input_tokens or 0) + (row.cache_write_tokens or 0) if unmeasured else 0,
             composed_requests=int(row.history_weight is not None),
             system_weight=row.system_weight or 0,
             tools_weight=row.tools_weight or 0,
