@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 # A long line is cut after sentences, where the cuts fall the same whatever was inserted before them.
-_PIECE = re.compile(r"[^\n]{0,200}\n|[^\n]{1,400}?(?:[.!?;] |\u3002)|[^\n]{1,400}")
+_CHUNK = re.compile(r"[^\n]{0,200}\n|[^\n]{1,400}?(?:[.!?;] |\u3002)|[^\n]{1,400}")
+# A message is cut into pieces of 256 characters or more, which are too long to guess from their checksums. A piece
+# ends with a paragraph, a sentence or a word, so that two texts with a passage in common soon fall into step.
+_PIECE = re.compile(
+    r"(?:.{256,512}?\n\n|.{256,768}?(?:\n|[.!?;] |\u3002)|.{256,768}?[,\s]|.{768})(?=.{256})|.+", re.DOTALL
+)
+_SHORTEST_IN_PIECES = 2_000  # no provider caches less
 _PACKED = struct.Struct("<IH")
 _ENDS_LINE = 0x8000
+CHUNK_BYTES = _PACKED.size
 
 
 class Chunk(NamedTuple):
@@ -22,8 +29,20 @@ def pack_chunks(text: str) -> bytes:
     # Commas count only in the size, so JSON with its keys reordered has the same checksums in another order.
     return b"".join(
         _PACKED.pack(zlib.crc32(piece.rstrip(",\n").encode()), len(piece) | (_ENDS_LINE if piece[-1] == "\n" else 0))
-        for piece in _PIECE.findall(text)
+        for piece in _CHUNK.findall(text)
     )
+
+
+def pack_pieces(text: str) -> bytes:
+    """For the text of a message, in the same form as chunks. A short text has none."""
+    pieces = _PIECE.findall(text) if len(text) >= _SHORTEST_IN_PIECES else ()
+    return b"".join(_PACKED.pack(zlib.crc32(piece.encode()), len(piece)) for piece in pieces)
+
+
+def pack_whole(fingerprint: int, size: int) -> bytes:
+    """Stands in for the chunks of a block that has none."""
+    full, rest = divmod(size, _ENDS_LINE - 1)
+    return b"".join(_PACKED.pack(fingerprint & 0xFFFFFFFF, each) for each in [*[_ENDS_LINE - 1] * full, rest])
 
 
 def iter_chunks(packed: bytes) -> Iterator[Chunk]:
@@ -39,6 +58,17 @@ def unpack_chunks(packed: bytes) -> list[Chunk]:
 
 def checksums(packed: bytes) -> list[int]:
     return [checksum for checksum, _ in _PACKED.iter_unpack(packed)]
+
+
+def sized_checksums(packed: bytes) -> list[tuple[int, int]]:
+    return [(checksum, size & ~_ENDS_LINE) for checksum, size in _PACKED.iter_unpack(packed)]
+
+
+def common_start(ours: bytes, theirs: bytes) -> int:
+    """How many bytes of whole chunks two packed texts begin with."""
+    length = min(len(ours), len(theirs))
+    length -= ((int.from_bytes(ours[:length]) ^ int.from_bytes(theirs[:length])).bit_length() + 7) // 8
+    return length - length % CHUNK_BYTES
 
 
 def place_of(packed: bytes, byte: int) -> tuple[int, int]:

@@ -37,6 +37,7 @@ class Block(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     media: Count = 0  # images and documents in it
     saved: bool = False  # a result that was saved to disk and replaced by a preview
     chunks: bytes = b""  # of system text and tools: see chunks.py
+    pieces: bytes = b""  # of a long text that the application put in a message: see chunks.py
 
     @property
     def weight(self) -> int:

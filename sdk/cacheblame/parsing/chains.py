@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from xxhash import xxh3_128_digest
 
-from cacheblame.model.chunks import pack_chunks
+from cacheblame.model.chunks import pack_chunks, pack_pieces
 from cacheblame.model.content import Content, allows
 from cacheblame.model.prompt import EMPTY, Block, Node, Section
 from cacheblame.parsing.blocks import Breakpoint, Part, Piece
@@ -114,11 +114,14 @@ class Chains:
                 node = Node(node, (block,), {block.fingerprint: texts[block.fingerprint]} if keeps_text else {})
                 cost += len(block.chunks)
         elif pieces:
-            node = Node(node, tuple(_named(piece.block, node, names) for piece in pieces), texts)
+            node = Node(node, tuple(_message_block(piece, node, names) for piece in pieces), texts)
         return _Step(node, marks, cost)
 
 
-def _named(block: Block, before: Node, names: _ToolNames) -> Block:
+def _message_block(piece: Piece, before: Node, names: _ToolNames) -> Block:
+    block = piece.block
+    if block.kind == "text" and block.role != "assistant" and (packed := pack_pieces(piece.text)):
+        return replace(block, pieces=packed)
     if block.kind == "tool_result" and block.call and not block.name:
         return replace(block, name=names.of(block.call, before))
     return block
