@@ -17,6 +17,7 @@ from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, has_model_turn,
 # Characters. Shorter lines are headings and braces, which unrelated prompts share, unless most lines are short.
 _ANCHOR_SIZE = 30
 _DOCUMENT_WEIGHT = 4_000  # about 1,000 tokens, the least that most providers cache
+OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 _LIKELY_PROBES = 16  # an ordinary next turn finds its baseline within the first few
 
 
@@ -44,6 +45,8 @@ def index_keys(snapshot: Snapshot) -> set[int]:
         keys.add(implicit_key(snapshot))
     if messages := snapshot.all_messages:
         keys.add(_key(snapshot, "prefix", messages.prefix))
+        if messages.count <= OPENING_BLOCKS:
+            keys.add(opening_key(snapshot, messages))
         turn_keys = _turn_keys(snapshot, next(_turns(messages)))
         # Only a conversation's first request is worth finding by every anchor.
         keys.update(turn_keys, _head_keys(snapshot, _anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot))
@@ -134,6 +137,13 @@ def conversation_key(snapshot: Snapshot) -> int:
     tags = snapshot.tags
     names = (tags.get("conversation"), tags.get("agent"), tags.get("source"), tags.get("environment"))
     return fingerprint(("conversation", names), snapshot.untimed_capture)
+
+
+def opening_key(snapshot: Snapshot, messages: Node) -> int:
+    """Finds a conversation's own request among any number of others that open with the same messages."""
+    head = (snapshot.model, (snapshot.tools or EMPTY).prefix, (snapshot.system or EMPTY).prefix)
+    settings = (sorted(snapshot.settings.items()), sorted(snapshot.scope.items()))
+    return _key(snapshot, "opening", messages.prefix, snapshot.tags.get("conversation"), head, settings)
 
 
 def response_key(snapshot: Snapshot, response_id: str) -> int:

@@ -73,8 +73,12 @@ def _has_new_call_ids(parted: Split) -> bool:
 
 
 def same_head(old: Snapshot, new: Snapshot) -> bool:
-    """Whether everything ahead of the messages is the same: the model, tools, system prompt and settings."""
-    return (old.model, old.tools, old.system, old.settings) == (new.model, new.tools, new.system, new.settings)
+    """Whether everything ahead of the messages is the same: the model, tools, system prompt, settings and scope."""
+    return _head(old) == _head(new)
+
+
+def _head(snapshot: Snapshot) -> tuple[object, ...]:
+    return snapshot.model, snapshot.tools, snapshot.system, snapshot.settings, snapshot.scope
 
 
 def tagged_apart(old: Snapshot, new: Snapshot) -> bool:
@@ -82,11 +86,29 @@ def tagged_apart(old: Snapshot, new: Snapshot) -> bool:
     return len({old.tags.get("conversation"), new.tags.get("conversation")} - {None}) > 1
 
 
-def only_begins_alike(old: Snapshot, new: Snapshot) -> bool:
-    """Whether a request with the same opening messages belongs to another conversation."""
-    if has_model_turn(new.messages or EMPTY):
-        return False
-    return tagged_apart(old, new) or not (resemble(old.tools, new.tools) and resemble(old.system, new.system))
+def tagged_together(old: Snapshot, new: Snapshot) -> bool:
+    return "conversation" in new.tags and old.tags.get("conversation") == new.tags["conversation"]
+
+
+def heads_resemble(old: Snapshot, new: Snapshot) -> bool:
+    return resemble(old.system, new.system) and resemble(old.tools, new.tools)
+
+
+def may_be_a_stranger(old: Snapshot, new: Snapshot, answered: bool) -> bool:
+    """Whether a request that `new` begins with, but under another head, may open another conversation.
+
+    Many conversations open with the same words, so equal opening messages prove little. `answered` says that `new`
+    adds a model turn to them.
+    """
+    if tagged_together(old, new):
+        return not has_model_turn(new.messages or EMPTY) and not heads_resemble(old, new)  # a helper, such as a titler
+    if tagged_apart(old, new) or not answered:
+        return True
+    return not resemble(old.system, new.system) and not _says_much(old)
+
+
+def _says_much(snapshot: Snapshot) -> bool:
+    return (snapshot.messages or EMPTY).weight >= DISTINCTIVE_SIZE
 
 
 def resemble(old: Node | None, new: Node | None) -> bool:

@@ -7,15 +7,23 @@ from msgspec import Struct
 
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.index_keys import conversation_key, head_keys, probes, response_key
+from cacheblame_detector.baseline.history import DEPTH, History
+from cacheblame_detector.baseline.index_keys import (
+    OPENING_BLOCKS,
+    conversation_key,
+    head_keys,
+    opening_key,
+    probes,
+    response_key,
+)
 from cacheblame_detector.baseline.relation import (
     keeps_a_turn,
-    only_begins_alike,
+    may_be_a_stranger,
     relation_by_answer,
     resemble,
     same_head,
     tagged_apart,
+    tagged_together,
     was_compacted,
 )
 from cacheblame_detector.diff.alignment import Split, has_model_turn, split
@@ -92,7 +100,9 @@ def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseli
 
 
 def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
+    """Looks up the messages from their end backwards, until it has the request that they extend."""
     prefix: Snapshot | None = None
+    older: Snapshot | None = None  # a request that ended earlier still
     relatives: list[Snapshot] = []
     turns_back = 0
     for probe in islice(probes(snapshot, messages), _MAX_PROBES):
@@ -103,28 +113,45 @@ def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
             relatives += (met := list(found))
             if probe.turns_back >= _NEAR_TURNS and any(keeps_a_turn(_parted(other, snapshot)) for other in met):
                 break
-        elif candidate := _closest(snapshot, found):
+        elif candidate := _closest(snapshot, found, history):
             if prefix:
-                # A replay of old traffic continues its own previous request, not the old one that it repeats.
-                prefix = max(prefix, candidate, key=lambda other: other.position)
+                older = candidate
+                prefix = _likelier(snapshot, prefix, older, is_answered=probe.turns_back <= 1)
                 break
             prefix, turns_back = candidate, probe.turns_back
             if same_head(prefix, snapshot) and not may_have_lapsed(prefix, snapshot):
                 break
+    if prefix and not older and not same_head(prefix, snapshot) and may_be_a_stranger(prefix, snapshot, turns_back > 0):
+        prefix = None
     has_gap = turns_back > 1 if prefix else has_model_turn(messages)
     return Search(prefix, relatives and _since(prefix, relatives), has_gap)
 
 
-def _closest(snapshot: Snapshot, prefixes: Iterable[Snapshot]) -> Snapshot | None:
-    """Of requests with the same messages, the latest with this one's model and head, else the latest."""
-    closest = None
-    for other in prefixes:
-        if only_begins_alike(other, snapshot):
-            continue
-        if same_head(other, snapshot):
+def _closest(snapshot: Snapshot, found: Iterable[Snapshot], history: History) -> Snapshot | None:
+    """Of the requests that ended on the same messages, the one that most likely belongs to this conversation."""
+    others = []
+    for other in found:
+        if same_head(other, snapshot) and not tagged_apart(other, snapshot):
             return other
-        closest = closest or other
-    return closest
+        others.append(other)
+    crowded = others[0].messages if len(others) == DEPTH else None
+    if crowded and (own := _latest(opening_key(snapshot, crowded), snapshot, history)):
+        return own
+    if not has_model_turn(snapshot.messages or EMPTY):
+        others = [other for other in others if not tagged_apart(other, snapshot)]
+    for is_close in (tagged_together, same_head):
+        if close := next((other for other in others if is_close(other, snapshot)), None):
+            return close
+    # Several heads with the same messages are several conversations, and nothing says which of them this one is.
+    return others[0] if others and all(same_head(others[0], other) for other in others) else None
+
+
+def _likelier(snapshot: Snapshot, longer: Snapshot, shorter: Snapshot, is_answered: bool) -> Snapshot:
+    """Chooses between two requests that this one begins with."""
+    if is_answered and same_head(shorter, snapshot) and not same_head(longer, snapshot):
+        return shorter  # one script is run against several prompts, and each run continues its own
+    # A replay of old traffic continues its own previous request, not the old one that it repeats.
+    return max(longer, shorter, key=lambda other: other.position)
 
 
 def _since(prefix: Snapshot | None, requests: Iterable[Snapshot]) -> list[Snapshot]:
@@ -142,6 +169,8 @@ def _relate(snapshot: Snapshot, others: list[Snapshot], search: Search) -> list[
         parted = _parted(other, snapshot)
         relation: Relation
         if search.has_gap:
+            if not (tagged_together(other, snapshot) or keeps_a_turn(parted) or _is_related(other, snapshot, parted)):
+                continue
             relation = "turns" if keeps_a_turn(parted) else relation_by_answer(other.all_messages, parted)
         elif parted.count >= known:
             relation = "turns" if keeps_a_turn(parted) and not tagged_apart(other, snapshot) else "sibling"
@@ -151,6 +180,11 @@ def _relate(snapshot: Snapshot, others: list[Snapshot], search: Search) -> list[
         if shared > known or (parted.count == known and (search.prefix or relation != "sibling")):
             relatives.append(Relative(shared, other.position, other, relation))
     return relatives
+
+
+def _is_related(old: Snapshot, new: Snapshot, parted: Split) -> bool:
+    """For requests that neither a tag nor a model turn links. Whole prefixes were weighed by `_search` already."""
+    return bool(parted.old) and (parted.count > OPENING_BLOCKS or resemble(old.system, new.system))
 
 
 def _parted(old: Snapshot, new: Snapshot) -> Split:

@@ -14,7 +14,7 @@ from cacheblame_detector.rules import rules_for
 State = Literal["changed", "unchanged", "unknown"]
 
 # The settings with a documented effect, and the first section that each is sure to invalidate.
-_INVALIDATES: dict[str, Section] = {
+INVALIDATES: dict[str, Section] = {
     "fast_mode": "system",
     "output_format": "system",
     "parallel_tool_calls": "messages",
@@ -163,7 +163,7 @@ def _setting_differences(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
             fix,
             _locate(change),
         )
-        section = _INVALIDATES.get(name)
+        section = INVALIDATES.get(name)
         yield Difference(reason, section_start(new, section or "tools"), documented=section is not None)
 
 
