@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cacheblame import budget
     from cacheblame.forks import fork
-    from cacheblame.hooks import context, dropped, flush, notify_compaction, watch
+    from cacheblame.hooks import context, dropped, flush, instrument, notify_compaction, watch
 else:
 
     def __getattr__(name):
@@ -22,4 +22,4 @@ else:
         return sorted({*globals(), *__all__})
 
 
-__all__ = ["budget", "context", "dropped", "flush", "fork", "notify_compaction", "watch"]
+__all__ = ["budget", "context", "dropped", "flush", "fork", "instrument", "notify_compaction", "watch"]

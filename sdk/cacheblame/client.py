@@ -4,28 +4,34 @@ import atexit
 import os
 import sys
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from cacheblame.capture.compaction import Compactions
+from cacheblame.capture.guard import ErrorGuard
 from cacheblame.capture.recording import Recording
+from cacheblame.capture.records import Call, Problem, Record, ReportedEvent
 from cacheblame.capture.tags import declared
-from cacheblame.model.content import Content
-from cacheblame.model.events import BudgetEvent, Limits
+from cacheblame.capture.termination import TerminationHandler
 from cacheblame.options import Options, read_options
-from cacheblame.providers.routes import is_model_call
-from cacheblame.transport.http import Collector
-from cacheblame.transport.limits import DEFAULT_LIMITS, LimitsCache
-from cacheblame.transport.outcomes import Losses, log_internal_error
-from cacheblame.transport.queue import InternalError, ReportedEvent
-from cacheblame.transport.worker import Sender
+from cacheblame.providers.routes import is_model_call, is_model_request
+from cacheblame.transport.outcomes import Outcomes
+
+if TYPE_CHECKING:  # these need third-party libraries, so they are imported on first use
+    from cacheblame.model.events import BudgetEvent, Limits
+    from cacheblame.transport.limits import LimitsCache
+    from cacheblame.transport.worker import Sender
 
 _EXIT_SECONDS = 2.0  # the longest that a collector can delay the program's exit
-_LINGER_SECONDS = 0.5  # how long a record waits for others to share its POST
+# How long a record waits for others to share its POST, and how long where SIGTERM could end the process unnoticed.
+_LINGER_SECONDS, _SHORT_LINGER_SECONDS = 0.5, 0.02
 
-Observer = Callable[[Recording], None]
+Observer = Callable[[Call], None]
 
 
 class Client:
@@ -36,134 +42,175 @@ class Client:
     """
 
     def __init__(self) -> None:
-        self.losses = Losses()
+        self.outcomes = Outcomes()
         self.compactions = Compactions()
-        self.capture_internal_errors = _ErrorGuard(self._count_internal_error)
+        self.capture_internal_errors = ErrorGuard(partial(self.report_problem, "internal_error"))
         self.observers: list[Observer] = []  # while there is one, calls go to these and to no collector
-        self._senders: dict[tuple[Collector, Content], Sender] = {}
+        self.instrumented: Options | None = None  # for the calls of clients that are not watched
+        self._senders: dict[tuple[object, ...], Sender] = {}
         self._open_calls: set[Recording] = set()  # their response has begun and not ended
-        self._limits = LimitsCache()
+        self._latest_call: ContextVar[weakref.ref[Recording] | None] = ContextVar("cacheblame.call", default=None)
         self._options_used_here: ContextVar[Options | None] = ContextVar("cacheblame.options", default=None)
         self._options_used_last: Options | None = None
+        self._termination = TerminationHandler(partial(self.flush, _EXIT_SECONDS, retry=False))
+
+    def activate(self, options: Options) -> None:
+        """Prepares the process for calls under these options."""
+        self._use_options(options)
+        if options.sends:
+            import_module("cacheblame.transport.worker")  # now, so that no model call waits for it
+            self._termination.install()
+
+    def stop_instrumenting(self, options: Options) -> None:
+        """Does nothing if the application has called `instrument` with other options meanwhile."""
+        if self.instrumented is options:
+            self.instrumented = None
 
     def start_recording(
-        self, options: Options, url: str, body: Callable[[], bytes], headers: Mapping[str, str]
+        self, options: Options | None, url: str, body: Callable[[], bytes], headers: Mapping[str, str]
     ) -> Recording | None:
-        """Call this just before a request is sent. Returns None if it is not a model call. Never raises."""
+        """Call this just before a POST is sent. Returns None if it is not to be recorded. Never raises.
+
+        `options` are those of a watched client. None stands for any client that `instrument` covers.
+        """
         with self.capture_internal_errors:
-            if not is_model_call(url):
+            chosen = options or self.instrumented
+            if not (chosen and is_model_call(url)) or (not options and self._is_being_recorded()):
                 return None
-            self.use_options(options)
-            receivers = self.observers.copy() or [self._sender(options).submit]
-            return Recording(
+            content = body()
+            if not (options or is_model_request(url, content, headers)):
+                return None
+            self._use_options(chosen)
+            recording = Recording(
                 url,
-                body(),
+                content,
                 headers,
-                tags=options.tags,
-                deliver=partial(self._deliver, receivers),
+                tags=chosen.tags,
+                deliver=partial(self._deliver, chosen, self.observers.copy()),
                 open_calls=self._open_calls,
                 compactions=self.compactions,
             )
+            self._latest_call.set(weakref.ref(recording))
+            return recording
         return None
 
-    def report_event(self, event: BudgetEvent) -> None:
+    def submit(self, options: Options, record: Record) -> None:
+        """Passes a record on without waiting for a collector."""
+        if options.spool:
+            from cacheblame.transport.spool import write_record
+
+            try:
+                write_record(options.spool, options.content, record)
+            except OSError as error:
+                self.outcomes.count("run_ended", error.strerror)
+        if options.sends:
+            self._sender(options).submit(record)
+
+    def report_event(self, event: "BudgetEvent") -> None:
         """Sends a budget event in the background, tagged from `context()`. Never raises."""
         with self.capture_internal_errors:
             if not self.observers:
                 options = self._current_options()
-                self._sender(options).submit(ReportedEvent(event, time.time_ns() // 1000, options.tags))
+                self.submit(options, ReportedEvent(event, time.time_ns() // 1000, options.tags))
 
-    def limits(self) -> Limits:
+    def report_problem(self, reason: str, detail: object) -> None:
+        """Counts a problem here and at the collector, and warns of the first of its kind. Never raises."""
+        self.outcomes.count(reason, detail)
+        if not self.observers:
+            with suppress(Exception):  # the problem that was just logged may be that no sender can be started
+                options = self._current_options()
+                self.submit(options, Problem(reason, options.tags))
+
+    def limits(self) -> "Limits":
         """The project's budget limits as last fetched from its collector, or the defaults. Never waits or raises."""
         if not self.observers:  # a test's result must not depend on a collector that happens to run
             with self.capture_internal_errors:
                 options = self._current_options()
                 return self._limits.get(options.collector, options.project)
-        return DEFAULT_LIMITS
-
-    def use_options(self, options: Options) -> None:
-        """Makes these the options for what belongs to no SDK client, such as budget events."""
-        self._options_used_last = options
-        self._options_used_here.set(options)
+        return self._limits.defaults
 
     def deliver_open_streams(self) -> None:
         for recording in self._open_calls.copy():
             recording.deliver_so_far()
 
-    def flush(self, timeout: float) -> bool:
+    def flush(self, timeout: float, *, retry: bool = True) -> bool:
+        """Without `retry`, it does not wait for a collector that is down."""
         self.deliver_open_streams()
-        return self._wait_for_senders(timeout, retry=True)
-
-    def close(self) -> None:
-        """Sends what is left as the process ends, without waiting for a collector that is down."""
-        for recording in self._open_calls.copy():
-            recording.finish()
-        self._wait_for_senders(_EXIT_SECONDS, retry=False)
-        self._senders.clear()  # a multiprocessing child can get here twice
-
-    def reset_after_fork(self) -> None:
-        """A forked child has none of the parent's threads, and what was queued is the parent's to send."""
-        self._senders.clear()
-        self.losses = Losses()
-        for recording in self._open_calls.copy():
-            recording.discard()
-
-    def _current_options(self) -> Options:
-        """The options that this thread or task used last, else those that any did, else the environment's."""
-        options = self._options_used_here.get() or self._options_used_last or read_options()
-        return options._replace(tags=options.tags | declared.get().tags)
-
-    def _deliver(self, receivers: list[Observer], recording: Recording) -> None:
-        with self.capture_internal_errors:
-            for receive in receivers:
-                receive(recording)
-
-    def _wait_for_senders(self, timeout: float, *, retry: bool) -> bool:
         deadline = time.monotonic() + timeout
         senders = list(self._senders.values())
         for sender in senders:
             sender.hurry()
         return all([sender.wait(deadline, retry=retry) for sender in senders])  # noqa: C419 (each must be waited for)
 
-    def _sender(self, options: Options) -> Sender:
+    def close(self) -> None:
+        """Sends what is left as the process ends."""
+        for recording in self._open_calls.copy():
+            recording.finish()
+        self.flush(_EXIT_SECONDS, retry=False)
+        self._senders.clear()  # a multiprocessing child can get here twice
+
+    def reset_after_fork(self) -> None:
+        """A forked child has none of the parent's threads, and what was queued is the parent's to send."""
+        self._senders.clear()
+        self.outcomes = Outcomes()
+        self._termination.uninstall()  # until the child makes a call of its own
+        for recording in self._open_calls.copy():
+            recording.discard()
+
+    @cached_property
+    def _limits(self) -> "LimitsCache":
+        from cacheblame.transport.limits import LimitsCache
+
+        return LimitsCache()
+
+    def _is_being_recorded(self) -> bool:
+        """Whether a watched client, or one HTTP library on top of another, has just begun to record this request."""
+        latest = self._latest_call.get()
+        recording = latest and latest()
+        return bool(recording and recording.is_waiting)
+
+    def _use_options(self, options: Options) -> None:
+        """Makes these the options for what belongs to no SDK client, such as budget events."""
+        self._options_used_last = options
+        self._options_used_here.set(options)
+
+    def _current_options(self) -> Options:
+        """The options that this thread or task used last, else those that any did, else the environment's."""
+        options = self._options_used_here.get() or self._options_used_last or read_options()
+        return options._replace(tags=options.tags | declared.get().tags)
+
+    def _deliver(self, options: Options, observers: list[Observer], call: Call) -> None:
+        with self.capture_internal_errors:
+            for observe in observers:
+                observe(call)
+            if not observers:
+                self.submit(options, call)
+
+    def _sender(self, options: Options) -> "Sender":
         if sender := self._senders.get(destination := (options.collector, options.content)):
             return sender
-        multiprocessing = sys.modules.get("multiprocessing")
-        is_worker = bool(multiprocessing and multiprocessing.parent_process())
-        # A pool terminates its workers without warning, so they send each record at once.
-        new = Sender(*destination, self.losses, linger_seconds=0 if is_worker else _LINGER_SECONDS)
+        from cacheblame.transport.worker import Sender
+
+        new = Sender(*destination, self.outcomes, self._linger_seconds)
         if (sender := self._senders.setdefault(destination, new)) is new:
             try:
                 sender.start()
             except RuntimeError:  # no thread can be started now; the next call tries again
                 del self._senders[destination]
                 raise
-            if is_worker:  # it ends with os._exit, which skips atexit
+            self._termination.install()
+            if _is_multiprocessing_child():  # it ends with os._exit, which skips atexit
                 sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=0)
         return sender
 
-    def _count_internal_error(self, error: Exception) -> None:
-        self.losses.add("", {"internal_error": 1})
-        log_internal_error(error)
-        if not self.observers:
-            with suppress(Exception):  # the error that was just logged may be that no sender can be started
-                options = self._current_options()
-                self._sender(options).submit(InternalError(options.tags))
+    def _linger_seconds(self) -> float:
+        # uvicorn, for one, handles SIGTERM and then lets it kill the process.
+        return _LINGER_SECONDS if self._termination.is_installed else _SHORT_LINGER_SECONDS
 
 
-class _ErrorGuard:
-    """A `with` block whose errors are reported and kept from the application. Interrupts pass through."""
-
-    def __init__(self, report: Callable[[Exception], None]) -> None:
-        self._report = report
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if isinstance(error, Exception):
-            self._report(error)
-        return isinstance(error, Exception)
+def _is_multiprocessing_child() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())
 
 
 client = Client()

@@ -3,18 +3,19 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar, get_args
+from typing import TYPE_CHECKING, TypeVar, get_args
 
-from cacheblame.capture.recording import Recording
+from cacheblame.capture.records import Call
 from cacheblame.capture.tags import declared
 from cacheblame.client import client as _client
-from cacheblame.integrations import integration_for
+from cacheblame.integrations import patch_http_libraries, watch_client
 from cacheblame.integrations.base import is_instance
-from cacheblame.integrations.httpx import watching_every_client
 from cacheblame.model.content import Content
-from cacheblame.model.exchange import Exchange
-from cacheblame.model.snapshot import CompactionLevel
+from cacheblame.model.vocabulary import CompactionLevel
 from cacheblame.options import read_options
+
+if TYPE_CHECKING:
+    from cacheblame.model.exchange import Exchange
 
 SdkClient = TypeVar("SdkClient")
 
@@ -40,9 +41,31 @@ def watch(
     )
     if is_instance(client, "unittest.mock", "NonCallableMock") and client.__class__ is not type(client):
         return client  # a mock made from a client's spec, in the application's own tests, calls no model
-    watched: SdkClient = integration_for(client).watch(client, options)
-    _client.use_options(options)
+    watched: SdkClient = watch_client(client, options)
     return watched
+
+
+def instrument(
+    *,
+    url: str | None = None,
+    key: str | None = None,
+    project: str | None = None,
+    environment: str | None = None,
+    source: str | None = None,
+    release: str | None = None,
+    content: Content | None = None,
+) -> None:
+    """Reports every model call that this process makes through httpx, httpx2, aiohttp, requests or botocore.
+
+    That includes clients made before, and those inside frameworks. The settings are those of `watch`, and a watched
+    client keeps its own. Calling this again replaces the settings. Raises `ValueError` for a bad one.
+    """
+    options = read_options(
+        url=url, key=key, project=project, environment=environment, source=source, release=release, content=content
+    )
+    _client.activate(options)
+    _client.instrumented = options
+    patch_http_libraries()
 
 
 @contextmanager
@@ -83,22 +106,26 @@ def flush(timeout: float = 2.0) -> bool:
 
 def dropped() -> dict[str, int]:
     """How many records this process has given up on, by reason."""
-    return _client.losses.totals()
+    return _client.outcomes.dropped()
 
 
 @contextmanager
-def observe(callback: Callable[[Exchange], object], *, unwatched: bool = False) -> Iterator[None]:
+def observe(callback: Callable[["Exchange"], object], *, unwatched: bool = False) -> Iterator[None]:
     """Hands `callback` the successful calls that watched clients start inside the block, in any thread.
 
-    They reach no collector. With `unwatched`, the same goes for every other client that is built on httpx2.
+    They reach no collector. With `unwatched`, the same goes for every call that `instrument` would see.
     """
 
-    def observer(recording: Recording) -> None:
-        callback(recording.exchange())
+    def observer(call: Call) -> None:
+        if not call.unanswered:
+            callback(call.exchange())
 
     with ExitStack() as stack:
+        if unwatched and not _client.instrumented:
+            _client.instrumented = options = read_options()
+            stack.callback(_client.stop_instrumenting, options)
         if unwatched:
-            stack.enter_context(watching_every_client(read_options()))
+            patch_http_libraries()
         _client.observers.append(observer)
         stack.callback(_client.observers.remove, observer)
         stack.callback(_client.deliver_open_streams)

@@ -2,23 +2,34 @@
 
 import os
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cacheblame.capture.tags import tag_text
 from cacheblame.model.content import CONTENT_LEVELS, Content
-from cacheblame.model.snapshot import DEFAULT_PROJECT
-from cacheblame.parsing.values import LONGEST_LABEL
-from cacheblame.transport.http import DEFAULT_URL, Collector, CollectorError
+from cacheblame.model.vocabulary import DEFAULT_PROJECT, LONGEST_LABEL
+
+if TYPE_CHECKING:
+    from cacheblame.transport.http import Collector
+
+SPOOL_VARIABLE = "CACHEBLAME_RUN_SPOOL"
 
 
 class Options(NamedTuple):
-    collector: Collector
+    url: str | None
+    key: str | None
     content: Content
     tags: dict[str, str]
+    spool: str | None  # under `cacheblame run`, the folder from which that takes the records
+    sends: bool  # whether this process sends them to the collector itself
 
     @property
     def project(self) -> str:
         return self.tags["project"]
+
+    @property
+    def collector(self) -> "Collector":
+        """Raises `ValueError` if the URL or key is malformed."""
+        return _collector(self.url, self.key)
 
 
 def read_options(**given: str | None) -> Options:
@@ -39,13 +50,20 @@ def read_options(**given: str | None) -> Options:
             if len(value) > LONGEST_LABEL:
                 raise ValueError(f"{name} is longer than {LONGEST_LABEL} characters")
             tags[name] = tag_text(value)
-    try:
-        return Options(_collector(setting("url") or DEFAULT_URL, setting("key")), content, tags)
-    except CollectorError as error:
-        raise ValueError(str(error)) from None
+    spool = os.environ.get(SPOOL_VARIABLE) or None
+    # Under `cacheblame run`, a program that names a collector in its code still reaches that one.
+    sends = not spool or bool(given.get("url") or given.get("key"))
+    if sends:
+        _collector(setting("url"), setting("key"))  # to fail now rather than at the first call
+    return Options(setting("url"), setting("key"), content, tags, spool, sends)
 
 
 @cache
-def _collector(url: str, key: str | None) -> Collector:
+def _collector(url: str | None, key: str | None) -> "Collector":
     """One for each address and key, so that the clients which use it share a sender."""
-    return Collector(url, key, patience_seconds=0, timeout=15)
+    from cacheblame.transport.http import DEFAULT_URL, Collector, CollectorError
+
+    try:
+        return Collector(url or DEFAULT_URL, key, patience_seconds=0, timeout=15)
+    except CollectorError as error:
+        raise ValueError(str(error)) from None

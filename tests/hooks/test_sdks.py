@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import suppress
 
 import pytest
 
@@ -23,12 +24,24 @@ async def first_event(stream):
     return await anext(aiter(stream)) if hasattr(stream, "__aiter__") else next(iter(stream))
 
 
-def run(sdk, provider, scenario, *, watched=True, **settings):
+# One client for each HTTP library and way of reading a response.
+_INSTRUMENTED = ("Anthropic", "AsyncOpenAI chat", "genai aiohttp", "boto3 converse", "boto3 invoke")
+every_way_in = pytest.mark.parametrize(
+    ("sdk", "hook"),
+    [pytest.param(SDKS[name], "watch", id=name) for name in SDKS]
+    + [pytest.param(SDKS[name], "instrument", id=f"{name}, instrumented") for name in _INSTRUMENTED],
+)
+
+
+def run(sdk, provider, scenario, hook="watch", **settings):
     """Runs `await scenario(client)` on a new client."""
 
     async def main():
         client = sdk.connect(provider.url)
-        client = cacheblame.watch(client, **settings) if watched else client
+        if hook == "instrument":
+            cacheblame.instrument(**settings)
+        elif hook:
+            client = cacheblame.watch(client, **settings)
         try:
             return await scenario(client)
         finally:
@@ -46,9 +59,9 @@ def on_the_wire(request):
     return request.method, request.path, headers, request.body
 
 
-@every_sdk
+@every_way_in
 def test_the_wire_and_the_results_are_the_same_with_the_collector_up_down_or_hanging(
-    sdk, provider, scripted_collector, no_collector
+    sdk, hook, provider, scripted_collector, no_collector
 ):
     async def both(client):
         results = [await finish(sdk, client)]
@@ -60,23 +73,23 @@ def test_the_wire_and_the_results_are_the_same_with_the_collector_up_down_or_han
         provider.requests.clear()
         return run(sdk, provider, both, **options), [on_the_wire(request) for request in provider.requests]
 
-    bare = outcome(watched=False)
+    bare = outcome(hook=None)
     listener, hanging = unserved_socket(hanging=True)
     with listener:
         for url in (scripted_collector.url, no_collector, hanging):
-            assert outcome(url=url) == bare
+            assert outcome(hook=hook, url=url) == bare
     wait_for(lambda: len(scripted_collector.snapshots) == 2)
 
 
-@every_sdk
+@every_way_in
 @either_way
-def test_a_call_arrives_with_its_prompt_and_usage(sdk, stream, provider, delivered, scripted_collector):
+def test_a_call_arrives_with_its_prompt_and_usage(sdk, hook, stream, provider, delivered, scripted_collector):
     async def two_turns(client):
         await finish(sdk, client, stream, system=LONG_SYSTEM, turns=["One"])
         provider.gzip = True
         await finish(sdk, client, stream, system=LONG_SYSTEM, turns=["One", "Two", "Three"])
 
-    run(sdk, provider, two_turns)
+    run(sdk, provider, two_turns, hook)
 
     first, second = delivered()
     usage = provider.usages[-1]
@@ -87,13 +100,13 @@ def test_a_call_arrives_with_its_prompt_and_usage(sdk, stream, provider, deliver
     assert (first.api, first.messages.count, second.messages.count) == (sdk.api, 1, 3)
     assert first.system == second.system
     assert first.id != second.id
-    assert second.tags["source"].startswith("tests.")
+    assert second.tags["source"].startswith(("tests.", "aiohttp."))
     assert not any(KEY.encode() in post.body for post in scripted_collector.posts)
 
 
-@every_sdk
+@every_way_in
 @pytest.mark.parametrize("leaving", ["closed", "forgotten", "still held"])
-def test_a_stream_abandoned_early_still_counts(sdk, leaving, provider, delivered):
+def test_a_stream_abandoned_early_still_counts(sdk, hook, leaving, provider, delivered):
     async def abandon(client):
         provider.flowing.clear()
         stream = await start(sdk, client, stream=True)
@@ -110,7 +123,7 @@ def test_a_stream_abandoned_early_still_counts(sdk, leaving, provider, delivered
 
     gc.freeze()  # so that a collection need not walk all of the SDKs
     try:
-        [snapshot] = distinct_calls(run(sdk, provider, abandon))
+        [snapshot] = distinct_calls(run(sdk, provider, abandon, hook))
     finally:
         gc.unfreeze()
 
@@ -118,36 +131,60 @@ def test_a_stream_abandoned_early_still_counts(sdk, leaving, provider, delivered
     assert (snapshot.usage.cache_read_tokens is None) == (sdk.api != "anthropic")
 
 
-@every_sdk
-def test_a_stream_that_breaks_raises_as_it_would_and_still_counts(sdk, provider, delivered):
+@every_way_in
+def test_a_stream_that_breaks_raises_as_it_would_and_still_counts(sdk, hook, provider, delivered):
     async def failure(client):
         with pytest.raises(Exception) as raised:
             await finish(sdk, client, stream=True)
         return raised.type
 
     provider.cut_streams = True
-    assert run(sdk, provider, failure) == run(sdk, provider, failure, watched=False)
+    assert run(sdk, provider, failure, hook=None) == run(sdk, provider, failure, hook)
     [snapshot] = distinct_calls(delivered())
     assert snapshot.messages.count == 1
 
 
-@every_sdk
-def test_an_error_reaches_the_application_and_a_retried_call_counts_once(sdk, provider, delivered):
+@every_way_in
+def test_an_error_reaches_the_application_and_a_retried_call_counts_once(sdk, hook, provider, delivered):
     async def failure(client):
         provider.failures.append(400)
         with pytest.raises(Exception, match="scripted failure") as raised:
             await finish(sdk, client)
         return raised.type, str(raised.value)
 
-    assert run(sdk, provider, failure) == run(sdk, provider, failure, watched=False)
+    assert run(sdk, provider, failure, hook=None) == run(sdk, provider, failure, hook)
     assert delivered() == []
 
     provider.failures.append(503)
     cacheblame.notify_compaction("snip")
-    run(sdk, provider, lambda client: finish(sdk, client))
+    run(sdk, provider, lambda client: finish(sdk, client), hook)
     [snapshot] = delivered()
     assert len(provider.requests) == 4
     assert snapshot.compaction_level == "snip"
+
+
+@every_way_in
+def test_an_attempt_without_an_answer_counts_with_unknown_usage(sdk, hook, provider, delivered):
+    async def call(client):
+        with suppress(Exception):  # not every SDK tries again
+            await finish(sdk, client)
+
+    provider.unanswered = 1
+    run(sdk, provider, call, hook)
+    attempt, *retries = delivered()
+    assert (attempt.unanswered, attempt.usage.input_tokens, attempt.messages.count) == (True, None, 1)
+    assert [retry.unanswered for retry in retries] == [False] * (len(provider.requests) - 1)
+
+
+@every_sdk
+def test_a_watched_client_in_an_instrumented_process_counts_once_with_its_own_settings(sdk, provider, delivered):
+    async def twice(client):
+        await finish(sdk, client)
+        await finish(sdk, client, stream=True)
+
+    cacheblame.instrument(project="process")
+    run(sdk, provider, twice, project="client")
+    assert [snapshot.project for snapshot in delivered()] == ["client"] * 2
 
 
 @every_sdk

@@ -13,7 +13,8 @@ import pytest
 import requests
 
 import cacheblame
-from cacheblame.capture import recording
+from cacheblame.capture.recording import Recording
+from cacheblame.capture.records import Call
 from cacheblame.client import client as hook
 from cacheblame.hooks import observe
 from cacheblame.model.dedupe import distinct_calls
@@ -33,6 +34,10 @@ from tests.support.sdks import (
 )
 
 REQUEST = {"model": CLAUDE, **messages_request("Be brief.", ["Hi"])}
+
+
+def warnings_in(caplog):
+    return [record.message for record in caplog.records if record.levelname == "WARNING"]
 
 
 @pytest.fixture
@@ -66,12 +71,40 @@ def test_openai_helpers_and_wrappers_are_watched(provider, delivered):
     assert [snapshot.usage.output_tokens for snapshot in delivered()] == [7] * 3
 
 
-def test_a_chat_stream_without_usage_is_not_given_any(provider, delivered):
+def test_a_chat_stream_without_usage_is_not_given_any_and_is_warned_of_once(
+    provider, delivered, scripted_collector, caplog
+):
     client = cacheblame.watch(openai_client(provider.url))
-    list(client.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "Hi"}], stream=True))
+    for _ in range(2):
+        list(client.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "Hi"}], stream=True))
 
     assert "stream_options" not in provider.requests[0].json
     assert delivered()[0].usage.input_tokens is None
+    assert ["include_usage" in warning for warning in warnings_in(caplog)] == [True]
+    assert (scripted_collector.drops, cacheblame.dropped()) == ({"no_usage": 2}, {})
+
+
+def test_a_request_in_no_known_format_is_counted_unless_it_is_for_embeddings(provider, delivered, monkeypatch):
+    monkeypatch.setattr(provider, "answer", lambda *_: ("1", {"generation": "Hello"}, None))
+    client = cacheblame.watch(boto_client(provider.url))
+    for model in ("meta.llama3-8b-instruct-v1:0", "amazon.titan-embed-text-v2:0"):
+        client.invoke_model(modelId=model, body='{"prompt": "Hi"}')["body"].read()
+    assert (delivered(), cacheblame.dropped()) == ([], {"passed_over": 1})
+
+
+def test_a_copy_with_another_http_client_is_watched(client, delivered):
+    answer = messages(client.with_options(timeout=5).copy(http_client=httpx2.Client()))
+    assert [snapshot.id for snapshot in delivered()] == [answer.id]
+
+
+def test_a_client_whose_calls_cannot_be_seen_keeps_working_and_is_named(
+    provider, delivered, scripted_collector, caplog
+):
+    http = httpx2.Client()
+    http.send = http.send
+    assert messages(cacheblame.watch(anthropic_client(provider.url, http_client=http))).content
+    assert (delivered(), scripted_collector.drops) == ([], {"unsupported_sdk": 1})
+    assert ["Anthropic: The `send`" in warning for warning in warnings_in(caplog)] == [True]
 
 
 def test_calls_that_are_not_to_a_model_are_ignored(client, delivered):
@@ -190,7 +223,7 @@ def test_a_cancelled_task_is_cancelled_and_its_stream_counts(provider, delivered
 def test_a_fault_in_the_hook_is_counted_and_never_reaches_the_application(
     place, client, provider, delivered, scripted_collector, hook_faults, monkeypatch
 ):
-    monkeypatch.setattr(recording.Recording, place, lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Call if place == "exchange" else Recording, place, lambda *_, **__: 1 / 0)
     assert messages(client).content[0].text == provider.text
     delivered()
     assert isinstance(hook_faults.pop(), ZeroDivisionError)

@@ -168,7 +168,7 @@ def test_calls_are_reported_with_claude_codes_conversation_and_agent(provider, s
 
 
 def test_a_chunked_compressed_request_is_relayed_as_it_comes_and_read(scripted_collector):
-    body, answer = gzip.compress(json.dumps(REQUEST).encode()), b'{"id": "msg_1", "type": "message"}'
+    body, answer = gzip.compress(json.dumps(REQUEST).encode()), b'{"id": "msg_1", "usage": {"input_tokens": 9}}'
     listener, upstream = unserved_socket(hanging=True)
     with listener, running_proxy(upstream, scripted_collector.url) as url, connect(url) as client:
         client.sendall(

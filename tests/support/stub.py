@@ -42,6 +42,7 @@ class Provider(Server):
         self.replies = deque()  # for the next calls: a text, or a list of Anthropic content blocks
         self.failures = deque()  # statuses that the next calls get
         self.text = "Hello from the stub."  # when no reply is queued
+        self.unanswered = 0  # this many of the next calls are processed, and then get no answer
         self.gzip = False
         self.cut_streams = False  # hang up after a stream's first event
         self.flowing = threading.Event()  # clear it to hold streams after their first event
@@ -116,6 +117,10 @@ class _ProviderHandler(Handler):
             reply_id, body, frames = self.server.answer(path, request, betas)
         except (InvalidRequestError, KeyError, ValueError) as error:
             return self._send_error(400, repr(error))
+        if self.server.unanswered:
+            self.server.unanswered -= 1
+            self.close_connection = True
+            return None
         ids = dict.fromkeys(["request-id", "x-request-id", "x-amzn-requestid"], f"req_{reply_id}")
         if frames is None:
             return self._send_json(200, body, ids)

@@ -1,14 +1,12 @@
 import gc
 import logging
-import os
-import subprocess
-import sys
-import textwrap
 
 import pytest
 
 import cacheblame
+from cacheblame.client import client as hook
 from cacheblame.transport import queue, worker
+from tests.support.programs import run_application
 from tests.support.sdks import anthropic_client, messages
 from tests.support.servers import unserved_socket
 from tests.support.service import wait_for
@@ -98,16 +96,27 @@ def test_a_refused_key_is_logged_once_and_reported_when_the_collector_listens_ag
     assert (len(delivered()), scripted_collector.drops) == (1, {"refused": 2})
 
 
-def test_the_unread_queue_is_bounded_while_the_collector_hangs(provider, monkeypatch):
+def test_calls_are_read_while_the_collector_hangs_so_that_none_is_dropped(provider, monkeypatch):
     monkeypatch.setattr(worker, "MAX_UNREAD_BYTES", 250_000)
     listener, url = unserved_socket(hanging=True)
     with listener:
         client = cacheblame.watch(anthropic_client(provider.url), url=url)
         messages(client)
         with listener.accept()[0]:
-            for size in (100_000, 100_000, 100_000, 300_000):
-                messages(client, "x" * size)
-            assert cacheblame.dropped() == {"queue_full": 1, "too_large": 1}
+            [sender] = hook._senders.values()
+            for _ in range(10):
+                messages(client, "x" * 100_000)
+                sender.hurry()
+                wait_for(lambda: not sender._unread)
+            assert cacheblame.dropped() == {}
+
+
+def test_the_unread_queue_is_bounded(client, monkeypatch):
+    monkeypatch.setattr(worker, "MAX_UNREAD_BYTES", 250_000)
+    monkeypatch.setattr(worker.Sender, "start", lambda _: None)
+    for size in (100_000, 100_000, 100_000, 300_000):
+        messages(client, "x" * size)
+    assert cacheblame.dropped() == {"queue_full": 1, "too_large": 1}
 
 
 def test_the_backlog_is_bounded_and_a_repeated_prompt_is_held_once(client, delivered, scripted_collector, monkeypatch):
@@ -136,34 +145,15 @@ def test_sending_leaves_nothing_in_the_applications_log(client, delivered, caplo
     assert {record.threadName for record in caplog.records if record.name != "cacheblame"} == {"MainThread"}
 
 
-def run_program(provider, body, **environment):
-    """Runs an application that has a watched client, and never flushes unless `body` does."""
-    head = f"""
-        import multiprocessing, os, threading, cacheblame
-        from tests.support.sdks import anthropic_client, messages
-
-        def call(name, **options):
-            with cacheblame.context(conversation=name):
-                return messages(cacheblame.watch(anthropic_client({provider.url!r})), **options)
-    """
-    program = textwrap.dedent(head) + textwrap.dedent(body)
-    ended = subprocess.run(
-        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program],
-        env=os.environ | environment,
-        capture_output=True,
-        timeout=120,
-    )
-    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
-
-
 def test_every_process_delivers_its_own_calls_once_by_the_time_it_exits(provider, delivered):
-    run_program(
+    ended = run_application(
         provider,
         """
         call("parent")
         inherited = call("stream", stream=True)
+        next(chunks := inherited.iter_raw())
         [sender] = cacheblame.client.client._senders.values()
-        locks = sender._changed, cacheblame.client.client.losses._lock  # a mistake here must fail, not hang the thread
+        locks = sender._progress, cacheblame.client.client.outcomes._lock
         held, release = threading.Event(), threading.Event()
 
         def hold_the_locks():
@@ -184,6 +174,7 @@ def test_every_process_delivers_its_own_calls_once_by_the_time_it_exits(provider
         release.set()
         """,
     )
+    assert ended == (0, "", "")
     names = sorted(snapshot.tags["conversation"] for snapshot in delivered())
     assert names == ["forked", "parent", "stream", "worker"]
 
@@ -192,5 +183,12 @@ def test_a_program_exits_quietly_with_one_collector_down_and_one_hanging(provide
     listener, url = unserved_socket(hanging=True)
     with listener:
         body = f"call('a'); os.environ['CACHEBLAME_URL'] = {url!r}; call('b')"
-        run_program(provider, body, CACHEBLAME_URL=no_collector)
+        assert run_application(provider, body, CACHEBLAME_URL=no_collector) == (0, "", "")
     assert len(provider.requests) == 2
+
+
+def test_a_plain_script_shows_that_its_key_is_refused(provider, delivered, scripted_collector):
+    scripted_collector.script += [(403, {})] * 4
+    code, _, errors = run_application(provider, "call('a'); cacheblame.flush(30); call('b')")
+    [warning] = errors.splitlines()
+    assert (code, "refused" in warning, "403" in warning) == (0, True, True)

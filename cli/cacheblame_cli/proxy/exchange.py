@@ -3,10 +3,10 @@
 import h11
 
 from cacheblame.capture.recording import Recording
+from cacheblame.capture.records import MAX_UNREAD_BYTES
 from cacheblame.client import client
 from cacheblame.options import Options
 from cacheblame.providers.routes import is_model_call
-from cacheblame.transport.worker import MAX_UNREAD_BYTES
 from cacheblame_cli.proxy.admission import RefusedError, admit, as_text, forwarded
 from cacheblame_cli.proxy.upstream import Upstream
 
@@ -61,17 +61,15 @@ class ProxiedExchange:
             elif not self._recording:
                 continue
             elif isinstance(event, h11.Data):
-                self._recording.chunks.append(bytes(event.data))
+                self._recording.keep(bytes(event.data))
             elif isinstance(event, h11.Response):
-                headers = as_text(event.headers)
-                if not self._recording.start_response(
-                    event.status_code, headers, encoding=headers.get("content-encoding", "")
-                ):
-                    self._recording = None
+                succeeded = self._recording.start_response(event.status_code, as_text(event.headers))
+                self._recording = self._recording if succeeded else None
 
     def close(self) -> None:
         """Reports the call with as much of its response as has passed."""
         if self._recording:
+            self._recording.fail()
             self._recording.finish()
 
     def _readdress(self, request: h11.Request) -> h11.Request:

@@ -1,13 +1,14 @@
 """Matches each `notify_compaction` with the request that it announces."""
 
-import asyncio
+import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
-from cacheblame.model.snapshot import CompactionLevel
+from cacheblame.model.vocabulary import CompactionLevel
 
 _MAX_WAITING = 10_000
 
@@ -19,14 +20,14 @@ class Notice:
         self.level, self.key = level, key
         self.used = False
         self._owner = weakref.ref(owner)
-        self._task: asyncio.Task[object] | None = None
-        with suppress(RuntimeError):  # there is no event loop
-            self._task = asyncio.current_task()
+        self._task: Any = None
+        with suppress(KeyError, RuntimeError):  # there is no event loop
+            self._task = sys.modules["asyncio"].current_task()
 
     @property
     def orphaned(self) -> bool:
         """Whether the thread or task that gave the notice has ended."""
-        return self._task.done() if self._task else self._owner() is None
+        return bool(self._task.done()) if self._task else self._owner() is None
 
 
 class _Owner:

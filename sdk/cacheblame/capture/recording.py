@@ -1,19 +1,34 @@
-"""A model call in progress. On the caller's thread it only keeps references to the bytes that pass by."""
+"""Follows one attempt at a model call, from its request to the end of its response."""
 
 import sys
 import time
 import weakref
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from cacheblame.capture.compaction import Compactions
 from cacheblame.capture.origin import calling_source
+from cacheblame.capture.records import Call
 from cacheblame.capture.tags import declared
-from cacheblame.model.exchange import Exchange
-from cacheblame.parsing.encodings import decoded
+
+# A gateway gave up waiting for the provider, which may have gone on.
+_GATEWAY_TIMEOUTS = (504, 524)
+# The exceptions by which httpx, urllib3, botocore and aiohttp say that a request did not leave in full. They go by
+# name, because those libraries may not be installed.
+_NEVER_SENT = {
+    *("ConnectError", "ConnectTimeout", "PoolTimeout", "WriteError", "WriteTimeout", "ProxyError"),
+    *("UnsupportedProtocol", "LocalProtocolError", "NewConnectionError", "ConnectTimeoutError", "InvalidSchema"),
+    *("ClientConnectorError", "ConnectionTimeoutError", "ConnectionRefusedError", "SSLCertVerificationError"),
+}
+_MAX_CAUSES = 8
 
 
 class Recording:
-    """One attempt at a call. It is delivered when a successful response ends, is closed or is garbage-collected."""
+    """Delivers the call when its response ends, is closed or is garbage-collected.
+
+    Send the request inside `with recording:`, so that an attempt without an answer is delivered too: the provider
+    may have billed it and written its cache. An attempt that was refused, or never left, is not delivered.
+    """
 
     def __init__(
         self,
@@ -22,45 +37,69 @@ class Recording:
         headers: Mapping[str, str],
         *,
         tags: Mapping[str, str],
-        deliver: Callable[["Recording"], None],
+        deliver: Callable[[Call], None],
         open_calls: set["Recording"],
         compactions: Compactions,
     ) -> None:
-        self._time_us = time.time_ns() // 1000
         self._started = time.monotonic()
         self._deliver, self._open_calls, self._compactions = deliver, open_calls, compactions
-        self._url, self._body, self._request_headers = url, body, headers
-        context_tags, self._dimensions = declared.get()
-        self.tags = {**tags, **context_tags}
-        if "source" not in self.tags and (source := calling_source()):
-            self.tags["source"] = source
-        self._notice = compactions.notice_for(context_tags)
-        self._succeeded = self._finished = self._streamed = False
-        self._duration_ms: int | None = None
+        context_tags, dimensions = declared.get()
+        tags = {**tags, **context_tags}
+        if "source" not in tags and (source := calling_source()):
+            tags["source"] = source
+        self._notice = notice = compactions.notice_for(context_tags)
+        self._call = Call(
+            url=url,
+            request=body,
+            request_headers=headers,
+            time_us=time.time_ns() // 1000,
+            tags=tags,
+            dimensions=dimensions,
+            compacted=notice is not None,
+            compaction_level=notice.level if notice else None,
+        )
+        self.keep = self._call.chunks.append  # takes each piece of the response's body
+        self.is_waiting = True  # for the response to begin
+        self._is_open = self._streamed = False
         self._finalizer: weakref.finalize[[], object] | None = None
-        self.chunks: list[bytes] = []
 
-    def start_response(self, status: int, headers: Mapping[str, str], *, encoding: str = "") -> bool:
-        """Returns whether the call succeeded. If it did, append its body to `chunks`, still in `encoding`."""
-        self._succeeded = 200 <= status < 300
-        self._response_headers, self._encoding = headers, encoding
-        if self._succeeded and self._notice:
-            self._compactions.use_up(self._notice)
-        return self._succeeded
+    def __enter__(self) -> None:
+        pass
 
-    def follow(self, body: object, *, streamed: bool) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error:
+            self.fail(error)
+
+    def fail(self, error: BaseException | None = None) -> None:
+        """Says that no response will come."""
+        was_waiting, self.is_waiting = self.is_waiting, False
+        if was_waiting and not _was_never_sent(error):
+            self._call.unanswered = self._is_open = True
+            self.finish()
+
+    def start_response(self, status: int, headers: Mapping[str, str]) -> bool:
+        """Returns whether the call succeeded. If it did, pass its body to `keep`, and then call `finish`."""
+        if status in _GATEWAY_TIMEOUTS:
+            self.fail()
+        self.is_waiting, self._is_open = False, 200 <= status < 300
+        if self._is_open:
+            self._call.response_headers = headers
+            if self._notice:
+                self._compactions.use_up(self._notice)
+        return self._is_open
+
+    def follow(self, body: object) -> None:
         """Finishes when `body` is collected, at the latest: an application may drop a response without closing it."""
         self._finalizer = weakref.finalize(body, self.finish)
         self._finalizer.atexit = False
-        self._streamed = streamed
+        self._streamed = "stream" in self._call.response_headers.get("content-type", "")
         self._open_calls.add(self)
 
     def finish(self) -> None:
-        if self._finished or not self._succeeded or sys.is_finalizing():  # by then a dead thread may hold any lock
-            return
-        self.discard()
-        self._duration_ms = int((time.monotonic() - self._started) * 1000)
-        self._deliver(self)
+        if self._is_open and not sys.is_finalizing():  # by then a dead thread may hold any lock
+            self.discard()
+            self._call.duration_ms = int((time.monotonic() - self._started) * 1000)
+            self._deliver(self._call)
 
     def deliver_so_far(self) -> None:
         """Delivers what has arrived of a stream that may have been abandoned.
@@ -68,37 +107,22 @@ class Recording:
         If the stream goes on, it is delivered again when it ends, and the fuller record replaces this one. They are
         matched by the id in the first event, so a stream that has none yet is left alone.
         """
-        if self._streamed and self.chunks:
-            self._deliver(self)
+        if self._streamed and self._call.chunks:
+            self._deliver(replace(self._call, chunks=self._call.chunks.copy()))
 
     def discard(self) -> None:
         """Stops following the call without delivering it."""
-        self._finished = True
+        self._is_open = False
         self._open_calls.discard(self)
         if self._finalizer:
             self._finalizer.detach()
 
-    @property
-    def size(self) -> int:
-        """Roughly how many bytes of memory this holds."""
-        return len(self._body) + sum(map(len, self.chunks)) + 48 * len(self.chunks) + 4_000
 
-    def exchange(self) -> Exchange:
-        request_headers = _lower(self._request_headers)
-        return Exchange(
-            url=self._url,
-            request=decoded(self._body, request_headers.get("content-encoding", "")),
-            response=decoded(b"".join(self.chunks), self._encoding),
-            time_us=self._time_us,
-            duration_ms=self._duration_ms,
-            request_headers=request_headers,
-            response_headers=_lower(self._response_headers),
-            tags=self.tags,
-            dimensions=self._dimensions,
-            compacted=self._notice is not None,
-            compaction_level=self._notice.level if self._notice else None,
-        )
-
-
-def _lower(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items()}
+def _was_never_sent(error: BaseException | None) -> bool:
+    for _ in range(_MAX_CAUSES):
+        if error is None:
+            break
+        if any(kind.__name__ in _NEVER_SENT for kind in type(error).__mro__):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

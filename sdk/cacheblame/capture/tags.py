@@ -1,13 +1,11 @@
 """The tags and dimensions that an application declares with `cacheblame.context`."""
 
+import json
 from contextvars import ContextVar
 from enum import Enum
 from typing import Any, NamedTuple
 
-import msgspec
-
-from cacheblame.model.snapshot import DIMENSIONS, digest
-from cacheblame.parsing.values import LONGEST_LABEL
+from cacheblame.model.vocabulary import DIMENSIONS, LONGEST_LABEL
 
 # A snapshot holds 32 tags. The application may fill 24, which leaves room for the ones that the product interprets.
 _MAX_TAGS = 24
@@ -41,12 +39,16 @@ def tag_text(value: object) -> str:
     """Turns any value into a valid tag. A long one is cut and ends in a hash, so that it stays distinct."""
     text = str(value.value if isinstance(value, Enum) else value)
     text = text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 17] + digest(text)
+    if len(text) <= LONGEST_LABEL:
+        return text
+    from hashlib import sha256  # which loads OpenSSL, and is seldom needed
+
+    return f"{text[: LONGEST_LABEL - 17]}#{sha256(text.encode()).hexdigest()[:16]}"
 
 
 def _as_json(value: object) -> Any:
     """Copies the value, because the call is read later and the application may edit the original by then."""
     try:
-        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+        return json.loads(json.dumps(value, default=tag_text, ensure_ascii=False, allow_nan=False).encode())
     except (TypeError, ValueError, RecursionError):
         return ascii(value)

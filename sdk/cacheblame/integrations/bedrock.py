@@ -1,12 +1,16 @@
-"""boto3's Bedrock runtime client, watched through botocore's events."""
+"""botocore: one Bedrock client through its public events, or every client at the session that sends for it."""
 
-from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from cacheblame.client import client
-from cacheblame.integrations.base import is_instance
+from cacheblame.integrations.base import body_bytes, is_instance
+from cacheblame.integrations.patching import Method, wrap
+from cacheblame.integrations.urllib3 import record_response
 from cacheblame.options import Options
+
+MODULES: tuple[str, ...] = ("botocore.httpsession",)
 
 
 def accepts(sdk_client: Any) -> bool:
@@ -18,67 +22,53 @@ def watch(sdk_client: Any, options: Options) -> Any:
     if (service := sdk_client.meta.service_model.service_name) != "bedrock-runtime":
         raise TypeError(f'watch() takes boto3.client("bedrock-runtime"), not a client of {service}')
     events = sdk_client.meta.events  # each client has its own, so the session's other clients stay unwatched
-    for event, handler in (("request-created", partial(_before_attempt, options)), ("after-call", _after_call)):
+    handlers = {
+        "request-created": partial(_before_attempt, options),
+        "response-received": _after_attempt,
+        "after-call": _after_call,
+    }
+    for event, handler in handlers.items():
         events.unregister(f"{event}.bedrock-runtime", unique_id=f"cacheblame-{event}")
         events.register(f"{event}.bedrock-runtime", handler, unique_id=f"cacheblame-{event}")
     return sdk_client
 
 
+def instrument(module: ModuleType) -> None:
+    wrap(module.URLLib3Session, "send", _recording_send)
+
+
 def _before_attempt(options: Options, request: Any, **_: Any) -> None:
-    headers = dict(request.headers.items())  # copied, because botocore is about to turn them into bytes
     request.context["cacheblame"] = client.start_recording(
-        options, request.url, lambda: _content(request.data), headers
+        options, request.url, lambda: body_bytes(request.data), request.headers
     )
 
 
-def _content(body: Any) -> bytes:
-    """The bytes of a request's body, which for InvokeModel may be a file."""
-    if not hasattr(body, "read"):
-        return body.encode() if isinstance(body, str) else bytes(body)
-    start = body.tell()
-    try:
-        return _content(body.read())
-    finally:
-        body.seek(start)
+def _after_attempt(context: dict[str, Any], response_dict: Any, exception: Exception | None, **_: Any) -> None:
+    with client.capture_internal_errors:
+        if not (recording := context.get("cacheblame")):
+            return
+        if not response_dict:
+            recording.fail(exception)
+        elif response_dict["status_code"] >= 300:
+            recording.start_response(response_dict["status_code"], {})
 
 
 def _after_call(http_response: Any, model: Any, context: dict[str, Any], **_: Any) -> None:
-    with client.capture_internal_errors:
-        recording = context.pop("cacheblame", None)
-        if not (recording and recording.start_response(http_response.status_code, http_response.headers)):
-            return
-        if model.has_event_stream_output or model.has_streaming_output:
-            raw = http_response.raw
-            raw.__class__ = _tee_type(raw.__class__)
-            raw._cacheblame = recording
-            recording.follow(raw, streamed=model.has_event_stream_output)
-        else:
-            recording.chunks.append(http_response.content)
-            recording.finish()
+    if recording := context.pop("cacheblame", None):
+        is_stream = model.has_event_stream_output or model.has_streaming_output
+        record_response(recording, http_response, is_read=not is_stream)
 
 
-@cache
-def _tee_type(response_type: Any) -> type:
-    """A subclass of urllib3's response that keeps what the application reads from the result's `body` or `stream`."""
+def _recording_send(send: Method) -> Method:
+    def wrapper(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        recording = None
+        if request.method == "POST":
+            recording = client.start_recording(None, request.url, lambda: body_bytes(request.body), request.headers)
+        if not recording:
+            return send(session, request, *args, **kwargs)
+        with recording:
+            response = send(session, request, *args, **kwargs)
+        record_response(recording, response, is_read=not request.stream_output)
+        return response
 
-    def read(raw: Any, *args: Any, **kwargs: Any) -> Any:
-        data = response_type.read(raw, *args, **kwargs)
-        raw._cacheblame.chunks.append(data or b"")
-        if raw.closed:
-            raw._cacheblame.finish()
-        return data
-
-    def read_chunked(raw: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        try:
-            for chunk in response_type.read_chunked(raw, *args, **kwargs):
-                raw._cacheblame.chunks.append(chunk)
-                yield chunk
-        finally:
-            raw._cacheblame.finish()
-
-    def close(raw: Any) -> None:
-        raw._cacheblame.finish()
-        response_type.close(raw)
-
-    members: dict[str, Any] = {"read": read, "read_chunked": read_chunked, "close": close}
-    return type(response_type.__name__, (response_type,), members)
+    return wrapper

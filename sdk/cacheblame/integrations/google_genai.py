@@ -3,10 +3,12 @@
 import copy
 import json
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from cacheblame.capture.recording import Recording
+from cacheblame.capture.records import plain_headers
 from cacheblame.client import client
 from cacheblame.integrations.base import is_instance
 from cacheblame.integrations.httpx import client_proxy
@@ -40,7 +42,9 @@ def _watched_type(api_type: Any) -> type:
                 recording = client.start_recording(
                     api._cacheblame, request.url, lambda: _encoded(request), request.headers
                 )
-        return _recorded(api_type._request_once(api, request, *args, **kwargs), recording)
+        with _sending(recording):
+            response = api_type._request_once(api, request, *args, **kwargs)
+        return _recorded(response, recording)
 
     async def async_request_once(api: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         recording = None
@@ -49,10 +53,25 @@ def _watched_type(api_type: Any) -> type:
                 request = copy.copy(request)
                 request.data = _encoded(request)  # here the SDK takes bytes as they are, so it is encoded only once
                 recording = client.start_recording(api._cacheblame, request.url, lambda: request.data, request.headers)
-        return _recorded(await api_type._async_request_once(api, request, *args, **kwargs), recording)
+        with _sending(recording):
+            response = await api_type._async_request_once(api, request, *args, **kwargs)
+        return _recorded(response, recording)
 
     members = {"_request_once": request_once, "_async_request_once": async_request_once}
     return type(api_type.__name__, (api_type,), members)
+
+
+@contextmanager
+def _sending(recording: Recording | None) -> Iterator[None]:
+    """At this level an error status arrives as an exception with that `code`."""
+    try:
+        yield
+    except BaseException as error:
+        if recording and isinstance(status := getattr(error, "code", None), int):
+            recording.start_response(status, {})
+        elif recording:
+            recording.fail(error)
+        raise
 
 
 def _encoded(request: Any) -> bytes:
@@ -65,14 +84,14 @@ def _recorded(response: Any, recording: Recording | None) -> Any:
     if not recording:
         return response
     with client.capture_internal_errors:
-        recording.start_response(200, dict(response.headers))
+        recording.start_response(200, plain_headers(response.headers))
         if isinstance(response.response_stream, list):
-            recording.chunks += map(str.encode, response.response_stream)
+            recording.keep("".join(response.response_stream).encode())
             recording.finish()
         else:
             response.__class__ = _tee_type(response.__class__)
             response._cacheblame = recording
-            recording.follow(response, streamed=True)
+            recording.follow(response)
     return response
 
 
@@ -81,7 +100,7 @@ def _tee_type(response_type: Any) -> type:
     def events(response: Any) -> Iterator[str]:
         try:
             for event in response_type._iter_response_stream(response):
-                response._cacheblame.chunks.append(_as_sse(event))
+                response._cacheblame.keep(_as_sse(event))
                 yield event
         finally:
             response._cacheblame.finish()
@@ -89,7 +108,7 @@ def _tee_type(response_type: Any) -> type:
     async def async_events(response: Any) -> AsyncIterator[str]:
         try:
             async for event in response_type._aiter_response_stream(response):
-                response._cacheblame.chunks.append(_as_sse(event))
+                response._cacheblame.keep(_as_sse(event))
                 yield event
         finally:
             response._cacheblame.finish()

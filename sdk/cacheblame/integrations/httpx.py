@@ -1,15 +1,38 @@
-"""Records the calls of an httpx2 or httpx client at its transport, where the bytes are those on the wire."""
+"""httpx2 and httpx, at the transport that a client picks for a request, where the bytes are those on the wire.
+
+That is the private method `_transport_for_url`, because the public seams will not do: the openai SDK reads responses
+differently once `Client.send` is replaced, and wrapping `HTTPTransport` would miss every other transport.
+"""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
-
-import httpx2
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from cacheblame.capture.recording import Recording
 from cacheblame.client import client
+from cacheblame.integrations.base import UnsupportedError
+from cacheblame.integrations.patching import Method, wrap
 from cacheblame.options import Options
+from cacheblame.providers.routes import is_model_call
+
+if TYPE_CHECKING:
+    from httpx2 import Request, Response
+
+MODULES: tuple[str, ...] = ("httpx", "httpx2")
+
+
+def instrument(module: ModuleType) -> None:
+    for client_type in (module.Client, module.AsyncClient):
+        wrap(client_type, "_transport_for_url", _picking_a_recorder)
+
+
+def _picking_a_recorder(transport_for_url: Method) -> Method:
+    def wrapper(http: Any, url: Any) -> Any:
+        transport = transport_for_url(http, url)
+        return _RecordingTransport(transport, None) if client.instrumented and is_model_call(str(url)) else transport
+
+    return wrapper
 
 
 class ClientProxy:
@@ -32,6 +55,10 @@ class ClientProxy:
 
 def client_proxy(http: Any, options: Options) -> Any:
     original = http._cacheblame[0] if isinstance(http, ClientProxy) else http
+    if not hasattr(original, "_transport_for_url"):
+        raise UnsupportedError("Its HTTP client picks transports in an unknown way.")
+    if "send" in vars(original):
+        raise UnsupportedError("The `send` of its HTTP client has been replaced. cacheblame.instrument() can see it.")
     proxy: Any = object.__new__(_proxy_type(original.__class__))
     proxy.__dict__ = original.__dict__
     proxy._cacheblame = (original, options)
@@ -48,32 +75,31 @@ def _proxy_type(client_type: Any) -> type:
     return type(client_type.__name__, (ClientProxy, client_type), members)
 
 
-@contextmanager
-def watching_every_client(options: Options) -> Iterator[None]:
-    with ExitStack() as stack:
-        for client_type in (httpx2.Client, httpx2.AsyncClient):
-            stock: Any = client_type._transport_for_url
-            stack.callback(setattr, client_type, "_transport_for_url", stock)
-            client_type._transport_for_url = lambda *call, stock=stock: _RecordingTransport(stock(*call), options)  # type: ignore[method-assign, assignment]
-        yield
-
-
 class _RecordingTransport:
     """Wraps a transport for the length of one request."""
 
-    def __init__(self, transport: Any, options: Options) -> None:
+    def __init__(self, transport: Any, options: Options | None) -> None:
         self._transport: Any = transport._transport if isinstance(transport, _RecordingTransport) else transport
         self._options = options
 
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        recording = self._start_recording(request)
-        return _recorded(self._transport.handle_request(request), recording)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        recording = self._start_recording(request)
-        return _recorded(await self._transport.handle_async_request(request), recording)
+    def handle_request(self, request: "Request") -> Any:
+        if not (recording := self._start_recording(request)):
+            return self._transport.handle_request(request)
+        with recording:
+            response = self._transport.handle_request(request)
+        return _recorded(response, recording)
 
-    def _start_recording(self, request: httpx2.Request) -> Recording | None:
+    async def handle_async_request(self, request: "Request") -> Any:
+        if not (recording := self._start_recording(request)):
+            return await self._transport.handle_async_request(request)
+        with recording:
+            response = await self._transport.handle_async_request(request)
+        return _recorded(response, recording)
+
+    def _start_recording(self, request: "Request") -> Recording | None:
         # Joining one piece copies nothing. A body that is an iterator is no JSON call, and not ours to consume.
         if request.method != "POST" or type(request.stream).__name__ != "ByteStream":
             return None
@@ -81,19 +107,17 @@ class _RecordingTransport:
         return client.start_recording(self._options, str(request.url), lambda: b"".join(body), request.headers)
 
 
-def _recorded(response: httpx2.Response, recording: Recording | None) -> httpx2.Response:
-    if not recording:
-        return response
+def _recorded(response: "Response", recording: Recording) -> "Response":
     with client.capture_internal_errors:
-        status, headers = response.status_code, response.headers
+        if not recording.start_response(response.status_code, response.headers):
+            return response
         if response.is_closed:  # a mock or caching transport has read it already
-            if recording.start_response(status, headers):
-                recording.chunks.append(response.content)
-                recording.finish()
-        elif recording.start_response(status, headers, encoding=headers.get("content-encoding", "")):
+            recording.keep(response.content)
+            recording.finish()
+        else:
             stream: Any = response.stream
             response.stream = _tee_type(stream.__class__)(stream, recording)
-            recording.follow(response.stream, streamed="stream" in headers.get("content-type", ""))
+            recording.follow(response.stream)
     return response
 
 
@@ -103,13 +127,13 @@ class _TeeStream:
         self._recording = recording
 
     def __iter__(self) -> Iterator[bytes]:
-        keep = self._recording.chunks.append
+        keep = self._recording.keep
         for chunk in self._stream:
             keep(chunk)
             yield chunk
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        keep = self._recording.chunks.append
+        keep = self._recording.keep
         chunks = aiter(self._stream)
         try:
             async for chunk in chunks:

@@ -1,6 +1,7 @@
 """Which URLs are those of model calls. The hook asks this of every request, without any third-party library."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -35,6 +36,16 @@ def is_model_call(url: str) -> bool:
         return route_of(without_query(url)) is not None
     except ValueError:
         return False
+
+
+def is_model_request(url: str, body: bytes, headers: Mapping[str, str]) -> bool:
+    """For a model call's URL from any client: mail, chat and survey services have `/messages` and `/responses` too."""
+    route = route_of(without_query(url))
+    if not (route and body):
+        return False
+    if route.model or "anthropic-version" in headers or "OpenAI/" in str(headers.get("user-agent")):
+        return True
+    return b'"model"' in body and (b'"messages"' in body or b'"input"' in body)
 
 
 def without_query(url: str) -> str:

@@ -10,13 +10,13 @@ from cacheblame.transport.http import Collector, CollectorError
 from cacheblame.transport.outcomes import log
 
 REFRESH_SECONDS = 60.0
-DEFAULT_LIMITS = Limits()
 
 
 class LimitsCache:
     """Has no lock, which a fork could inherit while it is held. A race only costs one more fetch."""
 
     def __init__(self) -> None:
+        self.defaults = Limits()
         self._limits: dict[tuple[Collector, str], Limits] = {}
         self._asked_at: dict[tuple[Collector, str], float] = {}
 
@@ -26,13 +26,13 @@ class LimitsCache:
         if key not in self._asked_at or now - self._asked_at[key] >= REFRESH_SECONDS:
             self._asked_at[key] = now
             threading.Thread(target=self._fetch, args=key, name="cacheblame-limits", daemon=True).start()
-        return self._limits.get(key, DEFAULT_LIMITS)
+        return self._limits.get(key, self.defaults)
 
     def _fetch(self, collector: Collector, project: str) -> None:
         try:
             answer = msgspec.convert(collector.get("/api/v1/limits", project=project), dict[str, object])
             # A newer collector may send limits that this version does not know.
-            known = {name: value for name, value in answer.items() if hasattr(DEFAULT_LIMITS, name)}
+            known = {name: value for name, value in answer.items() if hasattr(self.defaults, name)}
             self._limits[collector, project] = msgspec.convert(known, Limits)
         except (CollectorError, msgspec.ValidationError) as error:
             log.debug("The budget keeps the limits that it has: %s", error)

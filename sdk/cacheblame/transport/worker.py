@@ -1,56 +1,67 @@
-"""The background thread that reads calls and sends them to one collector."""
+"""The two background threads for one collector: one reads calls, and one sends what has been read.
+
+They are two so that calls are still read while a collector hangs. A call that has been read takes far less memory.
+"""
 
 import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
+from cacheblame.capture.records import MAX_UNREAD_BYTES, Record
 from cacheblame.model.content import Content
 from cacheblame.transport.http import Collector, CollectorError
-from cacheblame.transport.outcomes import Losses, log, log_internal_error
-from cacheblame.transport.queue import Record, SendQueue
+from cacheblame.transport.outcomes import Outcomes, log
+from cacheblame.transport.queue import SendQueue
 
-_THREAD_NAME = "cacheblame-sender"
-MAX_UNREAD_BYTES = 64 * 2**20
+_SENDING_THREAD = "cacheblame-sender"
+_READ_AT_BYTES = MAX_UNREAD_BYTES // 4
 
 
 class Sender:
-    def __init__(self, collector: Collector, content: Content, losses: Losses, *, linger_seconds: float) -> None:
-        self._linger_seconds = linger_seconds
-        self._queue = SendQueue(collector, content, losses)
-        # Guards all below, and is never held during I/O. It is reentrant, as the garbage collector may submit.
-        self._changed = threading.Condition(threading.RLock())
+    def __init__(
+        self, collector: Collector, content: Content, outcomes: Outcomes, linger_seconds: Callable[[], float]
+    ) -> None:
+        self._outcomes, self._linger_seconds = outcomes, linger_seconds
+        self._queue = SendQueue(collector, content, outcomes)
+        # The lock guards all below, and is never held during I/O. It is reentrant, as the garbage collector may submit.
+        lock = threading.RLock()
+        self._submission, self._progress = threading.Condition(lock), threading.Condition(lock)
         self._unread: deque[tuple[Record, int]] = deque()
         self._unread_bytes = 0
-        self._submitted = self._settled = 0  # a record is settled once it is delivered or given up on
-        self._hurried = self._idle = False
+        self._submitted = self._read = self._settled = 0  # a record is settled once it is delivered or given up on
+        self._hurried = False
         self._failure: CollectorError | None = None  # of the latest attempt, unless a flush came since
         self._failures = 0
         self._retry_at = 0.0
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name=_THREAD_NAME, daemon=True).start()
+        threading.Thread(target=self._send_forever, name=_SENDING_THREAD, daemon=True).start()
+        threading.Thread(target=self._read_forever, name="cacheblame-reader", daemon=True).start()
 
     def submit(self, record: Record) -> None:
         size = record.size
-        with self._changed:
-            if self._unread_bytes + size > MAX_UNREAD_BYTES:
-                self._queue.drop(record.tags, "too_large" if size > MAX_UNREAD_BYTES else "queue_full")
-            else:
+        if self._unread_bytes + size > MAX_UNREAD_BYTES:
+            self._queue.count(record.tags, "too_large" if size > MAX_UNREAD_BYTES else "queue_full")
+            size = 0
+        with self._submission:
+            if size:
                 self._unread.append((record, size))
                 self._unread_bytes += size
             self._submitted += 1
-            self._hurried |= self._unread_bytes > MAX_UNREAD_BYTES // 4
-            if self._hurried or self._idle:  # a thread that lingers is left asleep
-                self._changed.notify_all()
+            self._hurried |= self._unread_bytes > _READ_AT_BYTES
+            if self._hurried or self._submitted == self._read + 1:  # a reader that lingers is left asleep
+                self._submission.notify()
 
     def hurry(self) -> None:
         """Skips the wait for more records, and any backoff that the collector did not ask for."""
-        with self._changed:
-            self._hurried = self._settled < self._submitted
+        with self._submission:
+            self._hurried = self._read < self._submitted
             if self._failure and not self._failure.retry_after:
                 self._failure, self._failures, self._retry_at = None, 0, 0
-            self._changed.notify_all()
+            self._submission.notify()
+            self._progress.notify_all()
 
     def wait(self, deadline: float, *, retry: bool) -> bool:
         """Whether all that was submitted has been settled. Without `retry`, it stops at a collector that is down."""
@@ -59,60 +70,60 @@ class Sender:
             failure = None if retry else self._failure
             return self._settled >= wanted or bool(failure and (failure.status is None or self._retry_at > deadline))
 
-        with self._changed:
+        with self._progress:
             wanted = self._submitted
-            self._changed.wait_for(is_over, min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+            self._progress.wait_for(is_over, min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
             return self._settled >= wanted
 
-    def _run(self) -> None:
+    def _read_forever(self) -> None:
         while True:
-            submitted, count = self._await_work()
+            with self._submission:
+                self._submission.wait_for(lambda: self._read < self._submitted)
+                self._submission.wait_for(lambda: self._hurried, self._linger_seconds())
+                submitted, count, self._hurried = self._submitted, len(self._unread), False
             for _ in range(count):
                 self._read_one()
                 time.sleep(0)  # lets the application have the interpreter between calls
-            if time.monotonic() >= self._retry_at:
-                self._send(submitted)
-
-    def _await_work(self) -> tuple[int, int]:
-        """Sleeps until there is a record or a retry is due, then lingers so that records travel together."""
-        with self._changed:
-            self._idle = True
-            while not self._unread:
-                backoff = self._retry_at - time.monotonic() if self._settled < self._submitted else None
-                if backoff is not None and backoff <= 0:
-                    break
-                self._changed.wait(backoff)
-            self._idle = False
-            self._changed.wait_for(lambda: self._hurried, self._linger_seconds if self._unread else 0)
-            self._hurried = False
-            return self._submitted, len(self._unread)
+            with self._progress:
+                self._read = submitted
+                self._progress.notify_all()
 
     def _read_one(self) -> None:
-        with self._changed:
+        with self._submission:
             record, size = self._unread.popleft()
             self._unread_bytes -= size
         self._queue.add(record)
 
-    def _send(self, submitted: int) -> None:
+    def _send_forever(self) -> None:
+        while True:
+            with self._progress:
+                self._progress.wait_for(lambda: self._settled < self._read)
+                while (backoff := self._retry_at - time.monotonic()) > 0:
+                    self._progress.wait(backoff)
+                read = self._read
+            failure = self._send()
+            with self._progress:
+                self._failure = failure
+                if failure:
+                    self._failures += 1
+                    self._retry_at = time.monotonic() + failure.backoff_seconds(self._failures)
+                else:
+                    self._failures, self._settled = 0, read
+                self._progress.notify_all()
+
+    def _send(self) -> CollectorError | None:
         try:
             self._queue.send()
         except CollectorError as error:
             log.debug("%s", error)
-            with self._changed:
-                self._failure = error
-                self._failures += 1
-                self._retry_at = time.monotonic() + error.backoff_seconds(self._failures)
-                self._changed.notify_all()
+            return error
         except Exception as error:  # the thread must outlive a bug
-            log_internal_error(error)
-        else:
-            with self._changed:
-                self._failure, self._failures, self._settled = None, 0, submitted
-                self._changed.notify_all()
+            self._outcomes.count("internal_error", error)
+        return None
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
-    return record.threadName != _THREAD_NAME
+    return record.threadName != _SENDING_THREAD
 
 
 # An application that logs at DEBUG should not see a dozen lines for each of our requests.
