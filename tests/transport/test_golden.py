@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cacheblame.model.snapshot import digest_key
 from tests.support import golden_application
 
 POSTS = [json.loads(line) for line in Path(__file__).with_name("released_posts.jsonl").read_bytes().splitlines()]
@@ -28,6 +29,10 @@ def changes(released, current, path=""):
         yield path
 
 
+def prompt_texts(envelope):
+    return set(envelope.get("texts", ())) - {str(digest_key(envelope["snapshot"].get("call_site")))}
+
+
 def with_additions(envelope):
     """As a later hook might send it, with something unknown in each place that the format may grow."""
     snapshot = envelope["snapshot"]
@@ -43,8 +48,8 @@ def test_the_hook_sends_all_that_the_release_sent(scripted_collector):
     assert (len(envelopes), len(scripted_collector.events)) == (len(ENVELOPES), len(EVENTS))
     assert list(changes(ENVELOPES, envelopes)) == []
     assert list(changes(EVENTS, scripted_collector.events)) == []
-    # Text is the one thing that may not grow: the content setting promises what leaves the process.
-    assert [set(each.get("texts", ())) for each in envelopes] == [set(each.get("texts", ())) for each in ENVELOPES]
+    # Prompt text is the one thing that may not grow: the content setting promises what leaves the process.
+    assert list(map(prompt_texts, envelopes)) == list(map(prompt_texts, ENVELOPES))
 
 
 @pytest.mark.parametrize("envelopes", [ENVELOPES, list(map(with_additions, ENVELOPES))], ids=["released", "later"])

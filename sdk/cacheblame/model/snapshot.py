@@ -51,6 +51,8 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     # Set when the source had no time: `time_us` then only orders the rows of the one file that this names.
     untimed_capture: Fingerprint = 0
     imported: bool = False  # history, which raises no alert
+    call_site: Label = ""  # the digest of a `CallSite`, whose JSON is in `digest_texts`
+    trace_id: Label = ""  # of the OpenTelemetry trace that the call was made in
 
     api: Label = ""  # anthropic, openai-chat, openai-responses, bedrock-converse or gemini; empty if unknown
     host: Label = ""

@@ -29,6 +29,8 @@ class ExchangeRecord(msgspec.Struct, kw_only=True):
     tags: Json | None = None
     dimensions: Annotated[dict[str, msgspec.Raw], msgspec.Meta(max_length=MAX_SETTINGS)] | None = None
     id: Label | int | None = None
+    call_site: Json | None = None
+    trace_id: Label | None = None
 
 
 _DECODER = msgspec.json.Decoder(ExchangeRecord, strict=False)
@@ -54,6 +56,8 @@ def read_exchange(raw_json: bytes | msgspec.Raw, *, untimed_capture: int, defaul
         tags=read_tags(record.tags),
         dimensions={name: parse_field(value, "dimensions") for name, value in mapping(record.dimensions).items()},
         id="" if record.id is None else str(record.id),
+        call_site=record.call_site,
+        trace_id=record.trace_id or "",
     )
 
 

@@ -11,6 +11,7 @@ from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import SECTIONS
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.body import Body
+from cacheblame.parsing.call_sites import read_call_site
 from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.markers import Markers, place_markers
 from cacheblame.parsing.settings import MAX_SETTINGS, PROMPT_DIMENSIONS, Settings, beta_names
@@ -83,6 +84,7 @@ class Reader:
         scope = _scope(exchange, endpoint, request, reply, settings)
         request_id = _first_header(exchange.response_headers, *_REQUEST_IDS)
         level = exchange.compaction_level or reply.compaction_level
+        call_site, call_site_text = read_call_site(exchange)
         return Snapshot(
             id=label(exchange.id) or reply.id or request_id,
             provider_request_id=reply.id if exchange.id not in ("", reply.id) and reply.id else request_id,
@@ -96,7 +98,9 @@ class Reader:
             max_tokens=request.max_tokens,
             settings=settings.values,
             scope=scope,
-            digest_texts=settings.texts,
+            digest_texts=settings.texts | call_site_text,
+            call_site=call_site,
+            trace_id=label(exchange.trace_id),
             tools=chains["tools"].node if "tools" in chains else None,
             system=chains["system"].node if "system" in chains else None,
             messages=chains["messages"].node,

@@ -52,6 +52,8 @@ def snapshot_decoder(node_of: Callable[[int], Node]) -> "msgspec.json.Decoder[Sn
 
 def allowed_texts(snapshot: Snapshot, blocks: Iterable[Block], content: Content) -> Iterator[int]:
     """The fingerprints of the given blocks, and of the snapshot's digests, whose text `content` lets through."""
+    if (call_site := digest_key(snapshot.call_site)) is not None:  # it holds no prompt text, so it always goes
+        yield call_site
     if content == "none":
         return
     everything = allows(content, "all")
