@@ -26,6 +26,7 @@ from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.maintenance.rejudge import Upgrade
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.workers import Worker
 from cacheblame_dashboard.app import create_dashboard
@@ -58,7 +59,7 @@ def serve(
 
     # The judge also looks by itself, for what another collector stored or left behind.
     judge = Worker("Judging", partial(judge_pending, store), rest_seconds=1)
-    workers = [judge]
+    workers = [judge, Worker("Upgrading verdicts", Upgrade(store).step, rest_seconds=3_600)]
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
     if alerting.targets:
         workers += _alert_workers(store, alerting)

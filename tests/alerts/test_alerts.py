@@ -14,8 +14,8 @@ from cacheblame_collector.alerts.delivery import deliver_next
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.clock import now_us
-from cacheblame_collector.detection.incidents import set_state
 from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.incidents.states import set_state
 from cacheblame_collector.ingest.snapshots import ingest
 from tests.support.operating import PROMPT_TEXT, bearer, client_of, new_key, send, talk
 from tests.support.servers import unserved_socket
@@ -48,7 +48,7 @@ class Rig:
         return incident
 
     def set_state(self, state):
-        assert set_state(self.store, "default", self.incident["id"], state)
+        set_state(self.store, "default", self.incident["id"], state)
 
     def deliveries(self):
         return [each for alert in self.client.get("/api/v1/alerts").json()["items"] for each in alert["deliveries"]]

@@ -1,3 +1,4 @@
+import pytest
 from msgspec.structs import replace
 
 from cacheblame.model.events import Limits
@@ -6,9 +7,10 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.projects import set_limits, update_project
 from cacheblame_collector.detection import worker
-from cacheblame_collector.detection.incidents import set_state
 from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.incidents.states import set_state
 from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.rollups import buckets
 from cacheblame_detector.detector import Detector
 from tests.support.messy import plain
@@ -33,7 +35,7 @@ def state(store):
 def test_a_fuller_record_withdraws_a_finding_and_the_mute_survives(store):
     warm, cold = miss("a", 10**15)
     take(store, [warm, replace(cold, usage=replace(cold.usage, output_tokens=None))])
-    assert set_state(store, "default", rows(store, tables.incidents)[0].id, "muted")
+    set_state(store, "default", rows(store, tables.incidents)[0].id, "muted")
     take(store, [replace(cold, usage=warm.usage)])
     assert (stored_findings(store), state(store)) == ([], ("muted", 0, 1))
     take(store, miss("b", 10**15))
@@ -48,7 +50,8 @@ def test_only_a_finding_later_than_its_resolution_makes_an_incident_regress(stor
     assert state(store) == ("resolved", 2, 1)
     take(store, miss("c", now_us()))
     assert state(store) == ("regressed", 3, 2)
-    assert not set_state(store, "default", "nothing", "muted")
+    with pytest.raises(NotFoundError):
+        set_state(store, "default", "nothing", "muted")
 
 
 def test_a_finding_from_the_future_neither_undoes_a_resolution_nor_hides_a_regression(store):

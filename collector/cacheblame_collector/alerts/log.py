@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
-from sqlalchemy import insert, select, tuple_
+from sqlalchemy import insert, select, tuple_, update
 from sqlalchemy.exc import IntegrityError
 
 from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.alerts.messages import Alert, Target
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import alerts, deliveries
+from cacheblame_collector.db.tables import alerts, deliveries, incidents
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -32,13 +32,11 @@ def record_alert(
     *,
     sequence: int,
     raised_us: int,
-    episode: int = 0,
-    since_us: int = 0,
-    until_us: int = 0,
+    **incident_columns: int | None,
 ) -> bool:
     """False if another collector was first."""
     key = {"project": alert.project, "incident_id": alert.incident_id, "sequence": sequence}
-    facts = {"event": alert.event, "episode": episode, "since_us": since_us, "until_us": until_us}
+    its_incident = update(incidents).where(incidents.c.project == alert.project, incidents.c.id == alert.incident_id)
     rows = [
         key | {"target": each.target, "state": each.state, "attempts": each.attempts, "error": each.error}
         for each in outbox
@@ -46,8 +44,9 @@ def record_alert(
     try:
         with store.write() as connection:
             body = msgspec.json.encode(alert).decode()
-            connection.execute(insert(alerts).values(**key, **facts, raised_us=raised_us, body=body))
+            connection.execute(insert(alerts).values(**key, event=alert.event, raised_us=raised_us, body=body))
             connection.execute(insert(deliveries).values(due_us=raised_us), rows)
+            connection.execute(its_incident.values(alert_sequence=sequence, **incident_columns))
     except IntegrityError:
         return False
     return True

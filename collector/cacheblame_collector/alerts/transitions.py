@@ -10,30 +10,24 @@ from cacheblame_collector.alerts.log import Delivery, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts, findings, incidents, pending, requests
+from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, incidents, pending, projects, requests
+from cacheblame_detector.results import DETECTOR_VERSION
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one
 _HEALTHY_REQUESTS = 5  # silence alone is no recovery: the application may only be idle
 _HOUR_US = 60 * MINUTE_US
 
-_other = alerts.alias()
-_LATEST_ALERT = and_(
-    alerts.c.project == incidents.c.project,
-    alerts.c.incident_id == incidents.c.id,
-    alerts.c.sequence
-    == select(func.max(_other.c.sequence))
-    .where(_other.c.project == incidents.c.project, _other.c.incident_id == incidents.c.id)
-    .scalar_subquery(),
-)
-_FIRING = alerts.c.event.in_(("opened", "regressed"))
+_FIRING = incidents.c.alerted_episode.is_not(None)
 _WATCHED = (
     select(
         *incidents.c["project", "id", "environment", "title", "cause", "owner", "state", "episode"],
         *incidents.c["resolved_us", "last_seen_us", "live_findings"],
-        *alerts.c["sequence", "since_us", "until_us"],
-        (_FIRING & ((alerts.c.episode == incidents.c.episode) | (incidents.c.state == "resolved"))).label("firing"),
+        *incidents.c["alert_sequence", "alerted_since_us", "alerted_until_us"],
+        (_FIRING & ((incidents.c.alerted_episode == incidents.c.episode) | (incidents.c.state == "resolved"))).label(
+            "firing"
+        ),
     )
-    .outerjoin_from(incidents, alerts, _LATEST_ALERT)
+    .where(projects.c.project == incidents.c.project, projects.c.detector_version >= DETECTOR_VERSION)
     .where(incidents.c.owner != "expected", incidents.c.state != "muted")
     .where(_FIRING | ((incidents.c.live_findings > 0) & (incidents.c.state != "resolved")))
 )
@@ -75,44 +69,44 @@ class AlertEvaluator:
             self._calm.intersection_update(watched)
             for incident in watched:
                 if incident.firing:
-                    if spell := self._ended(connection, incident, now_us):
-                        changes.append((incident, "recovered", spell))
-                elif incident not in self._calm and (spell := self._begun(connection, incident, now_us)):
-                    again = incident.sequence or incident.state == "regressed"
-                    changes.append((incident, "regressed" if again else "opened", spell))
+                    if window := self._ended(connection, incident, now_us):
+                        changes.append((incident, "recovered", window))
+                elif incident not in self._calm and (window := self._begun(connection, incident, now_us)):
+                    again = incident.alerted_until_us or incident.state == "regressed"
+                    changes.append((incident, "regressed" if again else "opened", window))
         # A microsecond apart, since the log is paged by that time.
         return sum(self._raise(*change, now_us + number) for number, change in enumerate(changes))
 
     def _begun(self, connection: Connection, incident: Incident, now_us: int) -> FindingWindow | None:
         """The last hour of the findings that no alert has told of, once they call for one."""
-        told_until_us = max(incident.until_us or -1, incident.resolved_us or -1)
+        told_until_us = max(incident.alerted_until_us, incident.resolved_us or -1)
         # What was found before there was anywhere to send it is old news.
         untold = and_(_live(incident), findings.c.time_us > told_until_us, findings.c.found_us > now_us - DAY_US)
         last = _last(connection, untold)
-        spell = _spell(connection, untold & (findings.c.time_us > last.time_us - _HOUR_US)) if last else None
-        if spell is None or not (incident.owner == "app" or spell.sustained):
+        window = _window(connection, untold & (findings.c.time_us > last.time_us - _HOUR_US)) if last else None
+        if window is None or not (incident.owner == "app" or window.sustained):
             self._calm.add(incident)
             return None
         settled = untold & (findings.c.found_us <= now_us - int(self._alerting.settle_seconds * 1e6))
-        if connection.scalar(select(exists().where(settled))) and _is_judged(connection, incident, spell.since_us):
-            return spell
+        if connection.scalar(select(exists().where(settled))) and _is_judged(connection, incident, window.since_us):
+            return window
         return None
 
     def _ended(self, connection: Connection, incident: Incident, now_us: int) -> FindingWindow | None:
         """All the findings since the last alert's first, once they have stopped."""
-        told = _live(incident) & (findings.c.time_us >= incident.since_us)
+        told = _live(incident) & (findings.c.time_us >= incident.alerted_since_us)
         if incident.state == "resolved":
             ended = True
         elif last := _last(connection, told):
             quiet = last.found_us <= now_us - self._alerting.quiet_minutes * MINUTE_US
             ended = quiet and _has_healthy_traffic(connection, incident, last.time_us)
         else:  # a fuller record withdraws its request's finding only until it is judged again
-            ended = _is_judged(connection, incident, incident.until_us)
-        withdrawn = FindingWindow(0, 0.0, incident.since_us, incident.until_us)
-        return (_spell(connection, told) or withdrawn) if ended else None
+            ended = _is_judged(connection, incident, incident.alerted_until_us)
+        withdrawn = FindingWindow(0, 0.0, incident.alerted_since_us, incident.alerted_until_us)
+        return (_window(connection, told) or withdrawn) if ended else None
 
-    def _raise(self, incident: Incident, event: Event, spell: FindingWindow, now_us: int) -> bool:
-        sequence = (incident.sequence or 0) + 1
+    def _raise(self, incident: Incident, event: Event, window: FindingWindow, now_us: int) -> bool:
+        sequence = incident.alert_sequence + 1
         page = f"/incidents/{quote(incident.id, safe='')}?{urlencode({'project': incident.project})}"
         alert = Alert(
             id=f"{incident.id}-{sequence}-{now_us:x}",
@@ -124,9 +118,9 @@ class AlertEvaluator:
             title=incident.title,
             cause=incident.cause,
             owner=incident.owner,
-            findings=spell.findings,
-            lost_usd=spell.lost_usd,
-            usd_per_hour=0.0 if event == "recovered" else spell.usd_per_hour,
+            findings=window.findings,
+            lost_usd=window.lost_usd,
+            usd_per_hour=0.0 if event == "recovered" else window.usd_per_hour,
             link=self._alerting.service_url + page,
         )
         return record_alert(
@@ -135,9 +129,9 @@ class AlertEvaluator:
             [Delivery(target, "pending", 0, None) for target in self._alerting.targets],
             sequence=sequence,
             raised_us=now_us,
-            episode=incident.episode,
-            since_us=spell.since_us,
-            until_us=spell.until_us,
+            alerted_episode=None if event == "recovered" else incident.episode,
+            alerted_since_us=window.since_us,
+            alerted_until_us=window.until_us,
         )
 
 
@@ -150,11 +144,11 @@ def _last(connection: Connection, chosen: ColumnElement[bool]) -> Row[int, int] 
     return connection.execute(query.order_by(findings.c.time_us.desc()).limit(1)).first()
 
 
-def _spell(connection: Connection, chosen: ColumnElement[bool]) -> FindingWindow | None:
+def _window(connection: Connection, chosen: ColumnElement[bool]) -> FindingWindow | None:
     times = findings.c.time_us
     totals = select(func.count(), func.sum(findings.c.lost_usd), func.min(times), func.max(times))
-    spell = FindingWindow(*connection.execute(totals.where(chosen)).one())
-    return spell if spell.findings else None
+    window = FindingWindow(*connection.execute(totals.where(chosen)).one())
+    return window if window.findings else None
 
 
 def _is_judged(connection: Connection, incident: Incident, until_us: int) -> bool:

@@ -7,7 +7,7 @@ distributed by project.
 from typing import Any
 
 from msgspec.structs import fields
-from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, column
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, column
 
 from cacheblame_collector.db.columns import capped, dollars, number, partial_index, position, project, text
 from cacheblame_collector.db.columns import metadata as metadata
@@ -35,6 +35,10 @@ SIZE_CLASSES = (0, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 20
 
 def _labels() -> list[Column[str]]:
     return [text(name) for name in LABELS]
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
 
 
 def _detector_version() -> Column[int]:
@@ -195,14 +199,31 @@ incidents = Table(
     number("first_seen_us"),
     number("last_seen_us"),
     *_sums(IncidentSums),  # they include what retention has deleted
-    text("state"),  # open, resolved, regressed or muted: see `incidents.set_state`
+    text("state"),  # open, resolved, regressed or muted: see `incidents.states`
     number("resolved_us", nullable=True),  # by the clock; a finding that is dated and found later makes it regress
     number("episode"),  # 1 when it opens, and one more each time it regresses
     text("kept_finding", nullable=True),  # JSON of its latest `Finding` that retention deleted, with the diff
     text("kept_conversation", nullable=True),  # which that finding belonged to
     text("kept_baseline_conversation", nullable=True),  # and its baseline
     number("kept_us", nullable=True),  # its time
+    _detector_version(),  # that first found it
+    # Only alerting writes these four.
+    _counter("alert_sequence"),  # of its latest alert
+    number("alerted_episode", nullable=True),  # the episode that an alert is firing for
+    _counter("alerted_since_us"),  # the times of the first and last finding that its latest alert covered
+    _counter("alerted_until_us"),
     Index("ix_incidents_last_seen", "project", "last_seen_us"),
+)
+
+# How many findings went from one incident id to another when they were judged again: see `incidents.moves`.
+incident_moves = Table(
+    "incident_moves",
+    metadata,
+    project(),
+    text("old_id", key=True),
+    text("new_id", key=True),
+    number("findings"),
+    Column("finished", Boolean, nullable=False),
 )
 
 # Each event once, whoever derived or reported it.
@@ -304,7 +325,7 @@ result_rollups = _rollup(
     *_sums(ResultSums),
 )
 
-# An incident's latest row says whether it is firing. The key lets only one collector raise each alert.
+# The key lets only one collector raise each alert.
 alerts = Table(
     "alerts",
     metadata,
@@ -312,9 +333,6 @@ alerts = Table(
     text("incident_id", key=True),  # empty for a test
     number("sequence", key=True),
     text("event"),
-    number("episode"),  # the incident's
-    number("since_us"),  # the times of the first and last finding that it speaks of
-    number("until_us"),
     number("raised_us"),
     text("body"),  # JSON of `Alert`
     Index("ix_alerts_raised", "project", "raised_us"),

@@ -22,6 +22,7 @@ class ProjectTransaction:
         self.name = self.bulk.project
         self.totals = TotalsUpdate(self.bulk)
         self.prompts = Prompts(self.loader)
+        self.rejudging = False  # whether verdicts are replaced because the detector changed, and not the traffic
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Writes verdicts, replaces them, and withdraws them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -25,8 +26,9 @@ from cacheblame_collector.db.transaction import ProjectTransaction
 from cacheblame_collector.detection.events import OCCURRENCE_KEY, Origin, event_row, replace_occurrences
 from cacheblame_collector.detection.history import Lookup
 from cacheblame_collector.detection.invalidation import dependents
+from cacheblame_collector.incidents.moves import record_moves
 from cacheblame_collector.rollups.conversations import conversation_of
-from cacheblame_detector.results import Finding, Verdict
+from cacheblame_detector.results import DETECTOR_VERSION, Finding, Verdict
 
 
 class Judgment(NamedTuple):
@@ -70,7 +72,8 @@ def record(transaction: ProjectTransaction, judgments: Sequence[Judgment], earli
     delete_verdicts(transaction, outdated)
     bulk.insert(tables.verdicts, verdicts)
     bulk.insert(tables.lookups, sorted(lookups, key=lambda lookup: lookup.key))  # in the order of the index
-    _replace_results(transaction, judged_again, findings, events)
+    rejudged = {at for at, old in earlier.items() if transaction.rejudging or old.detector_version < DETECTOR_VERSION}
+    _replace_results(transaction, judged_again, findings, events, rejudged)
     bulk.insert(tables.set_aside, errors)
 
 
@@ -83,6 +86,25 @@ def withdraw(transaction: ProjectTransaction, requests: dict[Position, Snapshot]
     _replace_results(transaction, verdicts.keys(), [], [])
     entries = [lookup for verdict in verdicts.values() for lookup in _lookups(verdict) if lookup.key >= 0]
     queue(transaction, dependents(transaction.bulk, entries))
+
+
+def reindex(
+    transaction: ProjectTransaction, verdicts: dict[Position, VerdictRow], keys: dict[IndexEntry, set[int]]
+) -> set[Position]:
+    """Lists judged requests under the index keys of a newer detector. Returns whose verdicts that may alter."""
+    outdated, renewed, lookups, changes = [], [], [], []
+    for (position, checksum), new_keys in keys.items():
+        old = verdicts[position]
+        if changed := new_keys ^ {key for key in unpack_depths(old.lookups) if key >= 0}:
+            outdated.append(old)
+            renewed.append(msgspec.structs.replace(old, lookups=pack_depths(dict.fromkeys(new_keys, 0))))
+            lookups += [LookupRow(key, *position, checksum, 0) for key in new_keys]
+            changes += [Lookup(key, *position) for key in changed]
+    delete_verdicts(transaction, outdated)
+    unsettled = dependents(transaction.bulk, changes)
+    transaction.bulk.insert(tables.verdicts, renewed)
+    transaction.bulk.insert(tables.lookups, lookups)
+    return unsettled
 
 
 def queue(transaction: ProjectTransaction, positions: Iterable[Position]) -> None:
@@ -102,27 +124,47 @@ def _lookups(verdict: VerdictRow) -> list[Lookup]:
 
 
 def _replace_results(
-    transaction: ProjectTransaction, positions: Collection[Position], findings: list[FindingRow], events: list[EventRow]
+    transaction: ProjectTransaction,
+    positions: Collection[Position],
+    findings: list[FindingRow],
+    events: list[EventRow],
+    rejudged: Collection[Position] = (),
 ) -> None:
-    """Puts findings and events in place of those that the requests at `positions` had."""
+    """Puts findings and events in place of those that the requests at `positions` had.
+
+    `rejudged` are those of them that only a change of the detector or its settings has brought here.
+    """
     bulk = transaction.bulk
     old = {row.position: row for row in bulk.rows(tables.findings, FindingRow, POSITION, positions)}
-    fresh = []
+    fresh, moves = [], Counter[tuple[str, str]]()
     for finding in findings:
         before = old.get(finding.position)
         if before and before.incident_id == finding.incident_id:
-            finding = msgspec.structs.replace(finding, found_us=before.found_us)
+            finding = _as_found_before(finding, before)
+        elif finding.position in rejudged:
+            if before:
+                moves[before.incident_id, finding.incident_id] += 1
+            finding = _as_found_before(finding, before)
         if finding == before:
             del old[finding.position]
         else:
             fresh.append(finding)
     bulk.delete(tables.findings, old.keys())
     bulk.insert(tables.findings, fresh)
+    record_moves(bulk, moves)
     for sign, rows in ((-1, old.values()), (1, fresh)):
         for row in rows:
             transaction.totals.finding(row, sign)
     replace_occurrences(transaction, bulk.select(tables.event_occurrences, OCCURRENCE_KEY, POSITION, positions), events)
     bulk.delete(tables.set_aside, bulk.select(tables.set_aside, POSITION, POSITION, positions))
+
+
+def _as_found_before(finding: FindingRow, before: FindingRow | None) -> FindingRow:
+    """Judging again is no news. A miss that only now has this cause counts as history, which raises no alert."""
+    if before is None:
+        return msgspec.structs.replace(finding, imported=True, found_us=0)
+    imported = finding.imported or before.imported or before.cause != finding.cause
+    return msgspec.structs.replace(finding, imported=imported, found_us=before.found_us)
 
 
 def _verdict_row(position: Position, verdict: Verdict, depths: dict[int, int]) -> VerdictRow:

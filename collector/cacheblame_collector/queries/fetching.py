@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
+from cacheblame_collector.db.engines import is_sqlite
+
 Fetch = Callable[..., list[Row[Any]]]
 
 
@@ -22,7 +24,7 @@ def fetch(connection: Connection, statement: Select[Any]) -> list[Row[Any]]:
 
 def fetcher(connection: Connection, statement: Select[Any]) -> Fetch:
     """For a statement that is run many times. The function takes the values of its parameters."""
-    if connection.dialect.name != "sqlite":
+    if not is_sqlite(connection):
         return lambda **parameters: list(connection.execute(statement, parameters))
     columns = statement.subquery().c
     whole = select(func.json_group_array(func.json_array(*map(_as_json, columns))))

@@ -1,5 +1,6 @@
 """Findings, and what they lost."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import TAGS, Filter, Match, one
 from cacheblame_collector.queries.paging import newest
-from cacheblame_collector.queries.references import key_of, locate
+from cacheblame_collector.queries.references import find_incident, key_of, locate
 from cacheblame_collector.queries.results import Loss, Page, StoredFinding
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
@@ -32,8 +33,10 @@ def findings(
     limit: int = 100,
 ) -> Page[StoredFinding]:
     """Newest first, without diffs."""
-    match: Match = {"cause": causes_of(cause, owner), "incident_id": one(incident_id)}
     with store.read() as connection:
+        with suppress(NotFoundError):  # which leaves the page empty
+            incident_id = incident_id and find_incident(connection, where.project, incident_id).id
+        match: Match = {"cause": causes_of(cause, owner), "incident_id": one(incident_id)}
         rows, cursor = newest(connection, LOSSES, FINDING_ROWS, where, cursor, limit, match)
     return Page([finding_of(row) for row in rows], cursor)
 

@@ -10,14 +10,14 @@ from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.detection import incidents as stored_incidents
+from cacheblame_collector.incidents.states import NewState as NewState
+from cacheblame_collector.incidents.states import set_state as set_state
 from cacheblame_collector.queries import traffic
-from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one, projects_in
+from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one
 from cacheblame_collector.queries.findings import FINDING_ROWS, causes_of, finding_from, finding_of, losses_by
 from cacheblame_collector.queries.paging import Order, newest
-from cacheblame_collector.queries.references import position_of
+from cacheblame_collector.queries.references import find_incident, position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
@@ -25,7 +25,6 @@ from cacheblame_detector.diff.unified import read_unified, unified_text
 from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
-NewState = Literal["open", "resolved", "muted"]
 
 _INCIDENTS = tables.incidents
 _MEASURES = ("unpriced_findings", "lost_tokens", "lost_usd")
@@ -50,7 +49,7 @@ def incidents(
     offset: int = 0,
     limit: int = 100,
 ) -> Page[StoredIncident]:
-    """Those with findings within the filter."""
+    """The incidents that have findings within the filter."""
     with store.read() as connection:
         statement = _chosen(connection, where, {"state": states or None, "cause": causes_of(cause, owner)}, search)
         order = _order(statement, sort, descending)
@@ -83,16 +82,16 @@ def trends(store: Store, where: Filter, incident_ids: Sequence[str], edges: Sequ
 
 def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
     with store.read() as connection:
-        row = _find(connection, where.project, incident_id)
+        row = find_incident(connection, where.project, incident_id)
         where = replace(where, project=row.project)
-        own = sums(connection, LOSSES, where, _MEASURES, match={"incident_id": [incident_id]})[()]
+        own = sums(connection, LOSSES, where, _MEASURES, match={"incident_id": [row.id]})[()]
         savings = _savings(connection, where, [row])
         lost_usd = known_dollars(own["lost_usd"], own["findings"], own["unpriced_findings"])
         facts = replace(
             _incident(row, savings), findings=own["findings"], lost_tokens=own["lost_tokens"], lost_usd=lost_usd
         )
         latest = _latest(store, connection, where, row)
-        by_release = losses_by(connection, where, "release", incident_id)
+        by_release = losses_by(connection, where, "release", row.id)
     names = [each.release for each in traffic.releases(store, Filter(project=row.project, environment=row.environment))]
     return IncidentDetail(
         **asdict(facts),
@@ -104,24 +103,10 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
 
 
 def incident_diff(store: Store, project: str | None, incident_id: str) -> str:
-    """That of its latest finding."""
+    """The diff of its latest finding."""
     with store.read() as connection:
-        project = _find(connection, project, incident_id).project
-        return unified_text(Loader(store, connection, project).incident_diff(incident_id) or ())
-
-
-def set_state(store: Store, project: str | None, incident_id: str, state: NewState) -> None:
-    with store.read() as connection:
-        row = _find(connection, project, incident_id)
-    stored_incidents.set_state(store, row.project, incident_id, state)
-
-
-def _find(connection: Connection, project: str | None, incident_id: str) -> Row[Any]:
-    match = {"project": projects_in(connection, project), "id": [incident_id]}
-    row = connection.execute(select(_INCIDENTS).where(*matching(_INCIDENTS, match), _INCIDENTS.c.findings > 0)).first()
-    if row is None:
-        raise NotFoundError(f"No incident {incident_id!r} is stored.")
-    return row
+        row = find_incident(connection, project, incident_id)
+        return unified_text(Loader(store, connection, row.project).incident_diff(row.id) or ())
 
 
 def _chosen(connection: Connection, where: Filter, match: Match, search: str) -> Select[Any]:

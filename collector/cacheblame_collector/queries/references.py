@@ -1,4 +1,4 @@
-"""How a request is named: by either of its ids or, since ids may repeat, by its key."""
+"""Finds what a user names: a request by either of its ids or by its key, and an incident by any id it has had."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, Table, and_, select
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db import tables
 from cacheblame_collector.queries.errors import NotFoundError
-from cacheblame_collector.queries.filters import Condition, projects_in
+from cacheblame_collector.queries.filters import Condition, matching, projects_in
 from cacheblame_collector.queries.rollup_sources import same_request
 
 _KEY = re.compile(r"@([0-9a-f]{1,14})-([0-7][0-9a-f]{15})")
@@ -41,3 +41,17 @@ def locate(connection: Connection, project: str | None, name: str) -> tuple[str,
             row = max(rows, key=tuple)
             return row.project, position_of(row)
     raise NotFoundError(f"No request {name!r} is stored.")
+
+
+def find_incident(connection: Connection, project: str | None, incident_id: str) -> Row[Any]:
+    """An id whose findings have all moved leads to the incident that got the most of them."""
+    incidents, moves = tables.incidents, tables.incident_moves
+    projects = {"project": projects_in(connection, project)}
+    listed = select(incidents).where(*matching(incidents, projects), incidents.c.findings > 0)
+    successors = select(moves.c.new_id).where(*matching(moves, projects)).order_by(moves.c.findings.desc(), *moves.c)
+    ids = [incident_id]
+    for each in ids:  # the list grows, since an incident may have moved in more than one upgrade
+        if row := connection.execute(listed.where(incidents.c.id == each)).first():
+            return row
+        ids += [id for id in connection.scalars(successors.where(moves.c.old_id == each)) if id not in ids]
+    raise NotFoundError(f"No incident {incident_id!r} is stored.")

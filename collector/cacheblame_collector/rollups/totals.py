@@ -11,7 +11,7 @@ from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.rows import EventRow, FindingRow, Labels, RequestRow, labels_of
 from cacheblame_collector.db.sums import ConversationSums, EventSums, LossSums, ResultSums, UsageSums, signed
 from cacheblame_collector.db.tables import RESULT_SPANS_US, SIZE_CLASSES, SPANS_US
-from cacheblame_collector.detection.incidents import IncidentChanges
+from cacheblame_collector.incidents.changes import IncidentChanges
 from cacheblame_collector.rollups.buckets import LabelCap, Rollup
 from cacheblame_collector.rollups.conversations import ConversationChanges
 

@@ -9,6 +9,7 @@ from fastapi import HTTPException, Query, Response
 from cacheblame.model.events import EventKind, Limits
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame.parsing.jsontext import parse_as
+from cacheblame_collector.db import projects
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
 from cacheblame_collector.routes.dependencies import AdminGrant, AnyGrant, Body, TheStore
@@ -67,5 +68,5 @@ def set_limits(grant: AdminGrant, store: TheStore, body: Body, project: _OneProj
         raise HTTPException(422, f"The limits are not valid: {error}") from None
     if len(limits.tools) > _MAX_OVERRIDES:
         raise HTTPException(422, f"The limits may have overrides for at most {_MAX_OVERRIDES:,} tools.")
-    budgets.set_limits(store, project, limits)
+    projects.set_limits(store, project, limits)
     return answer(limits)

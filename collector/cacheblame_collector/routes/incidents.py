@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from fastapi.responses import PlainTextResponse
 
+from cacheblame_collector.incidents import states
 from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import IncidentDetail, Page, State, StoredFinding, StoredIncident
@@ -79,11 +80,11 @@ def incident_diff(project: ReadProject, store: TheStore, id: str) -> str:
     return incidents.incident_diff(store, project, id)
 
 
-def _add_state_change(action: str, state: incidents.NewState) -> None:
+def _add_state_change(action: str, state: states.NewState) -> None:
     @router.post(f"/incidents/{{id}}/{action}", responses=returns(IncidentDetail), name=f"{action}_incident")
     def change_state(grant: AdminGrant, store: TheStore, id: str, project: Project = None) -> Response:
         project = grant.narrow(project)
-        incidents.set_state(store, project, id, state)
+        states.set_state(store, project, id, state)
         return answer(incidents.incident(store, Filter(project=project), id))
 
 

@@ -1,23 +1,20 @@
-"""Keeps incidents current, and moves them between their states."""
+"""Brings an incident's row up to date when its findings change."""
 
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, select
 
-from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.bulk import Bulk, replaced, update_with
 from cacheblame_collector.db.columns import storable
-from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.rows import FindingRow
-from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.sums import IncidentSums, LossSums, total
 from cacheblame_collector.db.tables import findings, incidents
-from cacheblame_detector.results import Finding
+from cacheblame_detector.results import DETECTOR_VERSION, Finding
 
-_COLUMNS = incidents.c.keys()[1:]
+_COLUMNS = [name for name in incidents.c.keys()[1:] if not name.startswith("alert")]
 _SUMS = IncidentSums.__struct_fields__
 _REPLACE = update_with(incidents, **replaced(*_COLUMNS[1:]))
 _ITS = select(*findings.c["time_us", "source", "environment", "release", "body"]).where(
@@ -26,18 +23,6 @@ _ITS = select(*findings.c["time_us", "source", "environment", "release", "body"]
 _EARLIEST = _ITS.order_by(findings.c.time_us, findings.c.tiebreak).limit(1)
 _LATEST = _ITS.order_by(findings.c.time_us.desc(), findings.c.tiebreak.desc()).limit(1)
 _SINCE = _ITS.where(findings.c.time_us > bindparam("since"), findings.c.found_us > bindparam("since")).limit(1)
-
-
-def set_state(store: Store, project: str, incident_id: str, state: Literal["open", "resolved", "muted"]) -> bool:
-    """False if there is no such incident. A resolved one regresses when a finding later than this moment arrives."""
-    this = (incidents.c.project == project, incidents.c.id == incident_id)
-    with store.write() as connection:
-        if connection.scalar(select(incidents.c.id).where(*this)) is None:
-            return False
-        lock_project(connection, project)
-        values = {"state": state, "resolved_us": now_us() if state == "resolved" else None}
-        connection.execute(update(incidents).where(*this, incidents.c.state != state), values)
-        return True
 
 
 class IncidentChanges:
@@ -62,15 +47,32 @@ class IncidentChanges:
             if incident["findings"] == incident["unpriced_findings"]:
                 incident["lost_usd"] = incident["cost_usd"] = 0.0  # rather than what rounding leaves
             _describe(bulk, incident)
-            # Nothing is wrong where a miss was expected, so nobody should have to close its incident.
-            incident["state"] = incident["state"] or ("muted" if incident["owner"] == "expected" else "open")
+            incident["state"] = incident["state"] or _first_state(bulk, incident)
             _regress_or_recover(bulk, incident)
             changed.append(tuple(incident[name] for name in _COLUMNS))
         bulk.insert_values(incidents, _COLUMNS, changed, _REPLACE)
 
 
 def _new(incident_id: str) -> dict[str, Any]:
-    return dict.fromkeys(_COLUMNS) | dict.fromkeys(_SUMS, 0) | {"id": incident_id, "episode": 1}
+    return (
+        dict.fromkeys(_COLUMNS)
+        | dict.fromkeys(_SUMS, 0)
+        | {"id": incident_id, "episode": 1, "detector_version": DETECTOR_VERSION}
+    )
+
+
+def _first_state(bulk: Bulk, incident: dict[str, Any]) -> str:
+    if incident["owner"] == "expected":  # nothing is wrong, so nobody should have to close it
+        return "muted"
+    # An older detector's incident cannot be moved once retention has deleted all its findings, but its mute holds.
+    older = select(incidents.c.id).where(
+        incidents.c.project == bulk.project,
+        incidents.c.last_seen_us == incidents.c.kept_us,
+        incidents.c.detector_version < DETECTOR_VERSION,
+        incidents.c.state == "muted",
+        *(incidents.c[name] == incident[name] for name in ("cause", "environment", "title")),
+    )
+    return "muted" if bulk.connection.execute(older.limit(1)).first() else "open"
 
 
 def _describe(bulk: Bulk, incident: dict[str, Any]) -> None:

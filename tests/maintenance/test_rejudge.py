@@ -1,0 +1,55 @@
+"""Judging stored traffic again: on request, and after an upgrade."""
+
+from cacheblame_collector.alerts.settings import Alerting
+from cacheblame_collector.alerts.transitions import AlertEvaluator
+from cacheblame_collector.db import tables
+from cacheblame_collector.maintenance import rejudge
+from cacheblame_collector.maintenance.rejudge import Upgrade
+from cacheblame_detector.results import DETECTOR_VERSION
+from tests.support.operating import bearer, client_of
+from tests.support.released import ADMIN_KEY, restore
+from tests.support.service import wait_for
+from tests.support.stored import assert_nothing_dangles, rows
+
+
+def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_url, open_store, monkeypatch):
+    answers = restore(database_url)
+    store = open_store(database_url)
+    client = client_of(store)
+    client.headers.update(bearer(ADMIN_KEY))
+    found_us = max(row.found_us for row in rows(store, tables.findings))
+    evaluator = AlertEvaluator(store, Alerting({"webhook": ""}))
+    monkeypatch.setattr(rejudge, "_STEP", 40)
+    Upgrade(store).step()  # and then the collector is restarted
+    upgrade = Upgrade(store)
+    while upgrade.step():
+        evaluator.review(found_us + 60 * 10**6)
+
+    assert {row.detector_version for row in rows(store, tables.projects)} == {DETECTOR_VERSION}
+    assert [row.detector_version for row in rows(store, tables.verdicts)].count(1) == 1  # its baseline is gone
+    # The release had yet to tell of the two firing incidents that were resolved by hand.
+    new_alerts = client.get("/api/v1/alerts").json()["items"][: -len(answers["alerts"]["items"])]
+    assert sorted((alert["event"], alert["cause"]) for alert in new_alerts) == [
+        ("recovered", "settings_changed"),
+        ("recovered", "tools_changed"),
+    ]
+    for old in answers["incidents"]["items"]:
+        new = client.get(f"/api/v1/incidents/{old['id']}").json()
+        assert new["cause"] == old["cause"]
+        assert old["state"] == "open" or new["state"] == old["state"]
+        assert client.get("/api/v1/findings", params={"incident_id": old["id"]}).json()["items"]
+    shop = client.get("/api/v1/incidents?project=shop&environment=&cause=system_changed").json()["items"]
+    assert {each["state"] for each in shop} == {"muted"}
+    assert sum(each["findings"] for each in shop) == 11  # two of which retention has deleted
+    assert min(each["first_seen"] for each in shop) == answers["incidents"]["items"][0]["first_seen"]
+    stored = {row.id: row.findings for row in rows(store, tables.incidents) if row.findings}
+    from_rollups = client.get("/api/v1/incidents?since=2020-01-01").json()["items"]
+    assert {each["id"]: each["findings"] for each in from_rollups} == stored
+    assert_nothing_dangles(store)
+
+
+def test_a_collector_upgrades_verdicts_by_itself(start_service, tmp_path):
+    restore(database := str(tmp_path / "released.db"))
+    service = start_service(database=database, key=ADMIN_KEY)
+    wait_for(lambda: "requests of project 'shop' again" in service.log)
+    assert service.get("/api/v1/summary")["requests"] == 185
