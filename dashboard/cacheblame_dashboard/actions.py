@@ -1,23 +1,28 @@
-"""What an admin can change from the dashboard: an incident's state and a project's limits."""
+"""What can be changed from the dashboard: an incident's state and a project's limits."""
 
-from collections.abc import Mapping
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 import msgspec
+from dash import html
 
 from cacheblame.model.events import Limits
 from cacheblame.model.prompt import Label
 from cacheblame_collector.access.grant import Grant
+from cacheblame_collector.db.projects import update_limits
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.queries import budgets, incidents
+from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.errors import NotFoundError
-from cacheblame_dashboard.labels import LIMITS
+from cacheblame_collector.queries.filters import Filter
+from cacheblame_dashboard.formatting import shortened
+from cacheblame_dashboard.limits import ConflictError, FormError, merge_limits, read_limits
+from cacheblame_dashboard.parts.controls import form
+from cacheblame_dashboard.parts.elements import Child
 
-_LARGEST = 2**31 - 1
 _CONFIRMATIONS = {
-    "open": "Incident reopened.",
-    "resolved": "Incident resolved. If it happens again, it comes back as regressed.",
-    "muted": "Incident muted. It is still counted, but sends no alerts.",
+    "open": "Reopened “{}”.",
+    "resolved": "Resolved “{}”. If it happens again, it comes back as regressed.",
+    "muted": "Muted “{}”. It is still counted, but sends no alerts.",
 }
 
 
@@ -29,48 +34,37 @@ class Action(msgspec.Struct):
     fields: dict[str, Label]
     at: int = 0  # tells one submission from the next
     incident: Label = ""
+    seen: str = ""  # JSON of the limits that the form showed before it was edited
 
 
-class FormError(ValueError):
-    pass
+class Result(NamedTuple):
+    outcome: Literal["done", "refused", "conflict"]
+    message: str
+    undo: Child = None
 
 
-def perform(store: Store, grant: Grant, action: Action) -> tuple[bool, str]:
-    """Whether the action was carried out, and what to tell the viewer."""
+def perform(store: Store, grant: Grant, action: Action) -> Result:
     grant.require("admin")
     try:
         project = grant.narrow(action.project)
         if not project or "\0" in project + action.incident:
             raise FormError("The form names no project or incident.")
-        if action.does == "limits":
-            budgets.set_limits(store, project, read_limits(action.fields))
-            return True, "Limits saved. They apply to requests from now on."
-        state = msgspec.convert(action.fields.get("state"), incidents.NewState)
-        incidents.set_state(store, project, action.incident, state)
-        return True, _CONFIRMATIONS[state]
+        return (_save_limits if action.does == "limits" else _change_state)(store, project, action)
     except (FormError, NotFoundError) as error:
-        return False, f"Nothing was changed. {error}"
+        return Result("conflict" if isinstance(error, ConflictError) else "refused", f"Nothing was changed. {error}")
 
 
-def read_limits(fields: Mapping[str, str]) -> Limits:
-    """An empty limit is its default, and an empty pair of fields is no override."""
-    given = {name: _size(label, fields[name]) for name, (label, _) in LIMITS.items() if fields.get(name, "").strip()}
-    tools: dict[str, int] = {}
-    for row in (name.removeprefix("tool-") for name in fields if name.startswith("tool-")):
-        tool, size = fields[f"tool-{row}"].strip(), fields.get(f"size-{row}", "").strip()
-        if size and not tool:
-            raise FormError(f"The limit of {size} names no tool.")
-        if size and tool in tools:
-            raise FormError(f"{tool} has two limits.")
-        if tool:
-            tools[tool] = _size(f"The limit of {tool}", size)
-    return msgspec.convert({**given, "tools": tools}, Limits)
+def _save_limits(store: Store, project: str, action: Action) -> Result:
+    seen = msgspec.json.decode(action.seen or "{}", type=Limits)
+    update_limits(store, project, partial(merge_limits, seen, read_limits(action.fields)))
+    return Result("done", "Limits saved. They apply to requests from now on.")
 
 
-def _size(label: str, typed: str) -> int:
-    # Only commas that group thousands are dropped: "1,5" is not 15.
-    head, *groups = typed.strip().split(",")
-    digits = "".join([head, *groups])
-    if not (head and digits.isdecimal() and all(len(group) == 3 for group in groups) and int(digits) <= _LARGEST):
-        raise FormError(f"{label} must be a whole number from 0 to {_LARGEST:,}.")
-    return int(digits)
+def _change_state(store: Store, project: str, action: Action) -> Result:
+    state = msgspec.convert(action.fields.get("state"), incidents.NewState)
+    before = incidents.incident(store, Filter(project=project), action.incident)
+    incidents.set_state(store, project, action.incident, state)
+    previous = "open" if before.state == "regressed" else before.state
+    button = html.Button("Undo", name="state", value=previous, className="button")
+    undo = form("state", button, project=project, incident=action.incident) if previous != state else None
+    return Result("done", _CONFIRMATIONS[state].format(shortened(before.title, 120)), undo)

@@ -28,7 +28,7 @@ class PageContext:
         self.grant = grant
         self.url = url
         self.zone = zone
-        self.project = grant.narrow(url.get("project"))
+        self.project = grant.narrow(url.get("in") or url.get("project"))
         self._now_us = now_us()
         self.now = local_time(self._now_us, zone)
 

@@ -21,7 +21,7 @@ from cacheblame_dashboard.pages import (
 )
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import badge, box, link, notice, text
-from cacheblame_dashboard.urls import PageUrlError
+from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 _SECTIONS = {
     "Overview": "/",
@@ -40,6 +40,7 @@ _PAGES: dict[str, Callable[[PageContext], View]] = {
     "/releases": releases.draw,
     "/connect": welcome.draw,
 }
+_SETUP = ("/budgets", "/connect")  # of use before a project has any traffic
 
 
 def draw(context: PageContext, *, simulated: bool, signed_in: bool) -> tuple[str, Component]:
@@ -61,20 +62,42 @@ def _view(context: PageContext) -> View:
     try:
         if not page:
             raise NotFoundError("There is no page at this address.")
-        # Only the overview needs requests: limits can be set without any, and incidents outlive theirs.
+        if context.project and context.projects and context.project not in context.projects and path not in _SETUP:
+            return _unknown_project(context)
         return welcome.draw(context) if path == "/" and not context.extent else page(context)
     except NotFoundError as error:
-        return _error_page("Not found", error)
+        return _error_page(context, "Not found", error)
     except (PageUrlError, CursorError) as error:
-        return _error_page("This address cannot be read", error)
+        return _error_page(context, "This address cannot be read", error)
 
 
-def _error_page(title: str, error: Exception) -> View:
-    return View(title, [notice("Nothing to show", str(error), link("Go to the overview", "/", "button"))])
+def _unknown_project(context: PageContext) -> View:
+    url = context.url
+    choices = [link(name, url.changed({"project": name, "in": None}), "button") for name in context.projects[:20]]
+    everything = link("All projects", url.changed({"project": None, "in": None}), "button primary")
+    connect = link("Connect a source to it", url.to("/connect"))
+    message = f"Nothing has arrived for a project named “{context.project}”."
+    return View(
+        "No such project", [notice("Choose a project", message, box("controls", everything, *choices), connect)]
+    )
+
+
+def _error_page(context: PageContext, title: str, error: Exception) -> View:
+    """Its link leaves out every parameter but the project, since one of them may be the fault."""
+    path = "/" + context.url.path.split("/")[1]
+    path = "/conversations" if path in ("/conversation", "/request") else path
+    section = next((name for name, own in _SECTIONS.items() if own == path), "Overview")
+    back = link(
+        f"Go to {section}", PageUrl("/", {}).to(_SECTIONS[section], project=context.url.get("project")), "button"
+    )
+    return View(title, [notice("Nothing to show", str(error), back)])
 
 
 def _sidebar(context: PageContext, section: str, signed_in: bool) -> Component:
-    links = [link(name, context.url.to(path), current=name == section) for name, path in _SECTIONS.items()]
+    links = [
+        link(name, context.url.to(path), f"icon-{name.lower()}", current=name == section)
+        for name, path in _SECTIONS.items()
+    ]
     pending = traffic.pending(context.store, context.project)
     content = [
         link("cacheblame", context.url.to("/"), "brand"),
@@ -84,7 +107,8 @@ def _sidebar(context: PageContext, section: str, signed_in: bool) -> Component:
         html.Form(html.Button("Sign out"), action="/sign-out", method="post") if signed_in else None,
         box(
             "status",
-            box("", text("pulse"), f"Judging {pending:,} more" if pending else "Live"),
+            box("", text("pulse"), html.Span(id="liveness")),  # written by assets/live.js
+            box("", f"Judging {pending:,} more") if pending else None,
             box("", f"Times in {str(context.zone).replace('_', ' ')}"),
         ),
     ]

@@ -6,17 +6,23 @@ from cacheblame_dashboard.urls import PageUrl
 
 
 def to_incident(url: PageUrl, project: str, incident_id: str, request_key: str | None = None) -> str:
-    return url.to(f"/incidents/{quote(incident_id, safe='')}", project=project, request=request_key)
+    return _to_item(url, f"/incidents/{quote(incident_id, safe='')}", project, request=request_key)
 
 
 # Users' names go in the query, where a slash or ".." is only text.
-def to_conversation(url: PageUrl, project: str, conversation: str) -> str:
-    return url.to("/conversation", project=project, id=conversation)
+def to_conversation(url: PageUrl, project: str, conversation: str, *, at: str | None = None) -> str:
+    """`at` is the key of a request, which the page then opens at."""
+    return _to_item(url, "/conversation", project, id=conversation, at=at)
 
 
 def to_request(url: PageUrl, project: str, key: str, other: str | None = None) -> str:
-    return url.to("/request", project=project, id=key, other=other)
+    return _to_item(url, "/request", project, id=key, other=other)
 
 
-def to_comparison(url: PageUrl, project: str | None, before: str | None, after: str) -> str:
-    return url.to("/releases", project=project, before=before, after=after)
+def to_comparison(url: PageUrl, project: str, before: str | None, after: str) -> str:
+    return _to_item(url, "/releases", project, before=before, after=after)
+
+
+def _to_item(url: PageUrl, path: str, project: str, **params: str | None) -> str:
+    """`in` names the item's project for its page alone. `project` would narrow every page that is opened after it."""
+    return url.to(path, **{"in": None if project == url.get("project") else project}, **params)

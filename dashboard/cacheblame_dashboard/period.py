@@ -47,9 +47,7 @@ def period_of(url: PageUrl, now_us: int, extent: Extent | None, has_requests: Ca
     first, last = (extent.first_us, extent.last_us) if extent else (now_us, now_us)
     if url.get("from") or url.get("to"):
         since, until = _time(url, "from", first), _time(url, "to", max(now_us, last) + 1)
-        if since >= until:
-            raise PageUrlError("The time range ends before it starts.")
-        return _covering("custom", since, until)
+        return _covering("custom", min(since, until), max(since + 1, until))
     name = url.choice("range", [*PRESETS, "all"]) or _default(now_us, first, last, has_requests)
     return _covering(name, first, last + 1) if name == "all" else _preset(name, now_us)
 

@@ -70,10 +70,10 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
     )
     def act(data: object) -> tuple[Component, Any]:
         action = msgspec.convert(data, Action)
-        done, message = perform(store, _grant(), action)
-        # A new id starts the toast's time again. A refused form is not redrawn, so what was typed stays.
-        toast = html.P(message, id=f"toast-{action.at}", className="" if done else "refused")
-        return toast, action.at if done else no_update
+        result = perform(store, _grant(), action)
+        # A new id starts the toast's time again.
+        toast = html.Div([html.P(result.message), result.undo], id=f"toast-{action.at}", className=result.outcome)
+        return toast, {"at": action.at, "outcome": result.outcome}
 
     @server.get("/incidents.csv")
     def export() -> flask.Response:
@@ -91,7 +91,7 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
         return response
 
     server.register_error_handler(ForbiddenError, partial(_refusal, 403))
-    for error in (PageUrlError, msgspec.ValidationError, UnicodeEncodeError):
+    for error in (PageUrlError, msgspec.DecodeError, UnicodeEncodeError):
         server.register_error_handler(error, partial(_refusal, 400))
     for outage in OUTAGES:
         server.register_error_handler(outage, lambda _: ({"detail": "The database is unavailable."}, 503))
@@ -105,10 +105,11 @@ def _layout() -> Component:
 
 
 def _wire_browser(dash: Dash) -> None:
-    """The callbacks that run in assets/dashboard.js."""
+    """The callbacks that run in the browser, from assets/."""
     wiring = {
         "here": (Output("address", "data"), Input("address", "id")),
-        "refresh": (Output("refresh", "data"), Input("clock", "n_intervals")),
+        "tick": (Input("clock", "n_intervals"),),
+        "acted": (Input("acted", "data"),),
         "shown": (Input("shown", "data"),),
         "zoom": (Input({"chart": "zoom", "title": ALL}, "relayoutData"),),
         "open": (Input({"chart": "open", "title": ALL}, "clickData"),),

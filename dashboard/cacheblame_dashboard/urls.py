@@ -1,5 +1,6 @@
 """A page's URL. It holds all of the page's state, so every view can be shared as a link."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -11,6 +12,8 @@ Choice = TypeVar("Choice", bound=str)
 
 # These follow the viewer from page to page; other parameters belong to one page.
 _CARRIED = ("project", "range", "from", "to", *TAGS)
+# These say how far the reader has paged through a list.
+_PAGING = re.compile(r"(.*_)?(page|cursor|trail)")
 
 
 class PageUrlError(ValueError):
@@ -56,7 +59,16 @@ class PageUrl:
 
     def changed(self, changes: Mapping[str, str | None]) -> str:
         """A link to this page with other parameters (None removes one), from the top of its lists."""
-        return _link(self.path, {**self.params, "page": None, "cursor": None, **changes})
+        kept = {name: value for name, value in self.params.items() if not _PAGING.fullmatch(name)}
+        return _link(self.path, {**kept, **changes})
+
+    def in_place(self, changes: Mapping[str, str | None]) -> str:
+        """Like `changed`, but every list stays on its page."""
+        return _link(self.path, {**self.params, **changes})
+
+    def unfiltered(self) -> str:
+        """A link to this page for all time, with no filter but the project."""
+        return _link(self.path, {"project": self.get("project"), "in": self.get("in"), "range": "all"})
 
     def to(self, path: str, **params: str | None) -> str:
         """A link to another page, with the same project, time range and filters."""

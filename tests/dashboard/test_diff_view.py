@@ -35,7 +35,7 @@ def test_a_diff_that_only_adds_takes_the_whole_width_unless_asked_otherwise():
 
 def test_a_megabyte_of_changes_is_shown_a_page_at_a_time():
     old, new = ([f"{number} {word} " + "text " * 200 for number in range(1_000)] for word in ("old", "new"))
-    first, second, last = (rows(old, new, f"part={part}") for part in (1, 2, 9_999))
+    first, second, last = (rows(old, new, f"diff_page={part}") for part in (1, 2, 9_999))
     assert max(len(str(page)) for page in (first, second, last)) < 20_000
     assert int(second[0][0]) == int(first[-1][0]) + 1
     assert last[-1][0] == "1000"

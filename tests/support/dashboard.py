@@ -7,6 +7,10 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from cacheblame_cli.demo.provider import Provider
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_dashboard.app import create_dashboard
+from tests.support.operating import client_of
+from tests.support.operating import send as post_snapshots
 
 RULES = "\n".join(f"Rule {number}: check the order before answering question {number}." for number in range(300))
 MARKUP = '<img src="http://outside.invalid/x" onerror="alert(1)"><b>bold</b> **strong** [a](//b.invalid) %{x} &amp;'
@@ -56,6 +60,14 @@ def send(service, *conversations):
     receipt = service.http.post("/api/v1/exchanges", content=b"\n".join(conversations)).raise_for_status().json()
     assert receipt["rejected"] == []
     service.settle()
+
+
+def pages_of(store, records):
+    """A client of the API and the dashboard in this process, once plain snapshots are stored and judged."""
+    client = client_of(store, dashboard=create_dashboard(store))
+    post_snapshots(client, records)
+    judge_all(store)
+    return client
 
 
 def call(client, trigger, value):
@@ -111,6 +123,16 @@ def links(tree):
     props = tree["props"]
     own = [props["href"]] if props.get("href", "").startswith("/") and "download" not in props else []
     return own + links(props.get("children"))
+
+
+def link_to(tree, words):
+    """The address of the first link that reads `words`."""
+    if isinstance(tree, list):
+        return next(filter(None, (link_to(child, words) for child in tree)), None)
+    if not isinstance(tree, dict):
+        return None
+    props = tree["props"]
+    return props["href"] if "href" in props and texts(tree) == [words] else link_to(props.get("children"), words)
 
 
 def crawl(client, start, each_kind):

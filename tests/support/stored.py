@@ -56,7 +56,7 @@ def stored_findings(store):
     with store.read() as connection:
         diffs = [Loader(store, connection, row.project).finding_diff((row.time_us, row.tiebreak)) for row in found]
     findings = [msgspec.json.decode(row.body, type=Finding) for row in found]
-    return [msgspec.structs.replace(finding, diff=diff) for finding, diff in zip(findings, diffs, strict=True)]
+    return [finding.with_diff(diff) for finding, diff in zip(findings, diffs, strict=True)]
 
 
 def assert_agrees_with_analyze(store, snapshots):

@@ -1,5 +1,6 @@
 """Projects: the row that their writers lock, and their limits."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -55,6 +56,11 @@ def read_limits(connection: Connection, project: str) -> Limits:
 
 def set_limits(store: Store, project: str, limits: Limits) -> None:
     """They apply to the requests that are judged from now on."""
+    update_limits(store, project, lambda _: limits)
+
+
+def update_limits(store: Store, project: str, change: Callable[[Limits], Limits]) -> None:
+    """Replaces the limits with `change` of them, with no other writer in between."""
     with store.write() as connection:
-        lock_project(connection, project)
+        limits = change(decode_limits(lock_project(connection, project).limits))
         update_project(connection, project, limits=msgspec.json.encode(limits).decode())

@@ -1,16 +1,34 @@
-// Carries the address and the viewer's actions to the two server callbacks, and keeps the viewer's place.
+// Navigation: sends the URL to the server callback that draws the page, and keeps the reader's place.
+// forms.js and live.js use `cacheblame` below, and listen for the "drawn" event.
 (() => {
   const root = document.documentElement;
+  const MINUTE_MS = 60_000;
+  const PAGING = /(^|_)(page|cursor|trail)$/; // the same parameters as in urls.py
   const setData = (id, data) => window.dash_clientside.set_props(id, { data });
-  const here = () => ({
-    url: location.href,
-    zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
-  });
+  const trigger = () => window.dash_clientside.callback_context.triggered[0]?.value;
+  const here = () => ({ url: location.href, zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
   const closeMenus = (except) => {
     for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu === except;
   };
-  let toTop = false;
-  let anchor = false;
+
+  const lastVisits = new Map(); // by path, so that an item's link to its list returns to the list as it was left
+  let placeReader = restoreScroll(history.state?.scroll); // runs once the next page is drawn
+  history.scrollRestoration = "manual"; // the browser would restore it before the page is there
+
+  function restoreScroll(top = 0) {
+    return () => scrollTo(0, top);
+  }
+
+  function toTop() {
+    scrollTo(0, 0);
+    document.querySelector("main").focus({ preventScroll: true });
+  }
+
+  function rememberScroll() {
+    if (placeReader) return;
+    history.replaceState({ scroll: scrollY }, "");
+    lastVisits.set(location.pathname, { href: location.href, scroll: scrollY });
+  }
 
   function load() {
     root.classList.add("loading");
@@ -18,11 +36,13 @@
     setData("address", here());
   }
 
-  function go(href) {
+  function go(href, then) {
     const url = new URL(href, location.href);
-    const turned = (name) => url.searchParams.get(name) !== new URLSearchParams(location.search).get(name);
-    toTop = url.pathname !== location.pathname || turned("id");
-    anchor = url.hash.slice(1);
+    const anchor = url.hash.slice(1);
+    const sameItem = url.searchParams.get("id") === new URLSearchParams(location.search).get("id");
+    rememberScroll();
+    if (anchor) placeReader = () => document.getElementById(anchor)?.scrollIntoView();
+    else placeReader = then ?? (url.pathname === location.pathname && sameItem ? () => {} : toTop);
     url.hash = "";
     history.pushState(null, "", url);
     load();
@@ -30,16 +50,28 @@
 
   function goWith(changes) {
     const url = new URL(location.href);
-    for (const [name, value] of Object.entries({ page: "", cursor: "", ...changes })) {
+    for (const name of [...url.searchParams.keys()]) if (PAGING.test(name)) url.searchParams.delete(name);
+    for (const [name, value] of Object.entries(changes)) {
       if (value) url.searchParams.set(name, value);
       else url.searchParams.delete(name);
     }
     go(url);
   }
 
-  // Charts and date fields show the viewer's clock; addresses hold UTC, so they mean the same to everyone.
-  const utc = (clock) => clock && new Date(clock.replace(" ", "T")).toISOString().slice(0, 16) + ":00Z";
-  const goToRange = (from, to) => goWith({ range: "", from: utc(from), to: utc(to) });
+  // Charts and date fields show the viewer's clock. URLs hold UTC, so that they mean the same to everyone.
+  function goToRange(...ends) {
+    const [from, to] = ends.map((clock) => new Date(clock.replace(" ", "T")) / MINUTE_MS).sort((a, b) => a - b);
+    const utc = (minutes) => new Date(minutes * MINUTE_MS).toISOString().replace(".000", "");
+    goWith({ range: "", from: utc(Math.floor(from)), to: utc(Math.max(Math.ceil(to), Math.floor(from) + 1)) });
+  }
+
+  function follow(link) {
+    const list = link.matches(".parent") && lastVisits.get(link.pathname);
+    if (list) return go(list.href, restoreScroll(list.scroll));
+    // The next page of a list is read from its top, which may be above the screen.
+    const listTop = link.closest(".pager")?.closest(".card")?.getBoundingClientRect().top;
+    go(link.href, listTop < 0 ? restoreScroll(scrollY + listTop - 8) : undefined);
+  }
 
   function switchTheme() {
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -47,7 +79,11 @@
   }
   if (localStorage.theme) root.dataset.theme = localStorage.theme;
 
-  addEventListener("popstate", load);
+  addEventListener("popstate", ({ state }) => {
+    placeReader = restoreScroll(state?.scroll);
+    load();
+  });
+  addEventListener("scrollend", rememberScroll);
 
   addEventListener("click", (event) => {
     closeMenus(event.target.closest("details.menu"));
@@ -55,7 +91,7 @@
     const link = event.target.closest("a[href^='/']:not([download], [target])");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(link.href);
+    follow(link);
   });
 
   addEventListener("keydown", (event) => {
@@ -64,60 +100,32 @@
     closeMenus();
   });
 
-  addEventListener("input", (event) => event.target.closest("form")?.classList.add("edited"));
+  // A menu opens under its button, and is then moved sideways if it would leave the screen.
+  addEventListener(
+    "toggle",
+    ({ target }) => {
+      const options = target.open && target.querySelector(".options");
+      if (!options) return;
+      options.style.translate = "";
+      const { left, right } = options.getBoundingClientRect();
+      options.style.translate = `${Math.max(8 - left, Math.min(0, root.clientWidth - 8 - right))}px`;
+    },
+    true,
+  );
 
-  addEventListener("submit", (event) => {
-    const form = event.target;
-    if (!form.dataset.does) return;
-    event.preventDefault();
-    const fields = Object.fromEntries(new FormData(form, event.submitter));
-    if (form.dataset.does === "filter") goWith(fields);
-    else if (form.dataset.does === "range") goToRange(fields.from, fields.to);
-    else setData("action", { ...form.dataset, fields, at: Date.now() });
-  });
-
-  // Dash only logs a failed callback, which would leave old numbers on a page that looks live.
-  function report(problem) {
-    const banner = document.getElementById("trouble");
-    banner.hidden = !problem;
-    banner.firstChild.textContent = problem;
-    if (problem) root.classList.remove("loading");
-  }
-  const send = window.fetch;
-  window.fetch = async (url, options) => {
-    const response = await send(url, options).catch((error) => {
-      report("The service cannot be reached, so this page is not live.");
-      throw error;
-    });
-    if (response.status === 401) location.reload(); // to the sign-in form
-    const answer = response.ok ? { detail: "" } : await response.clone().json().catch(() => ({}));
-    report(answer.detail ?? `The service failed with status ${response.status}. Its log says why.`);
-    return response;
-  };
-
-  const busy = () =>
-    document.hidden ||
-    root.classList.contains("loading") ||
-    !getSelection().isCollapsed ||
-    document.querySelector("details.menu[open], form.edited, .chart:hover, .diff:hover");
-
-  const trigger = () => window.dash_clientside.callback_context.triggered[0]?.value;
-
+  window.cacheblame = { setData, goWith, goToRange };
   window.dash_clientside = {
     ...window.dash_clientside,
     cacheblame: {
       here,
-      refresh: (count) => (busy() ? window.dash_clientside.no_update : count),
       shown({ title }) {
         document.title = `${title} · cacheblame`;
-        root.classList.remove("loading");
-        for (const form of document.forms) form.classList.remove("edited");
-        if (toTop) {
-          scrollTo(0, 0);
-          document.querySelector("main").focus({ preventScroll: true });
-        }
-        if (anchor) document.getElementById(anchor)?.scrollIntoView();
-        toTop = anchor = false;
+        requestAnimationFrame(() => {
+          root.classList.remove("loading");
+          dispatchEvent(new Event("drawn"));
+          placeReader?.();
+          placeReader = null;
+        });
       },
       zoom() {
         const { "xaxis.range[0]": from, "xaxis.range[1]": to } = trigger() ?? {};

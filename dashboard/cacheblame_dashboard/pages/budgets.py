@@ -3,18 +3,20 @@
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame.model.events import EVENT_KINDS, Limits
+from cacheblame.model.events import EVENT_KINDS
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, ToolEvents
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact, exact
-from cacheblame_dashboard.labels import CONTEXT_PARTS, EVENTS, LIMITS
+from cacheblame_dashboard.labels import CONTEXT_PARTS, EVENTS
 from cacheblame_dashboard.pages.view import View
-from cacheblame_dashboard.parts.controls import field, filter_menu, form, scope_controls
+from cacheblame_dashboard.parts.controls import filter_menu, scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, legend, meter, name, text
+from cacheblame_dashboard.parts.limits_form import limits_card
 from cacheblame_dashboard.parts.listings import event_label, events_table, tag_link
-from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
+from cacheblame_dashboard.parts.paging import cursor_pager
+from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import events_card
 from cacheblame_detector.formatting import percent
 
@@ -35,7 +37,7 @@ def draw(context: PageContext) -> View:
         _composition(context),
         sizes_card(budgets.result_sizes(context.store, context.where), limits),
         _latest(context, by_tool),
-        _limits(context, project, limits)
+        limits_card(context, project, limits)
         if project and limits
         else card("Limits", blank("Choose a project to see and edit its limits.")),
     ]
@@ -104,31 +106,3 @@ def _latest(context: PageContext, by_tool: list[ToolEvents]) -> Component:
     return html.Div(
         card("Latest events", listing, cursor_pager(url, page.next), aside=menus, style="flush"), id="events"
     )
-
-
-def _limits(context: PageContext, project: str, limits: Limits) -> Component:
-    locked = not context.grant.allows("admin")
-
-    def setting(key: str, label: str, unit: str) -> Component:
-        value = getattr(limits, key)
-        return html.Label([label, field(key, "" if value is None else exact(value), disabled=locked), html.Small(unit)])
-
-    overrides = [(tool, exact(size)) for tool, size in limits.tools.items()] + ([] if locked else [("", "")])
-    pairs = [
-        field(f"{part}-{row}", value, placeholder=prompt, disabled=locked, maxLength=256)
-        for row, pair in enumerate(overrides)
-        for part, value, prompt in zip(("tool", "size"), pair, ("Tool name", "Characters"), strict=True)
-    ]
-    content = [
-        box("settings", *(setting(key, *words) for key, words in LIMITS.items())),
-        html.H3("Result limits for single tools") if overrides else None,
-        box("overrides", *pairs),
-        text("muted", "Only an admin key can change limits.")
-        if locked
-        else box(
-            "controls",
-            html.Button("Save limits", className="button primary"),
-            text("muted", "Empty a tool's two fields to remove its limit."),
-        ),
-    ]
-    return card("Limits", form("limits", *content, style="stack", project=project), aside=name(project))

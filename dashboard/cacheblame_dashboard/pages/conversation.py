@@ -14,7 +14,8 @@ from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, name, switch, text
 from cacheblame_dashboard.parts.lanes import Numbered, lanes_card
 from cacheblame_dashboard.parts.listings import events_table, when
-from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, pager, table
+from cacheblame_dashboard.parts.paging import Paging
+from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.tiles import tile
 from cacheblame_detector.formatting import dollars, percent, unit_price
 
@@ -61,7 +62,7 @@ def _requests(context: PageContext, requests: Sequence[Request]) -> Component:
     only = url.choice("only", ("misses",))
     numbered = [(number, request) for number, request in enumerate(requests, 1) if request.finding or not only]
     picked = url.get("pick")
-    start = (url.page_number() - 1) * PAGE_ROWS
+    paging = Paging(url, len(numbered))
     place = {name: url.get(name) for name in ("page", "cursor")}
 
     def outcome(request: Request) -> Child:
@@ -88,8 +89,7 @@ def _requests(context: PageContext, requests: Sequence[Request]) -> Component:
         Column("Cost", lambda row: unit_price(row[1].cost_usd), "number"),
         Column("Diff", lambda row: pick(row[1]), "number"),
     ]
-    rows = numbered[start : start + PAGE_ROWS]
-    note = f"{start + 1:,} to {start + len(rows):,} of {len(numbered):,}"
+    rows = paging.of(numbered)
     views = [
         (words, url.changed({"only": value, "cursor": url.get("cursor")}), value == only)
         for words, value in (("All", None), ("Misses", "misses"))
@@ -98,7 +98,7 @@ def _requests(context: PageContext, requests: Sequence[Request]) -> Component:
     return card(
         "Requests",
         table(columns, rows, "No miss in these requests." if only else "No requests."),
-        pager(url, start + PAGE_ROWS < len(numbered), note=note),
+        paging.pager("request"),
         aside=box("controls", hint, switch("Show", views)),
         style="flush",
     )

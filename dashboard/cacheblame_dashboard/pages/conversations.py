@@ -11,10 +11,11 @@ from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import INPUT_KINDS
 from cacheblame_dashboard.links import to_conversation
 from cacheblame_dashboard.pages.view import View
-from cacheblame_dashboard.parts.controls import scope_controls, search_box
+from cacheblame_dashboard.parts.controls import no_match, scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
-from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, cursor_pager, table
+from cacheblame_dashboard.parts.paging import PAGE_ROWS, cursor_pager
+from cacheblame_dashboard.parts.tables import Column, Order, table
 
 
 def draw(context: PageContext) -> View:
@@ -33,15 +34,15 @@ def draw(context: PageContext) -> View:
 
     columns: list[Column[Conversation]] = [
         Column("Conversation", title, "wide"),
-        Column("Input tokens", _input_mix),
-        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen"),
-        Column("Misses", lambda row: exact(row.findings), "number"),
+        Column("Input tokens", _input_mix, needs=900),
+        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen", 600),
+        Column("Misses", lambda row: exact(row.findings), "number", needs=600),
         *summary_columns(lambda row: row.summary, sortable=True),
     ]
     listing = box(
         "card flush",
-        table(columns, page.items, "No conversation matches.", Order(url, sort, None)),
-        cursor_pager(url, page.next, onward="Next", back="First"),
+        table(columns, page.items, no_match(url, "No conversation matches."), Order(url, sort, None)),
+        cursor_pager(url, page.next),
     )
     toolbar = box("controls", search_box(url, "Search conversations"), box("end", legend(INPUT_KINDS.values())))
     return View("Conversations", [toolbar, listing], scope_controls(context))

@@ -29,7 +29,8 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
-from cacheblame_dashboard.parts.tables import Column, cursor_pager, table
+from cacheblame_dashboard.parts.paging import cursor_pager
+from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
 from cacheblame_detector.formatting import dollars, unit_price
 from cacheblame_detector.results import known_sum
@@ -127,7 +128,7 @@ def _occurrences(context: PageContext, incident: IncidentDetail) -> Component:
             "Conversation",
             lambda miss: name(miss.conversation, to_conversation(url, miss.project, miss.conversation)),
         ),
-        Column("Where", lambda miss: optional_name(miss.location), "wide"),
+        Column("Where", lambda miss: optional_name(miss.location), "wide", needs=600),
         Column("Expected", lambda miss: exact(miss.expected_tokens), "number"),
         Column("Read", lambda miss: exact(miss.read_tokens), "number"),
         Column("Cost" if incident.owner == "expected" else "Lost", lambda miss: unit_price(miss.cost_usd), "number"),

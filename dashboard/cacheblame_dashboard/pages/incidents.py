@@ -11,12 +11,12 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.labels import CAUSE_NAMES
 from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
-from cacheblame_dashboard.parts.controls import filter_menu, scope_controls, search_box
+from cacheblame_dashboard.parts.controls import filter_menu, no_match, scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, switch, text
 from cacheblame_dashboard.parts.listings import incident_columns, state_buttons, when
-from cacheblame_dashboard.parts.tables import PAGE_ROWS, Column, Order, pager, table
+from cacheblame_dashboard.parts.paging import Paging
+from cacheblame_dashboard.parts.tables import Column, Order, table
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_detector.formatting import counted
 from cacheblame_detector.results import CAUSES, Cause
 
 _TABS: dict[str, tuple[State, ...]] = {"all": (), "open": OPEN_STATES, "resolved": ("resolved",), "muted": ("muted",)}
@@ -67,9 +67,9 @@ class Selection:
 
 def draw(context: PageContext) -> View:
     url, selection = context.url, Selection.of(context)
-    offset = (url.page_number() - 1) * PAGE_ROWS
-    rows = selection.page(limit=PAGE_ROWS, offset=offset).items
     counts = {tab: selection.count(tab) for tab in _TABS}
+    paging = Paging(url, counts[selection.tab])
+    rows = selection.page(limit=paging.size, offset=paging.start).items
     tabs = [
         (f"{tab.capitalize()} {count:,}", url.changed({"state": tab}), tab == selection.tab)
         for tab, count in counts.items()
@@ -84,15 +84,13 @@ def draw(context: PageContext) -> View:
     )
     columns = incident_columns(context, rows)
     columns.insert(
-        3, Column("First seen", lambda row: when(context, row.first_seen, relative=True), "number", "first_seen")
+        3, Column("First seen", lambda row: when(context, row.first_seen, relative=True), "number", "first_seen", 900)
     )
     if context.grant.allows("admin"):
         columns.append(Column("Actions", lambda row: state_buttons(context, row), "number"))
-    total = counts[selection.tab]
-    note = f"{offset + 1:,} to {offset + len(rows):,} of {counted(total, 'incident')}" if rows else ""
     listing = box(
         "card flush",
-        table(columns, rows, "No incident matches.", Order(url, selection.sort, selection.descending)),
-        pager(url, offset + PAGE_ROWS < total, note=note),
+        table(columns, rows, no_match(url, "No incident matches."), Order(url, selection.sort, selection.descending)),
+        paging.pager("incident"),
     )
     return View("Incidents", [toolbar, listing], scope_controls(context))

@@ -29,7 +29,7 @@ def draw(context: PageContext) -> View:
     store, where, url = context.store, context.where, context.url
     totals = traffic.summary(store, where)
     if not totals.requests:
-        everything = link("Show everything", url.changed(dict.fromkeys(("from", "to", *TAGS)) | {"range": "all"}))
+        everything = link("Show everything", url.unfiltered())
         empty = notice("No requests here", "Nothing stored matches this time range and these filters.", everything)
         return View("Overview", [empty], scope_controls(context))
     slots = traffic.series(store, where, context.edges())

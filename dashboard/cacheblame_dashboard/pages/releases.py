@@ -40,13 +40,13 @@ def draw(context: PageContext) -> View:
             side.capitalize(),
             current,
             *(
-                link(release, url.changed({**chosen, side: release, "part": None}), current=release == current)
+                link(release, url.changed({**chosen, side: release}), current=release == current)
                 for release in reversed(known)
             ),
         )
         for side, current in chosen.items()
     ]
-    chooser = box("controls opens-right", *menus, text("muted", "Each over all of its traffic"))
+    chooser = box("controls", *menus, text("muted", "Each over all of its traffic"))
     return View(
         "Releases", [chooser, *_compared(context, where, before, after), _history(context, where, known)], controls
     )
@@ -127,7 +127,7 @@ def _history(context: PageContext, where: Filter, known: list[str]) -> Component
     previous = dict(zip(known[1:], known, strict=False))
 
     def opened(release: str) -> Component:
-        pair = {"before": previous.get(release), "after": release, "part": None}
+        pair = {"before": previous.get(release), "after": release}
         return name(release, context.url.changed(pair) + "#content" if release in previous else None)
 
     columns: list[Column[str]] = [Column("Release", opened, "wide"), *summary_columns(totals.__getitem__)]

@@ -1,6 +1,6 @@
 """The Connect page: a snippet for each way to send data. It replaces the overview until data arrives."""
 
-from dash import dcc, html
+from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
@@ -8,7 +8,7 @@ from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import project_menu
-from cacheblame_dashboard.parts.elements import box, card, link, text
+from cacheblame_dashboard.parts.elements import attributes, box, card, link, text
 
 # The title, a sentence and the lines to paste. {url} is this collector's.
 _SNIPPETS = (
@@ -68,5 +68,5 @@ def _arrival_status(context: PageContext) -> Component:
 
 
 def _snippet(title: str, words: str, lines: str) -> Component:
-    copy = dcc.Clipboard(content=lines, title="Copy", className="copy")
+    copy = html.Button("Copy", className="button", **attributes(aria_label=f"Copy: {title}"))
     return card(title, html.P(words, className="muted"), box("snippet", html.Pre(lines), copy))

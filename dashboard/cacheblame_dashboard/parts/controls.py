@@ -10,7 +10,7 @@ from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.parts.elements import Child, attributes, box, link, name
+from cacheblame_dashboard.parts.elements import Child, attributes, box, link, name, text
 from cacheblame_dashboard.period import PRESETS
 from cacheblame_dashboard.urls import PageUrl
 
@@ -60,11 +60,16 @@ def scope_controls(context: PageContext, tags: Collection[Tag] = TAGS, *, timed:
 
 
 def project_menu(context: PageContext) -> Component | None:
-    if context.grant.project:
-        return name(context.grant.project)
+    if context.grant.project or context.url.get("in"):
+        return name(context.project) if context.grant.project or len(context.projects) > 1 else None
     if context.projects in ([], [context.project]) or (len(context.projects) == 1 and not context.project):
         return None
     return filter_menu(context.url, "project", {project: project for project in context.projects})
+
+
+def no_match(url: PageUrl, sentence: str) -> Component:
+    """What an empty list says, with a way back to the full one."""
+    return text("", f"{sentence} ", link("Show everything", url.unfiltered()))
 
 
 def range_menu(context: PageContext) -> Component:

@@ -8,7 +8,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_dashboard.parts.elements import Child, card, switch, text
-from cacheblame_dashboard.parts.tables import pager
+from cacheblame_dashboard.parts.paging import Paging
 from cacheblame_dashboard.urls import PageUrl
 from cacheblame_detector.diff.parts import Diff, Part
 from cacheblame_detector.diff.words import Span, with_changed_words
@@ -29,25 +29,26 @@ class _Row(NamedTuple):
     note: str = ""  # of a header
 
 
-def diff_card(url: PageUrl, diff: Diff, *, title: str = "What changed") -> Component:
+def diff_card(url: PageUrl, diff: Diff, *, title: str = "What changed", parameter: str = "diff_page") -> Component:
     lines = [row for part in diff for row in _rows(part)]
     two_sided = {row.kind for row in lines}.issuperset(_CHANGES)
     split = (url.choice("view", ("split", "unified")) or ("split" if two_sided else "unified")) == "split"
     rows = list(_paired(lines)) if split else [(line, line) for line in lines]
     pages = _pages(rows)
-    start, end = pages[min(url.page_number("part"), len(pages)) - 1]
+    paging = Paging(url, len(pages), 1, parameter)
+    start, end = pages[paging.start]
     columns = ["gutter", "", "gutter", ""] if split else ["gutter", "gutter", ""]
     body = html.Tbody([_table_row(old, new, split) for old, new in rows[start:end]])
     table = html.Table([html.Colgroup([html.Col(className=style) for style in columns]), body])
     views = [
-        ("Side by side", url.changed({"view": "split", "part": None}), split),
-        ("Unified", url.changed({"view": "unified", "part": None}), not split),
+        ("Side by side", url.in_place({"view": "split", parameter: None}), split),
+        ("Unified", url.in_place({"view": "unified", parameter: None}), not split),
     ]
     note = f"Rows {start + 1:,} to {end:,} of {len(rows):,}"
     return card(
         title,
         html.Div(table, className="diff", id=f"diff-{title}-{start}"),  # a new id scrolls a new page to its top
-        pager(url, end < len(rows), note=note, name="part") if len(pages) > 1 else None,
+        paging.pager_saying(note),
         aside=switch("Layout", views),
         style="flush",
     )

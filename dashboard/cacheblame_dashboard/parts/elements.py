@@ -35,12 +35,12 @@ def card(title: str, *children: Child, aside: Child = None, style: str = "") -> 
     return html.Section([header, *children], className=f"card {style}", **attributes(aria_label=title))
 
 
-def blank(message: str) -> Component:
+def blank(message: Child) -> Component:
     return html.P(message, className="blank")
 
 
-def notice(title: str, message: str, action: Child = None) -> Component:
-    return box("card notice", html.H2(title), html.P(message), action)
+def notice(title: str, message: str, *actions: Child) -> Component:
+    return box("card notice", html.H2(title), html.P(message), *actions)
 
 
 def name(value: str | None, href: str | None = None, *, absent: str = "not set") -> Component:

@@ -15,7 +15,7 @@ from cacheblame_dashboard.labels import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS,
 from cacheblame_dashboard.links import to_request
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
-from cacheblame_dashboard.parts.tables import cursor_pager
+from cacheblame_dashboard.parts.paging import cursor_pager
 from cacheblame_detector.formatting import counted, unit_price
 
 _MAX_LANES = 6
@@ -40,7 +40,7 @@ def lanes_card(context: PageContext, timeline: Timeline) -> Component:
     key = [*INPUT_KINDS.values(), ("Miss", VERMILION, "down"), ("Budget event", GREEN, "diamond")]
     if any(request.compaction_line for request in timeline.requests):
         key.append(("Compaction line", PINK, "dashed"))
-    earlier = cursor_pager(context.url, timeline.next, onward="Earlier requests", back="Latest requests")
+    earlier = cursor_pager(context.url, timeline.next)
     return card("Context of each request, in tokens", *charts, earlier, aside=legend(key))
 
 

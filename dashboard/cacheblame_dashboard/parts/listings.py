@@ -71,6 +71,8 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
     trends = incidents.trends(context.store, context.where, [row.id for row in rows], edges)
     several_projects = not context.project and len(context.projects) > 1
 
+    priced = all(row.lost_usd is not None for row in rows)
+
     def title(row: StoredIncident) -> Component:
         return subject(
             name(row.title, to_incident(context.url, row.project, row.id)),
@@ -83,11 +85,11 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
 
     return [
         Column("Incident", title, "wide", "title"),
-        Column("State", lambda row: badge(row.state)),
-        Column("Trend", lambda row: _sparkline(trends.get(row.id, []), cause_colour(row.cause))),
-        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen"),
-        Column("Misses", lambda row: exact(row.findings), "number", "findings"),
-        Column("Tokens lost", lambda row: tokens(row.lost_tokens), "number", "lost_tokens"),
+        Column("State", lambda row: badge(row.state), needs=600),
+        Column("Trend", lambda row: _sparkline(trends.get(row.id, []), cause_colour(row.cause)), needs=900),
+        Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen", 600),
+        Column("Misses", lambda row: exact(row.findings), "number", "findings", 600),
+        Column("Tokens lost", lambda row: tokens(row.lost_tokens), "number", "lost_tokens", 900 if priced else 0),
         Column("Lost", lambda row: html.B(dollars(row.lost_usd)), "number", "lost_usd"),
     ]
 

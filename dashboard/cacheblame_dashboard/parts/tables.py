@@ -1,4 +1,4 @@
-"""Tables, sorted and paged on the server through links."""
+"""Tables, sorted on the server through links."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,10 @@ from typing import Generic, Literal, TypeVar
 from dash import html
 from dash.development.base_component import Component
 
-from cacheblame_dashboard.parts.elements import Child, attributes, blank, box, figure, link, text
+from cacheblame_dashboard.parts.elements import Child, attributes, blank, box, figure, link
 from cacheblame_dashboard.urls import PageUrl
 
 Row = TypeVar("Row")
-PAGE_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,11 @@ class Column(Generic[Row]):
     cell: Callable[[Row], Child]
     style: Literal["", "wide", "number", "heat"] = ""  # a wide column takes the room that the others leave
     sort: str | None = None
+    needs: Literal[0, 600, 900] = 0  # in a table of fewer pixels than this, the column gives its room to the others
+
+    @property
+    def class_name(self) -> str:
+        return f"{self.style} needs-{self.needs}" if self.needs else self.style
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Order:
     descending: bool | None  # None: the list can only be had in descending order
 
 
-def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: str, order: Order | None = None) -> Component:
+def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: Child, order: Order | None = None) -> Component:
     """A column whose cells are all None is left out."""
     if not rows:
         return blank(empty)
@@ -42,39 +46,14 @@ def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: str, order
 
 def _cell(column: Column[Row], value: Child) -> Component:
     return html.Td(
-        figure(value) if column.style == "number" and isinstance(value, str) else value, className=column.style
+        figure(value) if column.style == "number" and isinstance(value, str) else value, className=column.class_name
     )
 
 
 def _heading(column: Column[Row], order: Order | None) -> Component:
     if not (order and column.sort):
-        return html.Th(column.title, className=column.style, scope="col")
+        return html.Th(column.title, className=column.class_name, scope="col")
     chosen = column.sort == order.by
     href = order.url.changed({"sort": column.sort, "order": "asc" if chosen and order.descending else None})
     direction = attributes(aria_sort=("ascending" if order.descending is False else "descending") if chosen else None)
-    return html.Th(link(column.title, href), className=column.style, scope="col", **direction)
-
-
-def pager(url: PageUrl, more: bool, *, note: str, name: str = "page") -> Component | None:
-    number = url.page_number(name)
-    if number == 1 and not more:
-        return None
-    place = {kept: url.get(kept) for kept in ("page", "cursor")}
-    back, onward = (url.changed({**place, name: str(number + step)}) for step in (-1, 1))
-    return box(
-        "pager",
-        text("muted", note),
-        _page_link("Previous", back if number > 1 else None),
-        _page_link("Next", onward if more else None),
-    )
-
-
-def cursor_pager(url: PageUrl, cursor: str | None, *, onward: str = "Older", back: str = "Newest") -> Component | None:
-    if not (cursor or url.get("cursor")):
-        return None
-    first = url.changed({}) if url.get("cursor") else None
-    return box("pager", _page_link(back, first), _page_link(onward, cursor and url.changed({"cursor": cursor})))
-
-
-def _page_link(label: str, href: str | None) -> Component:
-    return link(label, href, "button") if href else text("button disabled", label)
+    return html.Th(link(column.title, href), className=column.class_name, scope="col", **direction)
