@@ -16,11 +16,12 @@ from cacheblame_collector.access.grant import ForbiddenError
 from cacheblame_collector.access.guard import Guard
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.db.outages import OUTAGES, unavailable
+from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.ingest.bodies import Intake
 from cacheblame_collector.monitoring.metrics import Refusals
 from cacheblame_collector.routes import alerts, budgets, incidents, ingest, operations, otlp, reports, status, traffic
+from cacheblame_collector.routes.unavailable import unavailable
 
 _MAX_CALLBACK_BYTES = 4 * 2**20
 

@@ -1,7 +1,6 @@
 """The manual's reverse proxy, behind a real nginx."""
 
 import re
-import socket
 import ssl
 import subprocess
 from contextlib import contextmanager
@@ -11,14 +10,9 @@ import httpx2
 
 from tests.support.operating import bearer, new_key, send, talk
 from tests.support.programs import find_program
-from tests.support.service import wait_for
+from tests.support.service import free_port, wait_until_listening
 
 MANUAL = (Path(__file__).parents[2] / "docs/running.md").read_text()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
@@ -27,14 +21,9 @@ def nginx(folder, server, port):
     settings = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {scratch} {server} }}"
     (folder / "nginx.conf").write_text(settings)
 
-    def listening():
-        assert process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     with subprocess.Popen([find_program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
         try:
-            wait_for(listening)
+            wait_until_listening(process, port)
             yield
         finally:
             process.kill()

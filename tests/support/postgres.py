@@ -3,14 +3,17 @@
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
 import psycopg
 
 from tests.support.programs import find_program
+from tests.support.service import free_port, wait_until_listening
 
 
 class Postgres:
@@ -22,9 +25,7 @@ class Postgres:
         self._options = "" if durable else "-c fsync=off"
         self._numbers = itertools.count()
         self._running = False
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def __enter__(self):
         if os.geteuid() == 0:
@@ -48,6 +49,22 @@ class Postgres:
             self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
         self._running = False
 
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers."""
+        server = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        server.suspend()
+        processes = [server, *server.children()]
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
     def create_database(self):
         """The URL of a new, empty database."""
         name = f"test{next(self._numbers)}"
@@ -62,3 +79,22 @@ class Postgres:
         as_user = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []  # it refuses to run as root
         command = [*as_user, find_program(program), "-D", self._folder / "data", *arguments]
         subprocess.run(command, check=True, cwd=self._folder, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def pgbouncer(url, mode="transaction"):
+    """A PgBouncer with its default settings in front of a database. Gives the URL to use instead."""
+    server, port = urlsplit(url), free_port()
+    with tempfile.NamedTemporaryFile("w", suffix=".ini") as settings:
+        settings.write(
+            f"[databases]\n* = host=127.0.0.1 port={server.port} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = {mode}\n"
+        )
+        settings.flush()
+        as_user = ["--user=postgres"] if os.geteuid() == 0 else []
+        with subprocess.Popen([find_program("pgbouncer"), "--quiet", *as_user, settings.name]) as process:
+            try:
+                wait_until_listening(process, port)
+                yield url.replace(f":{server.port}/", f":{port}/")
+            finally:
+                process.kill()

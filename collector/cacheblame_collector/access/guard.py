@@ -12,7 +12,8 @@ from cacheblame_collector.access.grant import UNRESTRICTED, Grant
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.access.origins import from_another_site, why_not_local
 from cacheblame_collector.access.sign_in import COOKIE, sign_in_page
-from cacheblame_collector.db.outages import OUTAGES, unavailable
+from cacheblame_collector.db.outages import OUTAGES
+from cacheblame_collector.routes.unavailable import unavailable
 
 OPEN_PATHS = frozenset({"/healthz", "/sign-in", "/sign-out"})
 _HEADERS = {

@@ -38,7 +38,8 @@ class Keyring:
         secret = f"cb_{secrets.token_hex(24)}"
         row = {"hash": _hash(secret), "name": name, "role": role, "only_project": project, "created_us": now_us()}
         with self._store.write() as connection:
-            return _key(connection.execute(insert(access_keys).values(row).returning(access_keys)).one()), secret
+            connection.execute(insert(access_keys).values(row))  # SQLite has RETURNING only from 3.35
+            return _key(connection.execute(select(access_keys).where(access_keys.c.hash == row["hash"])).one()), secret
 
     def listed(self) -> list[Key]:
         with self._store.read() as connection:

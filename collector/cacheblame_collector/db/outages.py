@@ -1,30 +1,31 @@
-"""Failures of the database that pass: it is down, busy or out of disk."""
+"""Failures of the database that pass: it is down, busy or out of disk. Any other is a fault of this program."""
 
-import logging
-import threading
+import sqlite3
 
-from cachetools import TTLCache, cached
-from fastapi import Request, Response
-from fastapi.responses import JSONResponse
-from sqlalchemy import exc
+from sqlalchemy import Engine, event, exc
+from sqlalchemy.engine import ExceptionContext
 
 # PostgreSQL's InternalError covers a standby that is not yet promoted, and a transaction that timed out.
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
-_log = logging.getLogger(__name__)
+# By SQLSTATE: a limit on a statement, an internal error, and a statement in a transaction that has failed.
+_POSTGRESQL_FAULTS = ("54", "XX000", "25P02")
+
+
+def tell_faults_from_outages(engine: Engine) -> Engine:
+    """The drivers raise one of OUTAGES for some statements that can never work. These become `ProgrammingError`."""
+
+    @event.listens_for(engine, "handle_error")
+    def reclassify(context: ExceptionContext) -> Exception | None:
+        error = context.original_exception
+        state = getattr(error, "sqlstate", None) or ""
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR or state.startswith(_POSTGRESQL_FAULTS):
+            return exc.ProgrammingError(context.statement, None, error)
+        return None
+
+    return engine
 
 
 def outage_reason(error: Exception) -> str:
     """The driver's words, without the statement and its parameters, which can hold prompt text."""
     return " ".join(str(getattr(error, "orig", None) or error).split())
-
-
-async def unavailable(_: Request, error: Exception) -> Response:
-    _warn_now_and_then(outage_reason(error))
-    detail = "The database is down, busy or out of disk; the collector's log says which. Try again."
-    return JSONResponse({"detail": detail}, 503, {"Retry-After": "1"})
-
-
-@cached(TTLCache[object, None](maxsize=32, ttl=60), lock=threading.Lock())
-def _warn_now_and_then(reason: str) -> None:
-    _log.warning("Answering 503: %s", reason)

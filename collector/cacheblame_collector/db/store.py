@@ -11,14 +11,9 @@ from sqlalchemy import Connection
 
 from cacheblame.model.content import Content
 from cacheblame_collector.db.cache import SnapshotCache
-from cacheblame_collector.db.engines import (
-    DatabaseError,
-    create_private_file,
-    database_url,
-    postgresql_engine,
-    sqlite_engine,
-    sqlite_path,
-)
+from cacheblame_collector.db.engines import database_url, sqlite_path
+from cacheblame_collector.db.outages import tell_faults_from_outages
+from cacheblame_collector.db.sqlite import prepare_file, sqlite_engine
 
 if TYPE_CHECKING:
     from cacheblame_detector.detector import Detector
@@ -34,13 +29,12 @@ class Store:
         self.name = secrets.token_hex(8)  # tells this collector from others on the same database
         self.path = sqlite_path(self.url)
         if self.path:
-            try:
-                create_private_file(self.path)
-            except OSError as error:
-                raise DatabaseError(f"cannot use {self.path}: {error.strerror}") from None
-        engine = sqlite_engine if self.path else postgresql_engine
-        self.reader = engine(self.url, writes=False)
-        self.writer = engine(self.url, writes=True)
+            prepare_file(self.path)
+            engine = sqlite_engine
+        else:
+            from cacheblame_collector.db.postgresql import postgresql_engine as engine  # psycopg is slow to import
+        self.reader = tell_faults_from_outages(engine(self.url, writes=False))
+        self.writer = tell_faults_from_outages(engine(self.url, writes=True))
 
     def __str__(self) -> str:
         return str(self.path or self.url.set(drivername="postgresql", query={}))  # without the password
