@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from ipaddress import ip_address
+from pathlib import Path
 
 import click
 import uvicorn
@@ -23,6 +24,7 @@ from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.app import create_app
 from cacheblame_collector.clock import now_us
+from cacheblame_collector.db.sqlite import empty_log
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.worker import judge_pending
@@ -63,6 +65,8 @@ def serve(
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
     if alerting.targets:
         workers += _alert_workers(store, alerting)
+    if path := store.path:  # so that deleted text leaves the files also when little is written
+        workers.append(Worker("Emptying the log", partial(_empty_log, path), rest_seconds=30))
     if retention_days:
         kept_us = int(retention_days * DAY_US)
         workers.append(Worker("Retention", lambda: prune(store, now_us() - kept_us), rest_seconds=60))
@@ -99,6 +103,11 @@ def serve(
         _log.info("Listening on %s", url)
         on_ready(url)
         server.run([listener])
+
+
+def _empty_log(path: Path) -> int:
+    empty_log(path)
+    return 0  # nothing more to do until next time
 
 
 def _alert_workers(store: Store, alerting: Alerting) -> list[Worker]:

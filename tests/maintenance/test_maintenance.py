@@ -7,15 +7,22 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_cli.main import main
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.sqlite import empty_log
+from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import ingest
-from cacheblame_collector.maintenance import retention
+from cacheblame_collector.maintenance import deletion, retention
 from cacheblame_collector.maintenance.deletion import delete_conversation
 from cacheblame_collector.maintenance.retention import prune
+from cacheblame_collector.queries.filters import Filter
+from cacheblame_collector.queries.traffic import releases
+from cacheblame_detector.diff.unified import unified_text
 from tests.support.messy import messy_calls, plain
+from tests.support.operating import client_of, send, talk
 from tests.support.scenes import Scene
 from tests.support.stored import (
     assert_nothing_dangles,
@@ -36,18 +43,31 @@ def prune_all(store, before_us):
 
 
 def lasting(store):
-    totals = [rows(store, table) for table in (tables.usage_rollups, tables.loss_rollups, tables.event_rollups)]
+    rollups = (tables.usage_rollups, tables.loss_rollups, tables.event_rollups)
+    days = [[row for row in rows(store, table) if row.span_us == tables.DAY_US] for table in rollups]
     incidents = rows(store, tables.incidents)
-    with store.read() as connection:
-        diffs = [Loader(store, connection, row.project).incident_diff(row.id) for row in incidents]
-    return totals, diffs, [(row.findings, row.lost_usd, row.first_seen_us, row.last_seen_us) for row in incidents]
+    return days, [(row.findings, row.lost_usd, row.first_seen_us, row.last_seen_us, row.location) for row in incidents]
+
+
+def without_diffs(findings):
+    return [finding.with_diff(()) for finding in findings]
+
+
+def customer_in_the_prompt():
+    scene = Scene()
+    agent = scene.agent(conversation="private")
+    agent.system += "\nThe customer is Rumpelstiltskin."
+    agent.run(1)
+    agent.system, agent.tags = agent.system.replace("Rumpelstiltskin", "another"), {"conversation": "fork"}
+    agent.step()
+    return scene.snapshots()
 
 
 def database(location, *arguments, **options):
     return CliRunner().invoke(main, ["database", *map(str, arguments), "--database", str(location)], **options)
 
 
-def test_retention_keeps_totals_and_diffs_and_damages_no_request_that_stays(open_store, database_url, monkeypatch):
+def test_retention_keeps_totals_and_damages_no_request_that_stays(open_store, database_url, monkeypatch):
     monkeypatch.setattr(retention, "_STEP", 7)
     store, calls = open_store(database_url, "all"), messy_calls(2)
     take(store, calls)
@@ -56,13 +76,16 @@ def test_retention_keeps_totals_and_diffs_and_damages_no_request_that_stays(open
     prune_all(store, cutoff_us)
     staying = {call.id for call in calls if call.time_us >= cutoff_us}
     assert {row.id for row in rows(store, tables.requests)} == staying
-    assert stored_findings(store) == [finding for finding in findings if finding.request_id in staying] != []
+    assert (
+        without_diffs(stored_findings(store))
+        == without_diffs(each for each in findings if each.request_id in staying)
+        != []
+    )
     assert_nothing_dangles(store)
     prune_all(store, FOR_EVER)
     assert {name for name in everything(store) if "rollups" not in name} == {"projects", "incidents", "label_values"}
     assert len(take(store, calls).rejected) == len(calls)
     assert lasting(store) == before
-    assert any(before[1])
 
 
 def test_a_request_is_not_pruned_before_it_is_judged(sqlite_store):
@@ -120,23 +143,62 @@ def test_a_deleted_conversation_leaves_no_trace_in_the_files(sqlite_store):
     result = database(
         sqlite_store, "delete", "--project", "default", "--conversation", "private-matter", "--yes", "--json"
     )
-    assert json.loads(result.stdout) == {"deleted_requests": 1}
+    assert json.loads(result.stdout) == {"deleted_requests": 1, "erased": True}
     assert not any(b"private-matter" in file.read_bytes() for file in sqlite_store.path.parent.glob("only.db*"))
 
 
-@pytest.mark.parametrize("pruned", [2, 3], ids=["by a finding", "by an incident"])
-def test_a_deleted_conversation_leaves_the_diffs_that_retention_kept_of_another(store, pruned):
-    scene = Scene()
-    agent = scene.agent(conversation="private")
-    agent.system += "\nThe customer is Rumpelstiltskin."
-    agent.run(1)
-    agent.system, agent.tags = agent.system.replace("Rumpelstiltskin", "another"), {"conversation": "fork"}
-    agent.step()
-    take(store, scene.snapshots())
-    prune_all(store, scene.snapshots()[pruned - 1].time_us + 1)
-    assert "Rumpelstiltskin" in str(everything(store))
+def test_deleting_says_so_only_once_no_reader_keeps_the_text_and_holds_up_no_writer(sqlite_store, monkeypatch):
+    def in_the_files():
+        return any(b"private-matter" in file.read_bytes() for file in sqlite_store.path.parent.glob("only.db*"))
+
+    monkeypatch.setattr(deletion, "_ERASE_SECONDS", 0.3)
+    take(sqlite_store, [plain(0, conversation="private-matter"), plain(1)])
+    with sqlite_store.read() as reader:
+        reader.exec_driver_sql("SELECT count(*) FROM requests")
+        result = database(sqlite_store, "delete", "--project", "default", "--conversation", "private-matter", "--yes")
+        assert (result.exit_code, in_the_files()) == (1, True)
+        assert "Deleted" not in result.stdout and "still in the database's files" in result.stdout
+        assert take(sqlite_store, [plain(2)]).accepted == 1
+    assert empty_log(sqlite_store.path)
+    assert not in_the_files()
+
+
+@pytest.mark.parametrize("pruned", [2, 3], ids=["of a finding", "of an incident"])
+def test_text_goes_with_retention_and_the_place_stays(store, pruned):
+    def diff():
+        with store.read() as connection:
+            [incident] = rows(store, tables.incidents)
+            return unified_text(Loader(store, connection, "default").incident_diff(incident.id))
+
+    take(store, snapshots := customer_in_the_prompt())
+    assert "Rumpelstiltskin" in diff()
+    prune_all(store, snapshots[pruned - 1].time_us + 1)
+    assert "Rumpelstiltskin" not in diff() + str(everything(store))
+    assert "system[0]" in diff()
     delete_conversation(store, "default", "private")
-    assert "Rumpelstiltskin" not in str(everything(store))
+    assert "private" not in str(everything(store))
+
+
+def test_rollups_level_off_under_retention_and_totals_of_any_period_stay(store):
+    hour, client = 3_600, client_of(store)
+    sizes = []
+    for month in range(3):
+        times = range(month * 720 * hour + 77, (month + 1) * 720 * hour, 3 * hour)
+        send(client, [talk(f"at-{time}", 1, start=time, release=f"r{month}")[0] for time in times])
+        judge_all(store)
+        prune_all(store, (times[-1] - 24 * hour) * 10**6)
+        sizes.append(sum(row.span_us != tables.DAY_US for row in rows(store, tables.usage_rollups)))
+    assert sizes[0] == sizes[1] == sizes[2]
+
+    def requests(**period):
+        return client.get("/api/v1/summary", params=period).json()["requests"]
+
+    assert requests() == 720
+    for day in (3, 80, 87):  # where days, three hours and quarters of an hour are left
+        cut = rfc3339((day * 24 * hour + 7 * hour + 1_000) * 10**6)
+        assert requests(until=cut) + requests(since=cut) == 720
+        assert requests(until=cut) == 8 * day + (8 if day == 3 else 3)
+    assert [each.release for each in releases(store, Filter())] == ["r0", "r1", "r2"]
 
 
 def test_requests_and_findings_are_priced_once_the_price_is_known(store, database_url, tmp_path):

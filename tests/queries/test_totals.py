@@ -166,7 +166,7 @@ def test_totals_outlive_retention_and_neighbouring_ranges_still_add_up(open_stor
     costliest = incidents.incident(
         store, Filter(), incidents.incidents(store, Filter(), cause="system_changed").items[0].id
     )
-    assert "+Version" in costliest.latest.diff
+    assert "@@ -1,2 +1,2 @@" in costliest.latest.diff and "Version" not in costliest.latest.diff
     assert incidents.incident_diff(store, None, costliest.id) == costliest.latest.diff
 
 

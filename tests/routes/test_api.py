@@ -165,7 +165,7 @@ def test_a_conversation_or_project_is_deleted_only_when_it_is_named_beyond_doubt
     assert api.http.delete("/api/v1/conversations/shared?project=gone").json()["deleted_requests"] == 2
     assert api.get("/api/v1/findings", project="gone")["items"] == []
     assert api.http.delete("/api/v1/projects/").status_code == 404
-    assert api.http.delete("/api/v1/projects/gone").json() == {"project": "gone", "deleted_requests": 1}
+    assert api.http.delete("/api/v1/projects/gone").json().items() >= {"project": "gone", "deleted_requests": 1}.items()
     assert [api.get("/api/v1/summary", project=name)["requests"] for name in ("gone", "kept")] == [0, 2]
 
 

@@ -11,6 +11,14 @@ from cacheblame_cli.storage import database_option, open_store
 if TYPE_CHECKING:
     from cacheblame_detector.detector import Detector
 
+_IN_SQLITE = (
+    "Its text is still in the database's files, because another program is reading them. It is erased once that "
+    "program has finished: by a running collector within a minute, or else when the database is next closed."
+)
+_IN_POSTGRESQL = (
+    "PostgreSQL keeps its text in the tables' files until a vacuum, and in the write-ahead log until that is recycled."
+)
+
 
 @click.group("database")
 def command() -> None:
@@ -38,7 +46,7 @@ def backup(destination: Path, database: str | None, as_json: bool) -> None:
 @json_option
 def delete(project: str, conversation: str | None, yes: bool, database: str | None, as_json: bool) -> None:
     """Delete a conversation or a whole project, with its texts and its share of the totals."""
-    from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project, exists
+    from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project, erase_deleted, exists
 
     subject = f"project {project!r}" if conversation is None else f"conversation {conversation!r} of {project!r}"
     with open_store(database, create=False) as store:
@@ -51,7 +59,15 @@ def delete(project: str, conversation: str | None, yes: bool, database: str | No
             if conversation is None
             else delete_conversation(store, project, conversation)
         )
-    _report(as_json, f"Deleted {subject}, with {count:,} requests.", deleted_requests=count)
+        erased = erase_deleted(store)
+    what = f"{subject}, with {count:,} requests"
+    if erased:
+        _report(as_json, f"Deleted {what}.", deleted_requests=count, erased=True)
+    else:
+        remains = _IN_SQLITE if store.path else _IN_POSTGRESQL
+        _report(as_json, f"Removed {what}. {remains}", deleted_requests=count, erased=False)
+        if store.path:
+            raise SystemExit(1)
 
 
 @command.command()

@@ -85,18 +85,18 @@ class Loader:
         rows = self.bulk.select(tables.texts, ("body",), ("id",), [(fingerprint,)] if fingerprint < 2**63 else [])
         return unpack_text(rows[0][0]) if rows else None
 
-    def diff(self, old: tuple[int, int], new: tuple[int, int]) -> Diff | None:
+    def diff(self, old: tuple[int, int], new: tuple[int, int], *, with_text: bool = True) -> Diff | None:
         """None if either request is not stored."""
         before, after = self.snapshot(old), self.snapshot(new)
-        return build_diff(before, after, self.text) if before and after else None
+        return build_diff(before, after, self.text if with_text else lambda _: None) if before and after else None
 
-    def finding_diff(self, position: tuple[int, int]) -> Diff | None:
+    def finding_diff(self, position: tuple[int, int], *, with_text: bool = True) -> Diff | None:
         """None if that request has no finding."""
         columns = ("kept_diff", "baseline_time_us", "baseline_tiebreak")
         for kept, *baseline in self.bulk.select(tables.findings, columns, POSITION, [position]):
             if kept is not None:
                 return read_unified(msgspec.json.decode(kept))
-            return (self.diff(Position(*baseline), position) if baseline[0] is not None else None) or ()
+            return () if None in baseline else self.diff(Position(*baseline), position, with_text=with_text) or ()
         return None
 
     def incident_diff(self, incident_id: str) -> Diff | None:

@@ -170,8 +170,8 @@ findings = Table(
     *capped("findings"),
     number("found_us"),  # by the clock
     text("body"),  # JSON of `Finding`, without its diff
-    text("kept_diff", nullable=True),  # a JSON string, made just before retention deleted the baseline
-    text("kept_baseline_conversation", nullable=True),  # whose text that diff holds too
+    text("kept_diff", nullable=True),  # a JSON string, made without text when retention deleted the baseline
+    text("kept_baseline_conversation", nullable=True),  # that baseline's
     Index("ix_findings_incident", "project", "incident_id", "time_us", "tiebreak"),
     Index("ix_findings_cause", "project", "cause", "time_us", "tiebreak"),
     Index("ix_findings_conversation", "project", "conversation", "time_us", "tiebreak"),
@@ -202,7 +202,7 @@ incidents = Table(
     text("state"),  # open, resolved, regressed or muted: see `incidents.states`
     number("resolved_us", nullable=True),  # by the clock; a finding that is dated and found later makes it regress
     number("episode"),  # 1 when it opens, and one more each time it regresses
-    text("kept_finding", nullable=True),  # JSON of its latest `Finding` that retention deleted, with the diff
+    text("kept_finding", nullable=True),  # JSON of its latest `Finding` that retention deleted, with such a diff
     text("kept_conversation", nullable=True),  # which that finding belonged to
     text("kept_baseline_conversation", nullable=True),  # and its baseline
     number("kept_us", nullable=True),  # its time

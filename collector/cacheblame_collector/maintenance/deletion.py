@@ -1,10 +1,13 @@
 """Deletes a conversation or a project on request. Unlike retention, this takes them out of the totals too."""
 
+import time
+
 from sqlalchemy import ColumnElement, Connection, delete, func, or_, select, update
 
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.projects import lock_project
 from cacheblame_collector.db.requests import load_requests, remove_requests
+from cacheblame_collector.db.sqlite import empty_log
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
     budget_events,
@@ -20,6 +23,7 @@ from cacheblame_collector.db.transaction import ProjectTransaction, project_tran
 from cacheblame_collector.detection.events import OCCURRENCE_KEY, replace_occurrences
 
 _STEP = 1_000
+_ERASE_SECONDS = 5
 _KEPT_FOR_INCIDENT = incidents.c["kept_conversation", "kept_baseline_conversation"]
 _MENTIONS = (
     conversations.c.id,
@@ -51,15 +55,14 @@ def delete_conversation(store: Store, project: str, conversation: str) -> int:
             )
             keys = connection.execute(select(*event_occurrences.c[OCCURRENCE_KEY]).where(*its))
             replace_occurrences(transaction, list(map(tuple, keys)), [])
-            while removed := _remove_latest(
-                transaction, requests.c.conversation == conversation
-            ):  # that came meanwhile
+            # These are the requests that came meanwhile.
+            while removed := _remove_latest(transaction, requests.c.conversation == conversation):
                 deleted += removed
         connection.execute(
             delete(conversations).where(conversations.c.project == project, conversations.c.id == conversation)
         )
         _drop_kept_diffs(connection, project, conversation)
-    _erase_traces(store)
+    store.cache.clear()
     return deleted
 
 
@@ -74,12 +77,27 @@ def delete_project(store: Store, project: str) -> int:
             if "project" in table.c:
                 rows = connection.execute(delete(table).where(table.c.project == project)).rowcount
                 deleted += rows if table is requests else 0
-    _erase_traces(store)
+    store.cache.clear()
     return deleted
 
 
+def erase_deleted(store: Store) -> bool:
+    """Whether what was deleted is now gone from the database's files too. Writers are not held up meanwhile.
+
+    SQLite keeps it while a reader that started before the deletion is open, and PostgreSQL until a vacuum.
+    """
+    if not store.path:
+        return False
+    deadline = time.monotonic() + _ERASE_SECONDS
+    while not empty_log(store.path):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.25)
+    return True
+
+
 def _drop_kept_diffs(connection: Connection, project: str, conversation: str) -> None:
-    """A diff that retention kept holds text of both its requests, which may be of two conversations."""
+    """A diff that retention kept describes both its requests, which may be of two conversations."""
     connection.execute(
         update(findings).where(findings.c.project == project, findings.c.kept_baseline_conversation == conversation),
         {"kept_diff": None, "kept_baseline_conversation": None},
@@ -109,11 +127,3 @@ def _remove_latest(transaction: ProjectTransaction, *conditions: ColumnElement[b
     positions = [Position(*row) for row in rows]
     remove_requests(transaction, load_requests(transaction, positions))
     return len(positions)
-
-
-def _erase_traces(store: Store) -> None:
-    """SQLite overwrites what is deleted, but its log would still hold the old pages."""
-    store.cache.clear()
-    if store.path:
-        with store.writer.connect().execution_options(outside_transaction=True) as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,4 @@
-"""Retention: deletes old requests in small steps. Rollups, totals and each incident's latest diff stay."""
+"""Retention: deletes old requests and their text in small steps. Totals, and where each prompt changed, stay."""
 
 import logging
 
@@ -17,15 +17,20 @@ from cacheblame_collector.db.tables import (
     budget_events,
     conversations,
     event_occurrences,
+    event_rollups,
     findings,
     incidents,
+    loss_rollups,
     pending,
     requests,
+    result_rollups,
     set_aside,
+    usage_rollups,
 )
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.detection.events import OCCURRENCE_KEY
 from cacheblame_collector.detection.verdicts import delete_verdicts, stored_verdicts
+from cacheblame_collector.rollups.lifetimes import kept_since
 from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import Finding
 
@@ -42,7 +47,11 @@ def prune(store: Store, before_us: int) -> int:
             # A request must be judged before it goes, or its loss would never be counted.
             waiting_us = connection.scalar(select(func.min(pending.c.time_us)).where(pending.c.project == name))
             until_us = before_us if waiting_us is None else min(before_us, waiting_us)
-            deleted += _prune_requests(transaction, until_us) or _prune_rest(transaction, until_us)
+            deleted += (
+                _prune_requests(transaction, until_us)
+                or _prune_rest(transaction, until_us)
+                or _prune_rollups(transaction)
+            )
     return deleted
 
 
@@ -76,6 +85,19 @@ def _prune_rest(transaction: ProjectTransaction, until_us: int) -> int:
     return len(seen) + len(ended)
 
 
+def _prune_rollups(transaction: ProjectTransaction) -> int:
+    deleted = 0
+    for table in (usage_rollups, loss_rollups, event_rollups, result_rollups):
+        for span_us, since_us in kept_since(transaction.project.pruned_until_us).items():
+            old = select(*table.c["span_us", "bucket_us", "series"]).where(
+                table.c.project == transaction.name, table.c.span_us == span_us, table.c.bucket_us < since_us
+            )
+            keys = list(map(tuple, transaction.connection.execute(old.limit(_STEP))))
+            transaction.bulk.delete(table, keys)
+            deleted += len(keys)
+    return deleted
+
+
 def _oldest(transaction: ProjectTransaction, table: Table, until_us: int, *order: str) -> list[Values]:
     columns = table.c[order]
     query = select(*columns).where(table.c.project == transaction.name, columns[0] < until_us).order_by(*columns)
@@ -88,7 +110,10 @@ def _advance(transaction: ProjectTransaction, time_us: int) -> None:
 
 
 def _keep_diffs(transaction: ProjectTransaction, positions: list[Position]) -> None:
-    """Diffs are made on demand, so those that will be shown later must be made while both requests are here."""
+    """Diffs are made on demand, so those that will be shown later must be made while both requests are here.
+
+    They are made without text, as if none had been stored: they say which lines changed, and not what these held.
+    """
     bulk = transaction.bulk
     rows = bulk.select(requests, (*POSITION, "conversation"), POSITION, positions)
     conversation_at: dict[Position | None, str] = {
@@ -119,7 +144,7 @@ def _keep_diffs(transaction: ProjectTransaction, positions: list[Position]) -> N
 
 def _diff(transaction: ProjectTransaction, position: Position) -> str:
     try:
-        return unified_text(transaction.loader.finding_diff(position) or ())
+        return unified_text(transaction.loader.finding_diff(position, with_text=False) or ())
     except SQLAlchemyError:
         raise
     except Exception:  # one diff must not stop retention for good

@@ -19,6 +19,7 @@ from cacheblame_collector.queries.results import Composition, Page, SizeClass, S
 from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
 from cacheblame_collector.queries.spans import cover, round_down, round_up
 from cacheblame_collector.queries.sums import bucket_conditions, sums
+from cacheblame_collector.rollups.lifetimes import kept_since
 
 _WEIGHTS = ("system_weight", "tools_weight", "history_weight", "results_weight")
 _LEAST_OF_CLASS = dict(zip(SIZE_CLASSES, (0, *(most + 1 for most in SIZE_CLASSES)), strict=False))
@@ -58,14 +59,21 @@ def events_by_tool(store: Store, where: Filter) -> list[ToolEvents]:
 
 def result_sizes(store: Store, where: Filter) -> list[SizeClass]:
     """Only rollups hold these: the time range is widened to whole buckets, and the conversation is ignored."""
-    rollups, finest = tables.result_rollups, RESULT_SPANS_US[0]
+    rollups = tables.result_rollups
     since, until = where.period
     classes = rollups.c["tool", "size_class"]
     statement = select(*classes, func.sum(rollups.c.results).cast(BigInteger).label("results")).group_by(*classes)
     counts: Counter[tuple[str, int]] = Counter()
     with store.read() as connection:
         match = {**where.tags, "project": projects_in(connection, where.project)}
-        for span, ranges in cover([(round_down(since, finest), round_up(until, finest))], RESULT_SPANS_US).items():
+        fine, coarse = RESULT_SPANS_US
+        pruned = select(func.max(tables.projects.c.pruned_until_us)).where(
+            tables.projects.c.project.in_(match["project"])
+        )
+        fine_since = kept_since(connection.scalar(pruned) or 0)[fine]
+        since = round_down(since, fine if since >= fine_since else coarse)
+        until = round_up(until, fine if round_down(until, coarse) >= fine_since else coarse)
+        for span, ranges in cover([(since, until)], RESULT_SPANS_US).items():
             for buckets in bucket_conditions(rollups, span, ranges):
                 for row in fetch(connection, statement.where(buckets, *matching(rollups, match))):
                     counts[row.tool, row.size_class] += row.results

@@ -10,7 +10,10 @@ from cacheblame_collector.queries.sums import bucket_conditions
 
 
 def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest: bool) -> dict[str, int]:
-    """For each value of a column, its first or last minute ever. It finds the day, then narrows that down."""
+    """For each value of a column, its first or last minute ever. It finds the day, then narrows that down.
+
+    Where retention has deleted the finer rollups, it is the start of the finest bucket that is left.
+    """
     columns = usage_rollups.c
     match = {**where.tags, "project": projects_in(connection, where.project)}
     outermost = (func.max if latest else func.min)(columns.bucket_us)
@@ -21,6 +24,6 @@ def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest:
     for span in reversed(SPANS_US):
         parts = bucket_conditions(usage_rollups, span, ranges)
         rows = [row for part in parts for row in fetch(connection, statement.where(part))]
-        found = {row.value: row.bucket_us for row in sorted(rows, key=lambda row: row.bucket_us, reverse=not latest)}
+        found |= {row.value: row.bucket_us for row in sorted(rows, key=lambda row: row.bucket_us, reverse=not latest)}
         ranges = joined((bucket, bucket + span) for bucket in set(found.values()))
     return found

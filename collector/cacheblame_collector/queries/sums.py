@@ -29,6 +29,7 @@ from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Condition, Filter, Match, matching, one, within
 from cacheblame_collector.queries.rollup_sources import RollupSource
 from cacheblame_collector.queries.spans import ROWS, Range, cover, joined, round_down, round_up
+from cacheblame_collector.rollups.lifetimes import finest_span
 
 Sums = dict[str, Any]  # by measure; a measure that nothing added to is 0
 
@@ -80,6 +81,9 @@ def sums_statement(
         step = literal(gcd(*edges[1:-1]) or 2**62, BigInteger, literal_execute=True)
         groups.append(parts.c.time_us - parts.c.time_us % step)
         columns.append(groups[-1].label("step_us"))
+    if not groups:  # SQLite has HAVING without GROUP BY only from 3.39
+        whole = select(*columns).subquery()
+        return select(whole).where(whole.c[rollup.count] > 0)
     return select(*columns).group_by(*groups).having(totals[0] > 0)
 
 
@@ -119,11 +123,11 @@ def _parts(
     from_rollups = select(rollups.c.bucket_us.label("time_us"), *(rollups.c[name] for name in names))
     from_rollups = from_rollups.where(*matching(rollups, {**where.tags, **match}))
 
-    # Where retention has deleted the rows, a minute cannot be split, so it counts in the slot in which it starts.
+    # Where retention has left only a bucket, it cannot be split, so it counts in the slot in which it starts.
     pruned_until = max(pruned.values(), default=-1)
     since, until = where.period
     edges = [min(max(edge, since), until) for edge in edges]
-    edges = [round_up(edge, SPANS_US[0]) if edge <= pruned_until else edge for edge in edges]
+    edges = [round_up(edge, finest_span(edge, pruned_until)) if edge <= pruned_until else edge for edge in edges]
     plan = cover(pairwise(edges), SPANS_US if where.conversation is None else ())
     if not plan:
         yield from_rows.where(false())

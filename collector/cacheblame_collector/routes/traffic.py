@@ -3,7 +3,7 @@
 import msgspec
 from fastapi import HTTPException, Response
 
-from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project
+from cacheblame_collector.maintenance.deletion import delete_conversation, delete_project, erase_deleted
 from cacheblame_collector.queries import conversations, requests, traffic
 from cacheblame_collector.queries.results import Conversation, Page, Request, RequestDetail, RequestDiff, Timeline
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
@@ -16,6 +16,7 @@ router = api_router("traffic")
 class Deleted(msgspec.Struct):
     project: str
     deleted_requests: int
+    erased: bool  # whether the text is gone from the database's files too
 
 
 @router.get("/requests", responses=returns(Page[Request]))
@@ -63,7 +64,7 @@ def forget_conversation(grant: AdminGrant, store: TheStore, id: str, project: Pr
     project, *others = conversations.projects_with(store, grant.narrow(project), id)
     if others:
         raise HTTPException(409, "Several projects have a conversation of this name: say which with `project`.")
-    return answer(Deleted(project, delete_conversation(store, project, id)))
+    return answer(Deleted(project, delete_conversation(store, project, id), erase_deleted(store)))
 
 
 @router.get("/projects", responses=returns(Items[str]))
@@ -77,4 +78,4 @@ def forget_project(grant: AdminGrant, store: TheStore, name: str) -> Response:
     """Deletes all that is stored of the project's traffic."""
     if grant.narrow(name) != name or name not in traffic.projects(store):
         raise HTTPException(404, f"No project {name!r} is stored.")
-    return answer(Deleted(name, delete_project(store, name)))
+    return answer(Deleted(name, delete_project(store, name), erase_deleted(store)))
