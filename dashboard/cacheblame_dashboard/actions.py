@@ -11,6 +11,7 @@ from cacheblame.model.prompt import Label
 from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.db.projects import update_limits
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.incidents.states import NewState, set_state
 from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
@@ -61,9 +62,9 @@ def _save_limits(store: Store, project: str, action: Action) -> Result:
 
 
 def _change_state(store: Store, project: str, action: Action) -> Result:
-    state = msgspec.convert(action.fields.get("state"), incidents.NewState)
+    state = msgspec.convert(action.fields.get("state"), NewState)
     before = incidents.incident(store, Filter(project=project), action.incident)
-    incidents.set_state(store, project, action.incident, state)
+    set_state(store, project, action.incident, state)
     previous = "open" if before.state == "regressed" else before.state
     button = html.Button("Undo", name="state", value=previous, className="button")
     undo = form("state", button, project=project, incident=action.incident) if previous != state else None

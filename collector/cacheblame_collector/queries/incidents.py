@@ -10,8 +10,6 @@ from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.incidents.states import NewState as NewState
-from cacheblame_collector.incidents.states import set_state as set_state
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one
