@@ -17,10 +17,26 @@ from cacheblame_cli.commands import (
     incidents,
     keys,
     proxy,
+    run,
     serve,
 )
 
-_IN_HELP_ORDER = (serve, demo, analyze, import_, check, incidents, diff, compare, proxy, doctor, keys, alerts, database)
+_IN_HELP_ORDER = (
+    run,
+    serve,
+    demo,
+    analyze,
+    import_,
+    check,
+    incidents,
+    diff,
+    compare,
+    proxy,
+    doctor,
+    keys,
+    alerts,
+    database,
+)
 _NEED_SERVER_EXTRA = ("serve", "demo", "keys", "database")
 
 

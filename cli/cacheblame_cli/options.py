@@ -55,6 +55,33 @@ def query_options(command: Command) -> Command:
     return with_query
 
 
+def hook_options(command: Command) -> Command:
+    """Passes the command `options`, made from the settings that `watch` takes."""
+
+    @collector_options
+    @click.option("--project", help="The project of every call.  [default: CACHEBLAME_PROJECT]")
+    @click.option("--environment", help="A tag for every call.  [default: CACHEBLAME_ENVIRONMENT]")
+    @click.option("--release", help="A tag for every call.  [default: CACHEBLAME_RELEASE]")
+    @click.option("--source", help="A tag for every call.")
+    @click.option(
+        "--content",
+        type=CONTENT_CHOICE,
+        help="Which text goes to the collector.  [default: CACHEBLAME_CONTENT, else prompts]",
+    )
+    @wraps(command)
+    def with_options(**given: Any) -> Any:
+        from cacheblame.options import read_options
+
+        names = ("url", "key", "project", "environment", "release", "source", "content")
+        try:
+            options = read_options(**{name: given.pop(name) for name in names})
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+        return command(options=options, **given)
+
+    return with_options
+
+
 def filter_options(command: Command) -> Command:
     """Options that are query parameters of the same name."""
     for name in ("source", "model", "environment"):

@@ -11,6 +11,7 @@ from cacheblame.model.vocabulary import DEFAULT_PROJECT, LONGEST_LABEL
 if TYPE_CHECKING:
     from cacheblame.transport.http import Collector
 
+DEFAULT_CONTENT = "prompts"
 SPOOL_VARIABLE = "CACHEBLAME_RUN_SPOOL"
 
 
@@ -41,7 +42,7 @@ def read_options(**given: str | None) -> Options:
     def setting(name: str) -> str | None:
         return given.get(name) or os.environ.get(f"CACHEBLAME_{name.upper()}", "").strip() or None
 
-    content = (setting("content") or "prompts").lower()
+    content = (setting("content") or DEFAULT_CONTENT).lower()
     if content not in CONTENT_LEVELS:
         raise ValueError(f"content (or CACHEBLAME_CONTENT) must be none, prompts or all, not {content!r}")
     tags = {"project": DEFAULT_PROJECT}

@@ -13,6 +13,7 @@ import trustme
 from click.testing import CliRunner
 
 from cacheblame_cli.main import main
+from cacheblame_cli.proxy.upstream import Upstreams
 from tests.support.proxy import running_proxy
 from tests.support.sdks import CLAUDE, KEY, anthropic_client, chat, messages, messages_request, openai_client
 from tests.support.servers import Handler, Server, unserved_socket
@@ -218,3 +219,39 @@ def test_bad_options_are_explained(provider):
     ]:
         result = CliRunner().invoke(main, ["proxy", *arguments])
         assert result.exit_code and message in result.output
+
+
+def test_several_upstreams_share_a_connection_and_tag_headers_stay_with_the_proxy(provider, scripted_collector):
+    tags = {"X-Cacheblame-Conversation": "caf%C3%A9", "x-cacheblame-source": "planner", "X-Cacheblame-Cost-Centre": "7"}
+    with Provider() as other:
+        second = ("--upstream", f"other={other.url}/base", "--source", "default")
+        with running_proxy(f"first={provider.url}", scripted_collector.url, *second) as url, httpx2.Client() as http:
+            for name, headers in [("first", tags), ("other", {}), ("first", {})]:
+                http.post(f"{url}/{name}/v1/messages?a=b", json=REQUEST, headers=headers).raise_for_status()
+            assert "first, other" in http.post(f"{url}/v1/messages", json=REQUEST).json()["error"]["message"]
+
+    assert [each.path for each in (*provider.requests, *other.requests)] == [
+        *["/v1/messages?a=b"] * 2,
+        "/base/v1/messages?a=b",
+    ]
+    assert not any("cacheblame" in name.lower() for name, _ in provider.requests[0].headers)
+    tagged, plain, _ = scripted_collector.snapshots
+    assert tagged.tags.items() >= {"conversation": "café", "source": "planner", "cost_centre": "7"}.items()
+    assert (plain.host, plain.tags["source"], "conversation" in plain.tags) == (other.url[7:], "default", False)
+
+
+def test_an_attempt_counts_only_if_it_reached_its_upstream(provider, scripted_collector, no_collector):
+    provider.unanswered = 1
+    with running_proxy(provider.url, scripted_collector.url, "--upstream", f"down={no_collector}") as url:
+        assert [httpx2.post(f"{url}{name}/v1/messages", json=REQUEST).status_code for name in ("", "/down")] == [
+            502
+        ] * 2
+    assert [(snapshot.host, snapshot.unanswered) for snapshot in scripted_collector.snapshots] == [
+        (provider.url[7:], True)
+    ]
+
+
+def test_anthropics_own_address_gets_the_version_that_vercels_sdk_leaves_out():
+    upstreams = Upstreams.parse(["https://api.anthropic.com", "other=https://gateway.test"], 0)
+    targets = [upstreams.route(target)[1] for target in ("/messages", "/v1/messages", "/other/messages")]
+    assert targets == ["/v1/messages", "/v1/messages", "/messages"]

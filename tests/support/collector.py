@@ -46,6 +46,10 @@ class ScriptedCollector(Server):
 
 
 class _CollectorHandler(Handler):
+    def do_GET(self):  # noqa: N802
+        status = {"role": "admin", "projects": [], "dropped": [], "rejected": [], "set_aside": []}
+        self.reply(200 if self.path.endswith("/status") else 404, json.dumps(status).encode(), {})
+
     def do_POST(self):  # noqa: N802
         server, headers = self.server, {}
         body = gzip.decompress(self.read_body())

@@ -50,7 +50,7 @@ def command(
     from cacheblame_cli.terminal import open_console, print_json
 
     readings = load_inputs(paths)
-    with judging_status(readings):
+    with judging_status(sum(len(reading.snapshots) for reading in readings)):
         result = check(paths, readings, detector, allow, min_hit_rate)
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():

@@ -1,59 +1,52 @@
 """`cacheblame proxy`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
-from cacheblame_cli.options import CONTENT_CHOICE, collector_options
+from cacheblame_cli.options import hook_options
+
+if TYPE_CHECKING:
+    from cacheblame.options import Options
 
 
 @click.command("proxy")
-@click.option("--upstream", required=True, metavar="URL", help="The provider, such as https://api.anthropic.com.")
-@click.option("--port", type=click.IntRange(0, 65_535), default=8472, help="On 127.0.0.1; 0 takes a free one.")
-@collector_options
-@click.option("--project", help="The project of every call.  [default: CACHEBLAME_PROJECT]")
-@click.option("--environment", help="A tag for every call.  [default: CACHEBLAME_ENVIRONMENT]")
-@click.option("--release", help="A tag for every call.  [default: CACHEBLAME_RELEASE]")
-@click.option("--source", help="A tag for every call.")
 @click.option(
-    "--content",
-    type=CONTENT_CHOICE,
-    help="Which text goes to the collector.  [default: CACHEBLAME_CONTENT, else prompts]",
+    "--upstream",
+    "given",
+    required=True,
+    multiple=True,
+    metavar="[NAME=]URL",
+    help="A provider, such as https://api.anthropic.com. Repeat it with names to serve each one below /NAME.",
 )
-def command(upstream: str, port: int, **given: str | None) -> None:
+@click.option("--port", type=click.IntRange(0, 65_535), default=8472, help="On 127.0.0.1; 0 takes a free one.")
+@hook_options
+def command(given: tuple[str, ...], port: int, options: "Options") -> None:
     """Watch any program that has a base-URL setting.
 
-    Passes its calls to the upstream unchanged, and reports them to the collector in the background.
+    Passes its calls to the upstream unchanged, and reports them to the collector in the background. A request's
+    X-Cacheblame-NAME headers become its tags.
     """
     import asyncio
-    import logging
     import signal
-    import socket
     from contextlib import suppress
 
-    from cacheblame.options import read_options
-    from cacheblame.transport.addresses import base_url, is_loopback
-    from cacheblame_cli.proxy.relay import serve
-    from cacheblame_cli.proxy.upstream import Upstream
+    from cacheblame_cli.proxy.relay import listen, serve
+    from cacheblame_cli.proxy.upstream import Upstreams
 
     try:
-        provider = Upstream(base_url(upstream))
-        if provider.port == port and is_loopback(provider.host):
-            raise ValueError("that is the proxy's own address")
+        upstreams = Upstreams.parse(given, port)
     except (OSError, ValueError) as error:
         raise click.BadParameter(str(error), param_hint="--upstream") from None
     try:
-        options = read_options(**given)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
-    options.tags.setdefault("source", "")  # or the proxy's own code would be named
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
+        listener = listen(port)
     except OSError as error:
         raise click.ClickException(f"Cannot listen on port {port}: {error.strerror}. Choose one with --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each event of a stream leaves at once
-    logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that the queue is flushed
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
-    click.echo(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}: use it in place of {provider.base_url}")
+    for name, upstream in upstreams.by_name.items():
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{name}".rstrip("/")
+        click.echo(f"Listening on {address}: use it in place of {upstream.base_url}")
     click.echo(f"Reporting to {options.collector.url}")
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(listener, provider, options))
+        asyncio.run(serve(listener, upstreams, options))

@@ -69,10 +69,10 @@ def print_problems(console: Console, problems: Sequence[Problem]) -> None:
         console.print(line, style="yellow", soft_wrap=True)
 
 
-def judging_status(readings: Sequence[Reading]) -> AbstractContextManager[object]:
+def judging_status(requests: int) -> AbstractContextManager[object]:
     """Shows a spinner while the requests are judged, if there are enough of them for the wait to be noticed."""
     console = open_console(stderr=True)
-    is_long = sum(len(reading.snapshots) for reading in readings) > _MAX_REQUESTS_WITHOUT_STATUS
+    is_long = requests > _MAX_REQUESTS_WITHOUT_STATUS
     return console.status("Judging") if is_long and console.is_terminal else nullcontext()
 
 

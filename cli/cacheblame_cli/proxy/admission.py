@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
+from cacheblame.capture.tags import TAG_HEADER
 from cacheblame.transport.addresses import names_loopback
 
 # Addressed to the proxy, or an offer to leave HTTP/1.1.
@@ -17,7 +18,7 @@ class RefusedError(Exception):
 
 def admit(version: bytes, target: str, headers: Mapping[str, str]) -> None:
     if not target.startswith("/") or ".." in unquote(target.partition("?")[0]).replace("\\", "/").split("/"):
-        raise RefusedError(400, "it forwards only to its upstream; use it as a base URL, not as HTTP_PROXY")
+        raise RefusedError(400, "it forwards only to its upstreams; use it as a base URL, not as HTTP_PROXY")
     host = headers.get("host", "")
     if not names_loopback(host):
         raise RefusedError(403, "the Host header does not name this machine")
@@ -33,13 +34,17 @@ def admit(version: bytes, target: str, headers: Mapping[str, str]) -> None:
 
 
 def forwarded(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    return [(name, value) for name, value in headers if name.lower() not in _NOT_FORWARDED]
+    return [(name, value) for name, value in headers if not _is_for_the_proxy(name.lower())]
+
+
+def _is_for_the_proxy(name: bytes) -> bool:
+    return name in _NOT_FORWARDED or name.startswith(TAG_HEADER.encode())
 
 
 def as_text(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
     """By lower-case name, with repeated headers joined."""
     joined: dict[str, str] = {}
     for raw_name, raw_value in headers:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode(errors="replace")
         joined[name] = f"{joined[name]}, {value}" if name in joined else value
     return joined

@@ -4,18 +4,21 @@ import h11
 
 from cacheblame.capture.recording import Recording
 from cacheblame.capture.records import MAX_UNREAD_BYTES
+from cacheblame.capture.tags import header_tags
 from cacheblame.client import client
+from cacheblame.hooks import context
 from cacheblame.options import Options
 from cacheblame.providers.routes import is_model_call
 from cacheblame_cli.proxy.admission import RefusedError, admit, as_text, forwarded
-from cacheblame_cli.proxy.upstream import Upstream
+from cacheblame_cli.proxy.upstream import Upstream, Upstreams
 
 
 class ProxiedExchange:
     """The request is checked and readdressed. The response passes as it is, and is only read alongside."""
 
-    def __init__(self, upstream: Upstream, options: Options) -> None:
-        self._upstream, self._options = upstream, options
+    def __init__(self, upstreams: Upstreams, options: Options) -> None:
+        self._upstreams, self._options = upstreams, options
+        self.upstream: Upstream | None = None  # known once a request has begun
         self._from_client, self._to_upstream = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT)
         self._url = ""
         self._headers: dict[str, str] = {}
@@ -66,23 +69,25 @@ class ProxiedExchange:
                 succeeded = self._recording.start_response(event.status_code, as_text(event.headers))
                 self._recording = self._recording if succeeded else None
 
-    def close(self) -> None:
-        """Reports the call with as much of its response as has passed."""
-        if self._recording:
+    def close(self, *, connected: bool = True) -> None:
+        """Reports the call with as much of its response as has passed, unless it never reached its upstream."""
+        if self._recording and connected:
             self._recording.fail()
             self._recording.finish()
 
     def _readdress(self, request: h11.Request) -> h11.Request:
         self.method, self._headers, target = request.method, as_text(request.headers), request.target.decode("latin-1")
         admit(request.http_version, target, self._headers)
-        self._url = self._upstream.base_url + target
+        upstream, target = self._upstreams.route(target)
+        self.upstream, self._url = upstream, upstream.base_url + target
         if request.method == b"POST" and is_model_call(self._url):
             self._body = bytearray()
-        headers = [(b"Host", self._upstream.host_header), *forwarded(request.headers.raw_items())]
-        return h11.Request(method=request.method, target=self._upstream.path + request.target, headers=headers)
+        headers = [(b"Host", upstream.host_header), *forwarded(request.headers.raw_items())]
+        return h11.Request(method=request.method, target=upstream.path + target.encode("latin-1"), headers=headers)
 
     def _record(self) -> None:
         self._sent = True
         body, self._body = self._body, None
         if body:
-            self._recording = client.start_recording(self._options, self._url, lambda: bytes(body), self._headers)
+            with context(**header_tags(self._headers)):
+                self._recording = client.start_recording(self._options, self._url, lambda: bytes(body), self._headers)

@@ -1,4 +1,4 @@
-"""Pairs each connection from a client with its own connection to the upstream.
+"""Pairs each connection from a client with its own connection to an upstream.
 
 The two open and close together. So keep-alive needs no translating, a response needs no reframing, and a client that
 hangs up stops the generating, and the billing, upstream. These are plain asyncio protocols, since an HTTP client
@@ -18,13 +18,20 @@ import msgspec
 from cacheblame.options import Options
 from cacheblame_cli.proxy.admission import RefusedError
 from cacheblame_cli.proxy.exchange import ProxiedExchange
-from cacheblame_cli.proxy.upstream import Upstream
+from cacheblame_cli.proxy.upstream import Upstream, Upstreams
 
 
-async def serve(listener: socket.socket, upstream: Upstream, options: Options) -> None:
+def listen(port: int) -> socket.socket:
+    listener = socket.create_server(("127.0.0.1", port))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each event of a stream leaves at once
+    return listener
+
+
+async def serve(listener: socket.socket, upstreams: Upstreams, options: Options) -> None:
     """Runs until it is cancelled."""
     loop = asyncio.get_running_loop()
-    with closing(await loop.create_server(lambda: _Relay(upstream, options), sock=listener, backlog=1024)):
+    options = options._replace(tags={"source": ""} | options.tags)  # or the proxy's own code would be named
+    with closing(await loop.create_server(lambda: _Relay(upstreams, options), sock=listener, backlog=1024)):
         await loop.create_future()
 
 
@@ -33,9 +40,10 @@ class _Relay(asyncio.Protocol):
 
     client: asyncio.Transport
 
-    def __init__(self, upstream: Upstream, options: Options) -> None:
-        self._upstream, self._options = upstream, options
-        self._exchange = ProxiedExchange(upstream, options)
+    def __init__(self, upstreams: Upstreams, options: Options) -> None:
+        self._upstreams, self._options = upstreams, options
+        self._exchange = ProxiedExchange(upstreams, options)
+        self._upstream: Upstream | None = None  # the one that is connected, or being connected to
         self._connecting: asyncio.Task[None] | None = None
         self._upstream_transport: asyncio.Transport | None = None
         self._unsent = bytearray()
@@ -52,12 +60,14 @@ class _Relay(asyncio.Protocol):
         except RefusedError as refusal:
             self._refuse(refusal.status, str(refusal))
             return
+        if (upstream := self._exchange.upstream) and upstream is not self._upstream:
+            self._disconnect()  # a client may keep one connection for all the upstreams
+            self._upstream, self._connecting = upstream, asyncio.create_task(self._connect(upstream))
         if self._upstream_transport:
             self._upstream_transport.write(outgoing)
             self._start_next_exchange()
-        elif outgoing:
+        else:
             self._unsent += outgoing
-            self._connecting = self._connecting or asyncio.create_task(self._connect())
 
     def pause_writing(self) -> None:
         if self._upstream_transport:
@@ -87,22 +97,22 @@ class _Relay(asyncio.Protocol):
     def upstream_lost(self, error: Exception | None) -> None:
         if self._ending:
             return
-        if self._exchange.method and not self._exchange.answered:
+        if self._exchange.upstream and not self._exchange.answered:
             cause = (str(error) or type(error).__name__) if error else "it hung up"
-            self._refuse(502, f"no answer from {self._upstream.base_url} ({cause})")
+            self._refuse(502, f"no answer from {self._exchange.upstream.base_url} ({cause})")
         else:
             self._close_upstream()
             self.client.close()
 
-    async def _connect(self) -> None:
+    async def _connect(self, upstream: Upstream) -> None:
         try:
-            await self._upstream.connect(lambda: _UpstreamProtocol(self))
+            await upstream.connect(lambda: _UpstreamProtocol(self))
         except (OSError, UnicodeError, HTTPException) as error:
             self.upstream_lost(error)
 
     def _start_next_exchange(self) -> None:
         if self._exchange.done:
-            pipelined, self._exchange = self._exchange.pipelined, ProxiedExchange(self._upstream, self._options)
+            pipelined, self._exchange = self._exchange.pipelined, ProxiedExchange(self._upstreams, self._options)
             if pipelined:
                 self.data_received(pipelined)
 
@@ -117,9 +127,14 @@ class _Relay(asyncio.Protocol):
 
     def _close_upstream(self) -> None:
         self._ending = True
-        self._exchange.close()
-        if self._upstream_transport:
-            self._upstream_transport.abort()
+        self._exchange.close(connected=self._upstream_transport is not None)
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        if transport := self._upstream_transport:
+            self._upstream_transport = None
+            transport.set_protocol(asyncio.Protocol())  # so that its closing does not end the client's connection
+            transport.abort()
         elif self._connecting:
             self._connecting.cancel()
 

@@ -1,15 +1,19 @@
-"""The one place that the proxy forwards to."""
+"""The places that the proxy forwards to, and no others."""
 
 import asyncio
 import http.client
+import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import urlsplit
 
 import httpcore2
 
-from cacheblame.transport.addresses import pool_options
+from cacheblame.transport.addresses import base_url, is_loopback, pool_options
+from cacheblame_cli.proxy.admission import RefusedError
 
+_NAMED = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
+_FIRST_SEGMENT = re.compile(r"/([^/?]*)/?(.*)", re.DOTALL)
 _CONNECT_SECONDS = 30  # the only timeout: a model may think for many minutes, and its client can hang up
 
 
@@ -40,3 +44,37 @@ class Upstream:
         proxy.connect()
         tunnel: socket.socket = proxy.sock
         return tunnel
+
+
+class Upstreams:
+    """Each is served below its name, and the one without a name gets all other paths."""
+
+    def __init__(self, by_name: Mapping[str, Upstream]) -> None:
+        self.by_name = by_name
+
+    @classmethod
+    def parse(cls, given: Iterable[str], own_port: int) -> "Upstreams":
+        """From `[NAME=]URL`. Raises `OSError` or `ValueError`."""
+        by_name: dict[str, Upstream] = {}
+        for text in given:
+            name, url = _NAMED.findall(text)[0]
+            if name in by_name:
+                raise ValueError("give each one a name of its own, as in openai=https://api.openai.com")
+            by_name[name] = upstream = Upstream(base_url(url))
+            if upstream.port == own_port and is_loopback(upstream.host):
+                raise ValueError("that is the proxy's own address")
+        return cls(by_name)
+
+    def route(self, target: str) -> tuple[Upstream, str]:
+        """The upstream for a request's target, and the target below that. Raises `RefusedError`."""
+        name, rest = _FIRST_SEGMENT.findall(target)[0]
+        if name and name in self.by_name:
+            upstream, target = self.by_name[name], f"/{rest}"
+        elif "" in self.by_name:
+            upstream = self.by_name[""]
+        else:
+            raise RefusedError(404, f"the path must begin with an upstream's name: {', '.join(self.by_name)}")
+        # Vercel's AI SDK adds the version to this base URL, as it does to no other.
+        if upstream.base_url == "https://api.anthropic.com" and target.startswith("/messages"):
+            target = f"/v1{target}"
+        return upstream, target

@@ -1,12 +1,15 @@
 """The tags and dimensions that an application declares with `cacheblame.context`."""
 
 import json
+from collections.abc import Mapping
 from contextvars import ContextVar
 from enum import Enum
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from cacheblame.model.vocabulary import DIMENSIONS, LONGEST_LABEL
 
+TAG_HEADER = "x-cacheblame-"  # how a request header that carries a tag begins
 # A snapshot holds 32 tags. The application may fill 24, which leaves room for the ones that the product interprets.
 _MAX_TAGS = 24
 _MEANINGFUL_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
@@ -33,6 +36,15 @@ class Declared(NamedTuple):
 
 _NOTHING = Declared({}, {})
 declared: ContextVar[Declared] = ContextVar("cacheblame.declared", default=_NOTHING)
+
+
+def header_tags(headers: Mapping[str, str]) -> dict[str, str]:
+    """`X-Cacheblame-Key-Alias: caf%C3%A9` is the tag `key_alias` with the value `café`."""
+    return {
+        name.lower().removeprefix(TAG_HEADER).replace("-", "_"): unquote(value)
+        for name, value in headers.items()
+        if name.lower().startswith(TAG_HEADER) and name.lower() != TAG_HEADER
+    }
 
 
 def tag_text(value: object) -> str:

@@ -6,15 +6,18 @@ import msgspec
 
 from cacheblame.model.exchange import Exchange
 from cacheblame.model.prompt import Label
+from cacheblame.model.vocabulary import CompactionLevel
 from cacheblame.parsing.errors import UnreadableError
-from cacheblame.parsing.jsontext import parse_as
+from cacheblame.parsing.jsontext import parse, parse_as
 from cacheblame.parsing.settings import MAX_SETTINGS
-from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.streams import response_events
+from cacheblame.parsing.times import parse_time, rfc3339
 from cacheblame.parsing.values import LONGEST_LABEL, MAX_TAGS, Json, count, label, mapping, parse_field
 
 T = TypeVar("T")
 
 NULL = msgspec.Raw(b"null")
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")  # in JSON these can only be white space
 
 
 class ExchangeRecord(msgspec.Struct, kw_only=True):
@@ -31,6 +34,9 @@ class ExchangeRecord(msgspec.Struct, kw_only=True):
     id: Label | int | None = None
     call_site: Json | None = None
     trace_id: Label | None = None
+    unanswered: bool = False
+    compacted: bool = False
+    compaction_level: CompactionLevel | None = None
 
 
 _DECODER = msgspec.json.Decoder(ExchangeRecord, strict=False)
@@ -58,7 +64,30 @@ def read_exchange(raw_json: bytes | msgspec.Raw, *, untimed_capture: int, defaul
         id="" if record.id is None else str(record.id),
         call_site=record.call_site,
         trace_id=record.trace_id or "",
+        unanswered=record.unanswered,
+        compacted=record.compacted,
+        compaction_level=record.compaction_level,
     )
+
+
+def encode_exchange(exchange: Exchange) -> bytes:
+    """One line that `read_exchange` reads back. The request must be valid JSON."""
+    fields = {name: getattr(exchange, name, None) or None for name in ExchangeRecord.__struct_fields__} | {
+        "time": rfc3339(exchange.time_us),
+        "duration_ms": exchange.duration_ms,
+        "request": msgspec.Raw(bytes(exchange.request).translate(_ONE_LINE)),
+        "response": _response_as_json(exchange.response),
+    }
+    return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
+
+
+def _response_as_json(response: bytes | msgspec.Raw | list[Any] | None) -> Any:
+    if not isinstance(response, bytes) or response.startswith(b"\0"):  # AWS's event stream is binary
+        return response_events(response, b"")
+    try:
+        return parse(response)
+    except msgspec.DecodeError:  # server-sent events, or a body that was cut short
+        return response.decode(errors="replace")
 
 
 def decode_record(decoder: "msgspec.json.Decoder[T]", raw_json: bytes | msgspec.Raw) -> T:

@@ -1,0 +1,160 @@
+"""`cacheblame run`, with real programs."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import sysconfig
+import textwrap
+import venv
+from pathlib import Path
+
+import pytest
+
+from cacheblame.files import read_paths
+from cacheblame_cli.run.environment import find_upstreams
+from tests.support.sdks import CLAUDE, KEY
+from tests.support.service import CACHEBLAME
+
+# A clock in the system prompt. `post` is how the program sends a request.
+AGENT = f"""
+import json, os, time
+def agent(post, turns):
+    rules = "".join(f"Rule {{number}}: answer plainly.\\n" for number in range(900))
+    for turn in range(turns):
+        text = f"Time: {{time.time()}}\\n{{rules}}"
+        system = [{{"type": "text", "text": text, "cache_control": {{"type": "ephemeral"}}}}]
+        messages = [{{"role": ("user", "assistant")[n % 2], "content": f"Turn {{n}}"}} for n in range(2 * turn + 1)]
+        body = {{"model": "{CLAUDE}", "system": system, "messages": messages, "stream": turn == 1}}
+        post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages?key={KEY}", json.dumps(body, indent=1).encode())
+def with_requests(url, body):
+    import requests
+    requests.post(url, body, headers={{"x-api-key": "{KEY}"}}).raise_for_status()
+def with_urllib(url, body):
+    import urllib.request
+    urllib.request.urlopen(url, body).read()
+"""
+
+
+@pytest.fixture
+def run(provider, tmp_path):
+    """Runs a Python program, by default with a collector that is down."""
+
+    def start(code, *options, python=(sys.executable,), environment=None, **popen):
+        (tmp_path / "shop.py").write_text(AGENT + textwrap.dedent(code))
+        upstreams = dict.fromkeys(("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), provider.url)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [CACHEBLAME, "run", *options, "--", *python, "shop.py"]
+        env = os.environ | upstreams | (environment or {})
+        return subprocess.Popen(command, cwd=tmp_path, env=env, text=True, **streams | popen)
+
+    return start
+
+
+def test_a_python_without_cacheblame_gets_a_report_a_capture_and_its_own_streams_and_status(run, tmp_path):
+    venv.create(tmp_path / "apart")
+    libraries = tmp_path / "libraries"
+    libraries.mkdir()
+    for name in ("requests", "urllib3", "idna", "certifi", "charset_normalizer"):
+        (libraries / name).symlink_to(Path(sysconfig.get_path("purelib"), name))
+    (libraries / "sitecustomize.py").write_text("print('customized')")
+    code = "agent(with_requests, 3); print(input(), flush=True); os._exit(3)"
+    python, environment = [tmp_path / "apart/bin/python"], {"PYTHONPATH": str(libraries)}
+    process = run(code, "--capture", "calls.jsonl", "--project", "shop", python=python, environment=environment)
+
+    output, report = process.communicate("typed\n", timeout=120)
+
+    assert (process.returncode, output) == (3, "customized\ncustomized\ntyped\n")
+    assert "system_changed" in report
+    assert "+Time: " in report
+    [reading] = read_paths([capture := tmp_path / "calls.jsonl"], "all")
+    assert [each.usage.output_tokens for each in reading.snapshots] == [7] * 3
+    assert {each.project for each in reading.snapshots} == {"shop"}
+    assert (KEY in capture.read_text(), capture.stat().st_mode & 0o777) == (False, 0o600)
+
+
+def test_python_children_are_instrumented_and_others_use_the_proxy(run, provider, scripted_collector):
+    code = """
+        import subprocess, sys
+        if sys.argv[1:] == ["opaque"]:
+            agent(with_urllib, 1)
+        else:
+            agent(with_requests, 1)
+        print(os.environ["ANTHROPIC_BASE_URL"], flush=True)
+        if not sys.argv[1:]:
+            subprocess.run([sys.executable, "shop.py", "child"], check=True)
+            subprocess.run([sys.executable, "-I", "shop.py", "opaque"], env={**os.environ}, check=True)
+    """
+    process = run(code, "--url", scripted_collector.url, "--content", "none")
+    output, errors = process.communicate(timeout=120)
+
+    assert [url == provider.url for url in output.split()] == [True, True, False]
+    assert errors == f"cacheblame: 3 model calls went to the collector at {scripted_collector.url}\n"
+    assert [each.host for each in scripted_collector.snapshots] == [provider.url[7:]] * 3
+    assert scripted_collector.snapshots[2].tags["source"] == "shop"
+    assert not any(b"plainly" in post.body for post in scripted_collector.posts)
+
+
+def test_a_program_with_its_own_hook_is_counted_once_with_its_tags(run):
+    code = """
+        import cacheblame
+        cacheblame.instrument(project="own")
+        with cacheblame.context(source="planner"):
+            agent(with_requests, 2)
+        print("noise")
+    """
+    report = json.loads(run(code, "--json").communicate(timeout=120)[0])
+    assert report["summary"]["requests"] == 2
+    assert [each["source"] for each in report["findings"]] == ["planner"]
+
+
+def test_a_signal_reaches_the_program_and_ends_both_alike(run):
+    process = run("print(flush=True); time.sleep(60)")
+    process.stdout.readline()
+    process.terminate()
+    assert "no model call" in process.communicate(timeout=60)[1]
+    assert process.returncode == -signal.SIGTERM
+
+
+def test_the_program_has_the_terminal_and_gets_ctrl_c_once(run):
+    code = """
+        import signal
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, awaited := {signal.SIGINT, signal.SIGUSR1})
+        print(os.tcgetpgrp(0) == os.getpgrp(), flush=True)
+        for _ in range(2):
+            print(signal.Signals(signal.sigwait(awaited)).name, flush=True)
+    """
+    keyboard, terminal = pty.openpty()
+    process = run(code, stdin=None, preexec_fn=lambda: take_terminal(terminal))
+    assert process.stdout.readline() == "True\n"
+    os.write(keyboard, b"\x03")
+    assert process.stdout.readline() == "SIGINT\n"
+    process.send_signal(signal.SIGUSR1)
+    assert (process.communicate(timeout=60)[0], process.returncode) == ("SIGUSR1\n", 0)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def take_terminal(terminal):
+    os.setsid()
+    os.dup2(os.open(os.ttyname(terminal), os.O_RDWR), 0)
+
+
+def test_a_command_that_does_not_exist_is_named(run):
+    process = run("", python=["no-such-program"])
+    assert "cannot run no-such-program" in process.communicate(timeout=60)[1]
+    assert process.returncode == 127
+
+
+def test_no_variable_is_redirected_to_a_server_that_the_program_did_not_mean(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("# GOOGLE_GEMINI_BASE_URL=off\nexport ANTHROPIC_BASE_URL = https://gateway.test\n")
+    upstreams, left_alone = find_upstreams({"AZURE_OPENAI_ENDPOINT": "https://a.test/", "OPENAI_API_BASE": "nowhere"})
+    assert {name: upstream.base_url for name, upstream in upstreams.items()} == {
+        "AZURE_OPENAI_ENDPOINT": "https://a.test",
+        "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+    }
+    assert left_alone.keys() == {"ANTHROPIC_BASE_URL", "OPENAI_API_BASE"}
