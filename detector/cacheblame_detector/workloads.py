@@ -25,7 +25,7 @@ _MOST_COMPARISONS = 50
 
 def workload_id(snapshot: Snapshot) -> int:
     """Incident ids and stored requests hold this value, so changing how it is made needs a migration."""
-    return fingerprint((*_sender(snapshot), prompt_anchor(snapshot)))
+    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot)))
 
 
 def prompt_anchor(snapshot: Snapshot) -> int:
@@ -49,14 +49,14 @@ def merge_workloads(samples: Iterable[Snapshot]) -> dict[int, int]:
     merged: dict[int, int] = {}
     known: dict[object, list[tuple[int, dict[int, int]]]] = defaultdict(list)
     for sample in samples:
-        id, lines, others = workload_id(sample), _line_sizes(sample), known[_sender(sample)]
+        id, lines, others = workload_id(sample), _line_sizes(sample), known[sender_of(sample)]
         merged[id] = next((other for other, theirs in others if _mostly_shared(lines, theirs)), id)
         if merged[id] == id and len(others) < _MOST_COMPARISONS:
             others.append((id, lines))
     return merged
 
 
-def _sender(snapshot: Snapshot) -> tuple[str, str, str]:
+def sender_of(snapshot: Snapshot) -> tuple[str, str, str]:
     return snapshot.project, snapshot.tags.get("environment", ""), snapshot.tags.get("source", "")
 
 

@@ -20,7 +20,7 @@ def test_a_passage_has_mostly_the_same_pieces_whatever_comes_before_it():
     scene = Scene()
     passage = scene.prose(30_000)
     first, second = (set(sized_checksums(pack_pieces(scene.prose(size) + passage))) for size in (300, 4_000))
-    assert sum(size for _, size in first & second) > 24_000
+    assert sum(size for _, size in first & second) > 27_000
 
 
 def test_only_long_user_text_has_pieces_and_they_leave_node_ids_alone():

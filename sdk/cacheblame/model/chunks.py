@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 # A long line is cut after sentences, where the cuts fall the same whatever was inserted before them.
 _CHUNK = re.compile(r"[^\n]{0,200}\n|[^\n]{1,400}?(?:[.!?;] |\u3002)|[^\n]{1,400}")
-# A message is cut into pieces of 256 characters or more, which are too long to guess from their checksums. A piece
-# ends with a paragraph, a sentence or a word, so that two texts with a passage in common soon fall into step.
-_PIECE = re.compile(
-    r"(?:.{256,512}?\n\n|.{256,768}?(?:\n|[.!?;] |\u3002)|.{256,768}?[,\s]|.{768})(?=.{256})|.+", re.DOTALL
-)
+# A message is cut into pieces that are too long to guess from their checksums.
+_SHORTEST_PIECE, _LONGEST_PIECE = 256, 640
+_PIECE_ENDS = (re.compile(r"\n|[.!?;] |\u3002"), re.compile(r"[,\s]"))  # after a sentence, or else after a word
 _SHORTEST_IN_PIECES = 2_000  # no provider caches less
 _PACKED = struct.Struct("<IH")
 _ENDS_LINE = 0x8000
@@ -35,8 +33,25 @@ def pack_chunks(text: str) -> bytes:
 
 def pack_pieces(text: str) -> bytes:
     """For the text of a message, in the same form as chunks. A short text has none."""
-    pieces = _PIECE.findall(text) if len(text) >= _SHORTEST_IN_PIECES else ()
+    pieces = _pieces(text) if len(text) >= _SHORTEST_IN_PIECES else ()
     return b"".join(_PACKED.pack(zlib.crc32(piece.encode()), len(piece)) for piece in pieces)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Of the places where a piece may end, takes the one whose last words hash lowest.
+
+    Two texts with a passage in common therefore soon cut it alike, whatever comes before it.
+    """
+    start = 0
+    while len(text) - start >= _LONGEST_PIECE + _SHORTEST_PIECE:
+        first, last = start + _SHORTEST_PIECE, start + _LONGEST_PIECE
+        for pattern in _PIECE_ENDS:
+            if ends := [found.end() for found in pattern.finditer(text, first, last)]:
+                break
+        end = min(ends, key=lambda end: zlib.crc32(text[end - 24 : end].encode()), default=last)
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def pack_whole(fingerprint: int, size: int) -> bytes:
