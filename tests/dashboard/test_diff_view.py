@@ -38,4 +38,4 @@ def test_a_megabyte_of_changes_is_shown_a_page_at_a_time():
     first, second, last = (rows(old, new, f"diff_page={part}") for part in (1, 2, 9_999))
     assert max(len(str(page)) for page in (first, second, last)) < 20_000
     assert int(second[0][0]) == int(first[-1][0]) + 1
-    assert last[-1][0] == "1000"
+    assert last[-2][0] == "1000"

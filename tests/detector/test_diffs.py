@@ -1,6 +1,9 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from cacheblame_detector.causes.volatile_text import volatile_text_in
 from cacheblame_detector.diff.hunks import diff_lines
@@ -31,7 +34,7 @@ def test_a_diff_applied_to_the_old_lines_gives_the_new(old, new):
 def test_a_diff_that_was_stored_as_text_reads_back_the_same(old, new, most_lines):
     parts = (diff_lines("one", old, new, "a note", most_lines), diff_lines("other", new, old))
     diff = tuple(part for part in parts if part.hunks)
-    assert read_unified(unified_text(diff)) == diff
+    assert read_unified(unified_text(diff)) == tuple(replace(part, shortened=False) for part in diff)
 
 
 def test_unified_text_has_the_usual_headers():
@@ -58,6 +61,27 @@ def test_a_long_line_is_cut_down_to_its_change():
     assert "x old y" in diff
     assert "x new y" in diff
     assert len(diff) < 700
+
+
+def test_every_change_in_a_long_line_is_shown_and_the_rest_is_counted():
+    words = [f"word{number}" for number in range(9_000)]
+    edited = [f"NEW{at}" if at in (0, 4_500, 8_999) else word for at, word in enumerate(words)]
+    (hunk,) = diff_lines("part", [" ".join(words)], [" ".join(edited)]).hunks
+    shown = hunk.lines[1].text
+    assert re.findall(r"NEW\d+", shown) == ["NEW0", "NEW4500", "NEW8999"]
+    restored = re.sub(r"\[… ([\d,]+) characters …\]", lambda note: "." * int(note[1].replace(",", "")), shown)
+    assert len(restored) == len(" ".join(edited))
+
+
+@given(old=LINES, new=LINES)
+def test_a_short_diff_counts_what_it_leaves_out_and_a_longer_one_has_it(old, new):
+    short, changes, text = (diff_lines("part", old, new, "", 4, detail) for detail in ("short", "changes", "text"))
+    shown, whole = ([line for hunk in part.hunks for line in hunk.lines] for part in (short, changes))
+    assert short.shortened == (shown != whole)
+    if not short.omitted_changes:
+        assert sum(line.omitted or 1 for line in shown) == len(whole)
+    if old != new:
+        assert [line.text for line in text.hunks[0].lines if line.kind != "removed"] == new
 
 
 def test_scattered_changes_in_a_very_long_repetitive_text_stay_apart():

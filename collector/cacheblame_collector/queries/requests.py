@@ -24,8 +24,9 @@ from cacheblame_collector.queries.results import Page, Request, RequestDetail, R
 from cacheblame_collector.queries.rollup_sources import USAGE, same_request
 from cacheblame_collector.queries.strip import strip_of
 from cacheblame_detector.budgets import compaction_line, composition
-from cacheblame_detector.diff.build import build_diff
+from cacheblame_detector.diff.build import appended_blocks, build_diff, diff_of_added
 from cacheblame_detector.diff.compare import differences, dimension_states
+from cacheblame_detector.diff.parts import Detail
 from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import NOT_FLAGGED_TEXT, RELATION_TEXT, Finding, time_of
 
@@ -76,25 +77,42 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
     )
 
 
-def request_diff(store: Store, project: str | None, request: str, other: str | None = None) -> RequestDiff:
-    """The diff to `request` from `other`, which is by default its baseline."""
+def request_diff(
+    store: Store,
+    project: str | None,
+    request: str,
+    other: str | None = None,
+    *,
+    detail: Detail = "short",
+    chronological: bool = False,
+) -> RequestDiff:
+    """The diff to `request` from `other`, by default its baseline. If `chronological`, from whichever came first."""
     with store.read() as connection:
-        new = _named(store, connection, project, request)
-        if other:
-            old: _Opened | None = _named(store, connection, project, other)
-        else:
-            old = _baseline(store, connection, _verdict(connection, new))
-        if old is None:
+        named = _named(store, connection, project, request)
+        compared = (
+            _named(store, connection, project, other)
+            if other
+            else _baseline(store, connection, _verdict(connection, named))
+        )
+        if compared is None:
             raise NotFoundError(f"The request {request!r} continues no stored request. Name one to compare it with.")
-        diff = build_diff(old.snapshot, new.snapshot, lambda key: new.loader.text(key) or old.loader.text(key))
-    return RequestDiff(
-        old=old.request,
-        new=new.request,
-        dimensions=dict(dimension_states(old.snapshot, new.snapshot)),
-        locations=[difference.location for difference in differences(old.snapshot, new.snapshot)],
-        diff=unified_text(diff),
-        diff_parts=diff,
-    )
+        old, new = (named, compared) if chronological and compared.position > named.position else (compared, named)
+
+        def text(key: int) -> str | None:
+            return new.loader.text(key) or old.loader.text(key)
+
+        diff = build_diff(old.snapshot, new.snapshot, text, detail)
+        appended = appended_blocks(old.snapshot, new.snapshot)
+        return RequestDiff(
+            old=old.request,
+            new=new.request,
+            dimensions=dict(dimension_states(old.snapshot, new.snapshot)),
+            locations=[difference.location for difference in differences(old.snapshot, new.snapshot)],
+            diff=unified_text(diff),
+            diff_parts=diff,
+            appended_messages=len({block.path.partition(".")[0] for block in appended}),
+            appended_parts=diff_of_added(appended, text, detail),
+        )
 
 
 def requests_of(store: Store, connection: Connection, rows: Sequence[Row[Any]]) -> list[Request]:

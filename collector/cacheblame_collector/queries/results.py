@@ -135,6 +135,8 @@ class RequestDiff(msgspec.Struct, frozen=True):
     locations: list[str]  # of the differences, in cache order
     diff: str  # as unified text
     diff_parts: Diff
+    appended_messages: int  # the turns that `new` adds, which break nothing and are not in the diff
+    appended_parts: Diff
 
 
 class Conversation(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ from cacheblame_collector.queries.results import Conversation, Page, Request, Re
 from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import Items, answer, api_router, returns
+from cacheblame_detector.diff.parts import Detail
 
 router = api_router("traffic")
 
@@ -32,9 +33,11 @@ def show_request(project: ReadProject, store: TheStore, id: str) -> Response:
 
 
 @router.get("/diff", responses=returns(RequestDiff))
-def diff_requests(project: ReadProject, store: TheStore, new: str, old: str | None = None) -> Response:
+def diff_requests(
+    project: ReadProject, store: TheStore, new: str, old: str | None = None, detail: Detail = "short"
+) -> Response:
     """How any two requests differ. Without `old`, `new` is compared with its baseline."""
-    return answer(requests.request_diff(store, project, new, old))
+    return answer(requests.request_diff(store, project, new, old, detail=detail))
 
 
 @router.get("/conversations", responses=returns(Page[Conversation]))

@@ -6,12 +6,13 @@ from itertools import groupby, takewhile
 from dash import html
 from dash.development.base_component import Component
 
+from cacheblame_collector.queries import requests
 from cacheblame_collector.queries.results import Request, RequestDetail
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import duration, exact
 from cacheblame_dashboard.labels import BLUE, GREY, VERMILION
 from cacheblame_dashboard.links import to_conversation, to_request
-from cacheblame_dashboard.parts.diffs import diff_card
+from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
 from cacheblame_detector.formatting import unit_price
@@ -20,25 +21,39 @@ from cacheblame_detector.results import Finding
 _STRIP = {"cached": ("Read from cache", BLUE), "lost": ("Paid for again", VERMILION), "new": ("New", GREY)}
 
 
-def verdict(heading: str, finding: Finding | None, *labels: Child, advice: str | None = None) -> Component:
+def verdict(
+    heading: str, finding: Finding | None, *labels: Child, advice: str | None = None, note: Child = None
+) -> Component:
     """What happened and what to do about it."""
-    content: list[Child] = [html.H2(heading), box("controls", *labels)]
+    content: list[Child] = [html.H2(heading), box("controls", *labels) if labels else None]
     if finding:
         content += [
             html.P(finding.summary) if finding.summary != heading else None,
             box("fix", html.B("Fix"), text("", finding.fix, html.P(advice) if advice else None)),
         ]
-    return html.Section(content, className="card verdict")
+    return html.Section([*content, html.P(note) if note is not None else None], className="card verdict")
 
 
 def evidence_cards(context: PageContext, finding: Finding | None, detail: RequestDetail | None) -> list[Child]:
     """All that a verdict rests on, the most useful first."""
     return [
-        diff_card(context.url, finding.diff_parts) if finding and finding.diff_parts else None,
+        _diff(context, finding, detail) if finding else None,
         _strip(detail) if detail else None,
         _notes(finding) if finding else None,
         dimensions_card(detail.dimensions) if detail else None,
     ]
+
+
+def _diff(context: PageContext, finding: Finding, detail: RequestDetail | None) -> Component | None:
+    if not (diff := finding.diff_parts):
+        return None
+    if not (detail and detail.baseline):
+        return diff_card(context.url, diff, kept=True)
+    if (amount := chosen_detail(context.url)) != "short":
+        diff = requests.request_diff(
+            context.store, detail.request.project, detail.request.key, detail=amount
+        ).diff_parts
+    return diff_card(context.url, diff)
 
 
 def _notes(finding: Finding) -> Component | None:
@@ -98,7 +113,7 @@ def request_card(
         "Request": name(request.id, to_request(url, request.project, request.key)),
         "Time": when(context, request.time),
         "Conversation": request.conversation
-        and name(request.conversation, to_conversation(url, request.project, request.conversation)),
+        and name(request.conversation, to_conversation(url, request.project, request.conversation, at=request.key)),
         "Agent": request.agent,
         "Model": request.model,
         "Source": request.source,

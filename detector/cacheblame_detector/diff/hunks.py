@@ -1,84 +1,95 @@
-"""Compares two lists of lines, and shortens the result to the changes and the lines around them."""
+"""Compares two lists of lines. A short diff counts whatever it leaves out."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
-from rapidfuzz.distance import Postfix, Prefix
-
-from cacheblame_detector.diff.parts import Hunk, Line, Part
+from cacheblame_detector.diff.long_lines import LONG_LINE, LONGEST_CHANGE, around_changes, clip
+from cacheblame_detector.diff.parts import Detail, Hunk, Line, LineKind, Part
 from cacheblame_detector.diff.sequences import ChangedRun, changed_runs
 from cacheblame_detector.diff.words import looks_the_same, make_visible
 
 _CONTEXT_LINES = 2
-_LONG_LINE = 400
-_MARGIN = 120  # characters kept on each side of a change in a long line
-_LONGEST_CHANGE = 2_000
+MOST_LINES = 1_000
 
 
-def diff_lines(name: str, old: Sequence[str], new: Sequence[str], note: str = "", most_lines: int = 1_000) -> Part:
-    """The part has no hunks if the lines are equal. Of a change longer than `most_lines`, the middle is left out."""
+def diff_lines(
+    name: str,
+    old: Sequence[str],
+    new: Sequence[str],
+    note: str = "",
+    most_lines: int = MOST_LINES,
+    detail: Detail = "short",
+) -> Part:
+    """The part has no hunks if the lines are equal.
+
+    A short part shows `most_lines` of each side of a change, and stops after about three times as many in all.
+    """
+    runs = changed_runs(old, new)
+    most = most_lines if detail == "short" else None
+    shown = _first_runs(runs, most) if most else runs
+    context = len(old) if detail == "text" else _CONTEXT_LINES
     groups: list[list[ChangedRun]] = []
-    for run in changed_runs(old, new):
-        if groups and run.old_start - groups[-1][-1].old_end <= 2 * _CONTEXT_LINES:
+    for run in shown:
+        if groups and run.old_start - groups[-1][-1].old_end <= 2 * context:
             groups[-1].append(run)
         else:
             groups.append([run])
-    hunks: list[Hunk] = []
-    length = 2  # of the unified text, with its header lines
-    for runs in groups:
-        if length > 3 * most_lines:
-            break
-        hunks.append(_hunk(runs[: most_lines // 2], old, new, most_lines))
-        length += 1 + len(hunks[-1].lines)
-    return Part(" ".join(name.split()), tuple(hunks), " ".join(note.split()), len(groups) - len(hunks))
+    return Part(
+        name=" ".join(name.split()),
+        hunks=tuple(_hunk(group, old, new, context, most) for group in groups),
+        note=" ".join(note.split()),
+        omitted_changes=len(runs) - len(shown),
+        shortened=most is not None and (shown != runs or any(_is_long(run, old, new, most) for run in shown)),
+    )
 
 
-def _hunk(runs: list[ChangedRun], old: Sequence[str], new: Sequence[str], most_lines: int) -> Hunk:
-    lead = min(_CONTEXT_LINES, runs[0].old_start)
+def _first_runs(runs: list[ChangedRun], most: int) -> list[ChangedRun]:
+    lines = 0
+    for index, run in enumerate(runs):
+        if lines >= 3 * most:
+            return runs[:index]
+        lines += min(run.old_end - run.old_start, most) + min(run.new_end - run.new_start, most) + _CONTEXT_LINES
+    return runs
+
+
+def _is_long(run: ChangedRun, old: Sequence[str], new: Sequence[str], most: int) -> bool:
+    sides = old[run.old_start : run.old_end], new[run.new_start : run.new_end]
+    return any(len(lines) > most or max(map(len, lines), default=0) > LONG_LINE for lines in sides)
+
+
+def _hunk(runs: list[ChangedRun], old: Sequence[str], new: Sequence[str], context: int, most: int | None) -> Hunk:
+    def unchanged(texts: Sequence[str]) -> list[Line]:
+        return [Line("context", clip(text, LONG_LINE) if most else text) for text in texts]
+
+    lead = min(context, runs[0].old_start)
     at = runs[0].old_start - lead
     lines: list[Line] = []
     for run in runs:
-        lines += _context(old[at : run.old_start])
-        lines += _change(old[run.old_start : run.old_end], new[run.new_start : run.new_end], most_lines)
+        lines += unchanged(old[at : run.old_start])
+        lines += _change(old[run.old_start : run.old_end], new[run.new_start : run.new_end], most)
         at = run.old_end
-    following = zip(
-        old[at : at + _CONTEXT_LINES], new[runs[-1].new_end : runs[-1].new_end + _CONTEXT_LINES], strict=False
-    )
-    lines += _context([before for before, after in following if before == after])
+    following = zip(old[at : at + context], new[runs[-1].new_end : runs[-1].new_end + context], strict=False)
+    lines += unchanged([pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], following)])
     return Hunk(runs[0].old_start - lead, runs[0].new_start - lead, tuple(lines))
 
 
-def _context(lines: Sequence[str]) -> list[Line]:
-    return [Line("context", _clip(line, _LONG_LINE)) for line in lines]
-
-
-def _change(old: Sequence[str], new: Sequence[str], most_lines: int) -> list[Line]:
-    removed, added = _shorten(old, most_lines), _shorten(new, most_lines)
-    for index, (before, after) in enumerate(zip(removed, added, strict=False)):
-        removed[index], added[index] = _around_change(before, after)
+def _change(old: Sequence[str], new: Sequence[str], most: int | None) -> list[Line]:
+    removed, added = _ends(old, most), _ends(new, most)
+    if most:
+        for index, pair in enumerate(zip(removed, added, strict=False)):
+            removed[index], added[index] = around_changes(*pair)
     if looks_the_same("".join(removed), "".join(added)):
-        removed, added = ([make_visible(line) + "¶" for line in lines] for lines in (removed, added))
-    return [
-        *(Line("removed", _clip(line, _LONGEST_CHANGE)) for line in removed),
-        *(Line("added", _clip(line, _LONGEST_CHANGE)) for line in added),
-    ]
+        removed, added = ([make_visible(text) + "¶" for text in texts] for texts in (removed, added))
+    return [*_side("removed", removed, len(old), most), *_side("added", added, len(new), most)]
 
 
-def _shorten(lines: Sequence[str], most: int) -> list[str]:
-    if len(lines) <= most:
-        return list(lines)
-    tail = most // 4
-    return [*lines[: most - tail], f"… {len(lines) - most:,} more lines", *lines[-tail:]]
+def _ends(texts: Sequence[str], most: int | None) -> list[str]:
+    """Of too many lines, the first three quarters of `most` and the last quarter."""
+    return list(texts) if not most or len(texts) <= most else [*texts[: most - most // 4], *texts[-(most // 4) :]]
 
 
-def _around_change(old: str, new: str) -> tuple[str, str]:
-    if max(len(old), len(new)) <= _LONG_LINE:
-        return old, new
-    head = Prefix.similarity(old, new)
-    tail = max(Postfix.similarity(old[head:], new[head:]) - _MARGIN, 0)
-    head = max(head - _MARGIN, 0)
-    before, after = (f"{'…' * bool(head)}{line[head : len(line) - tail]}{'…' * bool(tail)}" for line in (old, new))
-    return before, after
-
-
-def _clip(line: str, most: int) -> str:
-    return line if len(line) <= most else f"{line[: most * 3 // 4]} … {line[-most // 4 :]}"
+def _side(kind: LineKind, texts: list[str], total: int, most: int | None) -> list[Line]:
+    lines = [Line(kind, clip(text, LONGEST_CHANGE) if most else text) for text in texts]
+    if omitted := total - len(texts):
+        lines.insert(-(len(texts) // 4), Line(kind, f"… {omitted:,} more lines", omitted))
+    return lines

@@ -5,11 +5,14 @@ from typing import Literal, TypeAlias
 import msgspec
 
 LineKind = Literal["context", "removed", "added"]
+# How much a diff holds: a screen or two; every changed line in full; or the unchanged lines of each part as well.
+Detail = Literal["short", "changes", "text"]
 
 
 class Line(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     kind: LineKind
     text: str
+    omitted: int = 0  # if set, `text` is a note that stands for this many lines
 
 
 class Hunk(msgspec.Struct, frozen=True):
@@ -26,7 +29,8 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     hunks: tuple[Hunk, ...]
     note: str = ""  # such as "added" or "it holds a clock"
-    omitted_hunks: int = 0  # further hunks, left out to keep the diff short
+    omitted_changes: int = 0  # after the last hunk
+    shortened: bool = False  # some changed text is left out, which a diff with more `Detail` has
 
 
 Diff: TypeAlias = tuple[Part, ...]  # in cache order; empty where nothing differs

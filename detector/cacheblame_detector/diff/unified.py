@@ -10,6 +10,7 @@ from cacheblame_detector.diff.parts import Diff, Hunk, Line, LineKind, Part
 
 SIGNS: dict[LineKind, str] = {"context": " ", "removed": "-", "added": "+"}
 _KINDS = {sign: kind for kind, sign in SIGNS.items()}
+_OMISSION = re.compile(r"… ([\d,]+) more lines")
 _HUNK_HEADER = re.compile(r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@ ?(.*)")
 
 
@@ -29,8 +30,8 @@ def unified_outline(diff: Diff) -> Iterator[tuple[Literal["part", "hunk"], str |
             old, new = _range(hunk.old_offset, hunk, "added"), _range(hunk.new_offset, hunk, "removed")
             yield "hunk", f"@@ -{old} +{new} @@ {part.note}".rstrip()
             yield "hunk", hunk
-        if part.omitted_hunks:
-            yield "hunk", f"@@ -0,0 +0,0 @@ {part.omitted_hunks} more changes"
+        if part.omitted_changes:
+            yield "hunk", f"@@ -0,0 +0,0 @@ {part.omitted_changes} more changes"
 
 
 def _range(offset: int, hunk: Hunk, other_side: LineKind) -> str:
@@ -49,7 +50,7 @@ def read_unified(text: str) -> Diff:
         elif header := _HUNK_HEADER.fullmatch(row):
             old_start, old_count, new_start, new_count = map(int, header.groups()[:4])
             if not old_count + new_count:
-                parts[-1] = replace(parts[-1], omitted_hunks=int(header[5].split()[0]))
+                parts[-1] = replace(parts[-1], omitted_changes=int(header[5].split()[0]))
                 continue
             lines = tuple(_read_lines(rows, old_count + new_count))
             hunk = Hunk(old_start - bool(old_count), new_start - bool(new_count), lines)
@@ -61,6 +62,7 @@ def _read_lines(rows: Iterator[str], count: int) -> Iterator[Line]:
     """Lines are counted off, since one may look like a header. A context line counts for both sides."""
     while count > 0:
         row = next(rows)
-        line = Line(_KINDS[row[0]], row[1:])
+        omission = _OMISSION.fullmatch(row, 1)
+        line = Line(_KINDS[row[0]], row[1:], int(omission[1].replace(",", "")) if omission else 0)
         count -= 2 if line.kind == "context" else 1
         yield line

@@ -35,6 +35,15 @@ def make_visible(line: str) -> str:
     )
 
 
+def counterparts(lines: Sequence[Line]) -> dict[int, int]:
+    """Pairs the nth line that a change removes with the nth that it adds. Each one's index maps to the other's."""
+    pairs: list[tuple[int, int]] = []
+    for _, group in groupby(range(len(lines)), key=lambda at: lines[at].kind == "context"):
+        run = list(group)
+        pairs += zip(*([at for at in run if lines[at].kind == kind] for kind in ("removed", "added")), strict=False)
+    return dict(pairs) | {added: removed for removed, added in pairs}
+
+
 def changed_spans(old_line: str, new_line: str) -> tuple[list[Span], list[Span]]:
     """Empty for lines that have too little in common for highlights to help."""
     old, new = _WORD.findall(old_line), _WORD.findall(new_line)
@@ -46,12 +55,9 @@ def changed_spans(old_line: str, new_line: str) -> tuple[list[Span], list[Span]]
     return (removed, added) if common >= min(len(old_line), len(new_line)) / 3 else ([], [])
 
 
-def with_changed_words(lines: Sequence[Line]) -> Iterator[tuple[Line, Sequence[Span]]]:
-    """Each line with the spans to highlight. The nth line that a change removes is compared with the nth it adds."""
-    for _, group in groupby(lines, key=lambda line: line.kind == "context"):
-        run = list(group)
-        removed, added = ([at for at, line in enumerate(run) if line.kind == kind] for kind in ("removed", "added"))
-        spans: dict[int, list[Span]] = {}
-        for old, new in zip(removed, added, strict=False):
-            spans[old], spans[new] = changed_spans(run[old].text, run[new].text)
-        yield from ((line, spans.get(at, ())) for at, line in enumerate(run))
+def with_changed_words(lines: Sequence[Line]) -> Iterator[tuple[Line, list[Span]]]:
+    spans: dict[int, list[Span]] = {}
+    for old, new in counterparts(lines).items():
+        if old < new:
+            spans[old], spans[new] = changed_spans(lines[old].text, lines[new].text)
+    return ((line, spans.get(at, [])) for at, line in enumerate(lines))
