@@ -97,7 +97,7 @@ def test_python_children_are_instrumented_and_others_use_the_proxy(run, provider
     assert not any(b"plainly" in post.body for post in scripted_collector.posts)
 
 
-def test_a_program_with_its_own_hook_is_counted_once_with_its_tags(run):
+def test_a_program_with_its_own_hook_is_counted_once_with_its_tags(run, tmp_path):
     code = """
         import cacheblame
         cacheblame.instrument(project="own")
@@ -105,9 +105,10 @@ def test_a_program_with_its_own_hook_is_counted_once_with_its_tags(run):
             agent(with_requests, 2)
         print("noise")
     """
-    report = json.loads(run(code, "--json").communicate(timeout=120)[0])
+    report = json.loads(run(code, "--json", "--capture", "calls.jsonl").communicate(timeout=120)[0])
     assert report["summary"]["requests"] == 2
-    assert [each["source"] for each in report["findings"]] == ["planner"]
+    [reading] = read_paths([tmp_path / "calls.jsonl"], "all")
+    assert {(each.project, each.tags["source"]) for each in reading.snapshots} == {("own", "planner")}
 
 
 def test_a_signal_reaches_the_program_and_ends_both_alike(run):
