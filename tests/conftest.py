@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 _INHERITED = ("ANTHROPIC", "OPENAI", "AZURE", "AWS", "GOOGLE", "GEMINI", "CLAUDE", "CODEX", "OTEL", "LANG", "XDG")
 for _name in list(os.environ):
-    if _name not in ("LANG", "LANGUAGE") and _name.startswith((*_INHERITED, "CACHEBLAME_", "GITHUB_")):
+    if _name not in ("LANG", "LANGUAGE") and _name.startswith((*_INHERITED, "CACHEBLAME_", "GIT")):
         del os.environ[_name]
 _home = tempfile.TemporaryDirectory(prefix="cacheblame-home-", ignore_cleanup_errors=True)
 os.environ["HOME"] = _home.name

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from cacheblame.capture.compaction import Compactions
 from cacheblame.capture.guard import ErrorGuard
+from cacheblame.capture.origin import current_origin
 from cacheblame.capture.recording import Recording
 from cacheblame.capture.records import Call, Problem, Record, ReportedEvent
 from cacheblame.capture.tags import declared
@@ -67,11 +68,18 @@ class Client:
             self.instrumented = None
 
     def start_recording(
-        self, options: Options | None, url: str, body: Callable[[], bytes], headers: Mapping[str, str]
+        self,
+        options: Options | None,
+        url: str,
+        body: Callable[[], bytes],
+        headers: Mapping[str, str],
+        *,
+        relayed: bool = False,
     ) -> Recording | None:
         """Call this just before a POST is sent. Returns None if it is not to be recorded. Never raises.
 
-        `options` are those of a watched client. None stands for any client that `instrument` covers.
+        `options` are those of a watched client. None stands for any client that `instrument` covers. A `relayed`
+        call was made by another program, so this stack says nothing about it.
         """
         with self.capture_internal_errors:
             chosen = options or self.instrumented
@@ -86,6 +94,7 @@ class Client:
                 content,
                 headers,
                 tags=chosen.tags,
+                origin=None if relayed else current_origin(),
                 deliver=partial(self._deliver, chosen, self.observers.copy()),
                 open_calls=self._open_calls,
                 compactions=self.compactions,

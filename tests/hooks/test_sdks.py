@@ -100,7 +100,7 @@ def test_a_call_arrives_with_its_prompt_and_usage(sdk, hook, stream, provider, d
     assert (first.api, first.messages.count, second.messages.count) == (sdk.api, 1, 3)
     assert first.system == second.system
     assert first.id != second.id
-    assert second.tags["source"].startswith(("tests.", "aiohttp."))
+    assert second.tags["source"].startswith("tests.")
     assert not any(KEY.encode() in post.body for post in scripted_collector.posts)
 
 

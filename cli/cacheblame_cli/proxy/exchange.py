@@ -90,4 +90,6 @@ class ProxiedExchange:
         body, self._body = self._body, None
         if body:
             with context(**header_tags(self._headers)):
-                self._recording = client.start_recording(self._options, self._url, lambda: bytes(body), self._headers)
+                self._recording = client.start_recording(
+                    self._options, self._url, lambda: bytes(body), self._headers, relayed=True
+                )

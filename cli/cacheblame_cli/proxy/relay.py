@@ -30,7 +30,6 @@ def listen(port: int) -> socket.socket:
 async def serve(listener: socket.socket, upstreams: Upstreams, options: Options) -> None:
     """Runs until it is cancelled."""
     loop = asyncio.get_running_loop()
-    options = options._replace(tags={"source": ""} | options.tags)  # or the proxy's own code would be named
     with closing(await loop.create_server(lambda: _Relay(upstreams, options), sock=listener, backlog=1024)):
         await loop.create_future()
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cacheblame.capture.compaction import Compactions
-from cacheblame.capture.origin import calling_source
+from cacheblame.capture.frameworks import current_trace_id
+from cacheblame.capture.origin import Origin
 from cacheblame.capture.records import Call
 from cacheblame.capture.tags import declared
 
@@ -37,6 +38,7 @@ class Recording:
         headers: Mapping[str, str],
         *,
         tags: Mapping[str, str],
+        origin: Origin | None,
         deliver: Callable[[Call], None],
         open_calls: set["Recording"],
         compactions: Compactions,
@@ -44,16 +46,15 @@ class Recording:
         self._started = time.monotonic()
         self._deliver, self._open_calls, self._compactions = deliver, open_calls, compactions
         context_tags, dimensions = declared.get()
-        tags = {**tags, **context_tags}
-        if "source" not in tags and (source := calling_source()):
-            tags["source"] = source
         self._notice = notice = compactions.notice_for(context_tags)
         self._call = Call(
             url=url,
             request=body,
             request_headers=headers,
             time_us=time.time_ns() // 1000,
-            tags=tags,
+            tags={**(origin.default_tags() if origin else {}), **tags, **context_tags},
+            origin=origin,
+            trace_id=current_trace_id() if origin else "",
             dimensions=dimensions,
             compacted=notice is not None,
             compaction_level=notice.level if notice else None,

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cacheblame.capture.origin import Origin
+from cacheblame.capture.release import with_release
 from cacheblame.model.vocabulary import CompactionLevel
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ class Call:
     request_headers: Mapping[str, str]
     time_us: int
     tags: dict[str, str]
+    origin: Origin | None = None  # None if another program made the call, as behind the proxy
+    trace_id: str = ""
     dimensions: dict[str, Any]
     compacted: bool
     compaction_level: CompactionLevel | None
@@ -53,7 +57,9 @@ class Call:
             unanswered=self.unanswered,
             request_headers=request_headers,
             response_headers=response_headers,
-            tags=self.tags,
+            tags=with_release(self.tags) if self.origin else self.tags,
+            call_site=self.origin and self.origin.call_site(),
+            trace_id=self.trace_id,
             dimensions=self.dimensions,
             compacted=self.compacted,
             compaction_level=self.compaction_level,

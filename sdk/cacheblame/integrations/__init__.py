@@ -6,6 +6,7 @@ from typing import Any
 from cacheblame.client import client
 from cacheblame.integrations import aiohttp, anthropic_openai, bedrock, google_genai, httpx, requests
 from cacheblame.integrations.base import HttpIntegration, SdkIntegration, UnsupportedError
+from cacheblame.integrations.handoffs import follow_handoffs
 from cacheblame.integrations.patching import when_imported
 from cacheblame.options import Options
 
@@ -24,6 +25,7 @@ def watch_client(sdk_client: Any, options: Options) -> Any:
             "For a framework or any other client, call cacheblame.instrument() instead."
         )
     client.activate(options)
+    follow_handoffs()
     try:
         return integration.watch(sdk_client, options)
     except (UnsupportedError, AttributeError) as error:
@@ -33,6 +35,7 @@ def watch_client(sdk_client: Any, options: Options) -> Any:
 
 def patch_http_libraries() -> None:
     """The patches stay, and record nothing while `client.instrumented` is None."""
+    follow_handoffs()
     for name in _BY_MODULE:
         when_imported(name, _patch)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from cacheblame.capture.records import RECORD_BYTES, Problem, Record, ReportedEvent
+from cacheblame.capture.release import with_release
 from cacheblame.model.content import Content, allows
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.chains import BLOCK_BYTES
@@ -50,7 +51,7 @@ class SendQueue:
             self.count(record.tags, "queue_full")
         elif isinstance(record, ReportedEvent):
             when = datetime.fromtimestamp(record.time_us / 1e6, UTC)
-            event = msgspec.structs.asdict(record.event) | {"time": when, "tags": record.tags}
+            event = msgspec.structs.asdict(record.event) | {"time": when, "tags": with_release(record.tags)}
             self._enqueue(self._events, _Queued(event, record.tags, record.size))
         elif snapshot := read_call(self._reader, record, partial(self.count, record.tags)):
             self._enqueue(self._snapshots, _Queued(snapshot, record.tags, self._added_bytes(snapshot)))
