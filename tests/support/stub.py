@@ -162,7 +162,8 @@ class _ProviderHandler(Handler):
 
 def _gemini_as_chat(request):
     turns = [{"role": "system", **request.get("systemInstruction", {})}, *request["contents"]]
-    return {"messages": [{"role": turn.get("role"), "content": json.dumps(turn.get("parts"))} for turn in turns]}
+    messages = [{"role": turn.get("role"), "content": json.dumps(turn.get("parts"))} for turn in turns]
+    return {"tools": request.get("tools"), "messages": messages}
 
 
 def _converse_as_messages(request):
