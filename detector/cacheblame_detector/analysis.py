@@ -53,7 +53,7 @@ def analyze(
     savings: dict[tuple[str, str | None], float] = defaultdict(float)
     costs: list[float | None] = []
     for snapshot, verdict in verdicts(calls, detector, limits, predict):
-        costs.append(verdict.rates.cost_usd(snapshot.usage) if verdict.rates else None)
+        costs.append(None if predict else detector.prices.cost_usd(snapshot))
         savings[_environment(snapshot)] += verdict.longer_lifetime_saving_usd
         if finding := verdict.finding:
             findings.append(finding)
@@ -100,6 +100,7 @@ def _environment(snapshot: Snapshot) -> tuple[str, str | None]:
 
 
 def _summary(calls: list[Snapshot], costs: list[float | None], findings: list[Finding]) -> Summary:
+    unmeasured = [call.usage.prompt_tokens for call in calls if call.usage.cache_read_tokens is None]
     return Summary.of(
         requests=len(calls),
         input_tokens=sum(call.usage.input_tokens or 0 for call in calls),
@@ -108,6 +109,9 @@ def _summary(calls: list[Snapshot], costs: list[float | None], findings: list[Fi
         output_tokens=sum(call.usage.output_tokens or 0 for call in calls),
         cost_usd=known_sum(costs),
         unpriced_requests=costs.count(None),
+        unmeasured_requests=len(unmeasured),
+        unmeasured_tokens=sum(unmeasured),
+        unpriced_findings=sum(finding.lost_usd is None for finding in findings),
         lost_tokens=sum(finding.lost_tokens for finding in findings),
         lost_usd=known_sum(finding.lost_usd for finding in findings),
     )

@@ -15,7 +15,7 @@ from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
 from cacheblame_detector.grouping import longer_lifetime_saving_usd
-from cacheblame_detector.pricing.prices import Prices, Rates
+from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import (
     Finding,
     NotFlagged,
@@ -47,7 +47,6 @@ class Detector(NamedTuple):
             finding=finding,
             events=budget_events(snapshot, baseline, self.prices, limits),
             longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),
-            rates=rates,
             not_flagged=None if isinstance(outcome, Miss) else outcome,
         )
 
@@ -82,7 +81,7 @@ def incident_id(snapshot: Snapshot, reason: Reason) -> str:
 def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False) -> Finding:
     old, reason = miss.baseline.snapshot, miss.reason
     unread = max(miss.expected_tokens - miss.read_tokens, 0)
-    cost = rates.loss_usd(new.opening_usage, unread) if rates else None
+    cost = rates.loss_usd(new.steps[0] if new.steps else billed_usage(new), unread) if rates else None
     counted = reason.cause != "compacted"
     volatile = volatile_text_behind(old, new, reason, history)
     return Finding(

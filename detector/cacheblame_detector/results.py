@@ -11,7 +11,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.times import rfc3339
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.diff.unified import unified_text
-from cacheblame_detector.pricing.prices import Rates
+from cacheblame_detector.formatting import counted
 
 # Raise this whenever the same traffic would get another verdict, so that stored traffic is judged again.
 DETECTOR_VERSION = 2
@@ -161,7 +161,6 @@ class Verdict(msgspec.Struct, frozen=True):
     events: tuple[BudgetEvent, ...] = ()
     # What this request would have cost less (or, if negative, more) with the provider's longer lifetime.
     longer_lifetime_saving_usd: float = 0.0
-    rates: Rates | None = None  # that the request was priced at
     not_flagged: NotFlagged | None = None  # why there is no finding
     detector_version: int = DETECTOR_VERSION
 
@@ -174,39 +173,40 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     cache_read_tokens: int
     cache_write_tokens: int
     output_tokens: int
-    hit_rate: float | None  # None without input
-    cost_usd: float | None  # of the requests with a known price; None if there are only others
+    hit_rate: float | None  # of the requests that report their cache read; None if there are none
+    cost_usd: float | None  # of the requests with a known cost; None if there are only others
     unpriced_requests: int
     lost_tokens: int
-    lost_usd: float | None
+    lost_usd: float | None  # of the findings with a known price; None if there are only others
+    unmeasured_requests: int = 0  # those that do not report their cache read
+    unmeasured_tokens: int = 0  # their prompts, which `input_tokens` includes although a part may have been read
+    unpriced_findings: int = 0
 
     @classmethod
-    def of(
-        cls,
-        *,
-        requests: int,
-        input_tokens: int,
-        cache_read_tokens: int,
-        cache_write_tokens: int,
-        output_tokens: int,
-        cost_usd: float | None,
-        unpriced_requests: int,
-        lost_tokens: int,
-        lost_usd: float | None,
-    ) -> "Summary":
-        prompt_tokens = input_tokens + cache_read_tokens + cache_write_tokens
-        return cls(
-            requests=requests,
-            input_tokens=input_tokens,
-            cache_read_tokens=cache_read_tokens,
-            cache_write_tokens=cache_write_tokens,
-            output_tokens=output_tokens,
-            hit_rate=cache_read_tokens / prompt_tokens if prompt_tokens else None,
-            cost_usd=None if requests and unpriced_requests == requests else cost_usd or 0.0,
-            unpriced_requests=unpriced_requests,
-            lost_tokens=lost_tokens,
-            lost_usd=None if lost_tokens and not lost_usd and unpriced_requests else lost_usd or 0.0,
+    def of(cls, *, cost_usd: float | None, lost_usd: float | None, **counts: int) -> "Summary":
+        """`counts` are the other fields. The dollars are sums of the known amounts."""
+        sums = cls(hit_rate=None, cost_usd=None, lost_usd=None, **counts)
+        measured = sums.input_tokens + sums.cache_read_tokens + sums.cache_write_tokens - sums.unmeasured_tokens
+        return msgspec.structs.replace(
+            sums,
+            hit_rate=sums.cache_read_tokens / measured if measured > 0 else None,
+            cost_usd=None if sums.requests and sums.unpriced_requests == sums.requests else cost_usd or 0.0,
+            lost_usd=None if sums.lost_tokens and sums.unpriced_findings and not lost_usd else lost_usd or 0.0,
         )
+
+    @property
+    def caveats(self) -> dict[str, str]:
+        """What a known figure leaves out, by the figure's field."""
+        left_out = {
+            "hit_rate": (self.unmeasured_requests, "request", "that did not report cache use"),
+            "cost_usd": (self.unpriced_requests, "request", "of unknown cost"),
+            "lost_usd": (self.unpriced_findings, "finding", "of unknown price"),
+        }
+        return {
+            field: f"without {counted(number, noun)} {why}"
+            for field, (number, noun, why) in left_out.items()
+            if number and getattr(self, field) is not None
+        }
 
 
 def time_of(snapshot: Snapshot) -> str | None:

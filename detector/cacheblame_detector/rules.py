@@ -3,21 +3,27 @@
 import re
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.providers.models import DAY, HOUR, MINUTE, CacheRules, cache_rules
+from cacheblame.providers.models import HOUR, MINUTE, CacheRules, cache_rules
+from cacheblame_detector.pricing.prices import billed_usage
 
 _DURATIONS = {"5m": 5 * MINUTE, "30m": 30 * MINUTE, "1h": HOUR, "12h": 12 * HOUR}
 
 
 def rules_for(snapshot: Snapshot) -> CacheRules:
-    return cache_rules(snapshot.model, snapshot.api)
+    retention = snapshot.retention or snapshot.settings.get("prompt_cache_retention")
+    return cache_rules(snapshot.model, snapshot.api, retention if isinstance(retention, str) else "")
 
 
 def lifetime_seconds(snapshot: Snapshot, successor: Snapshot) -> int:
     """How long the end of a request's prefix is sure to stay cached."""
-    if snapshot.markers and snapshot.markers[-1].ttl_seconds:
+    rules = rules_for(snapshot)
+    wrote = snapshot.usage.cache_write_tokens
+    # Coding agents send markers to any server. They count where the model takes them, or where writes show it.
+    honoured = rules.marker_lifetimes or wrote or successor.usage.cache_write_tokens
+    if snapshot.markers and snapshot.markers[-1].ttl_seconds and honoured:
         return snapshot.markers[-1].ttl_seconds
     # A request that wrote nothing does not show its lifetime, but the next one's writes do.
-    usage = snapshot.usage if snapshot.usage.cache_write_tokens or snapshot.markers else successor.usage
+    usage = billed_usage(snapshot if wrote or snapshot.markers else successor)
     if usage.cache_write_tokens:
         if usage.cache_write_1h_tokens >= usage.cache_write_tokens:
             return HOUR
@@ -25,7 +31,15 @@ def lifetime_seconds(snapshot: Snapshot, successor: Snapshot) -> int:
             return 12 * HOUR
     declared = f"{snapshot.settings.get('cache_control')} {snapshot.settings.get('cache_ttl')}"
     stated = [_DURATIONS[word] for word in re.findall(r"\w+", declared) if word in _DURATIONS]
-    return min(stated) if stated and not snapshot.markers else rules_for(snapshot).lifetime_seconds
+    return min(stated) if stated and not snapshot.markers else rules.lifetime_seconds
+
+
+def has_longer_lifetime(snapshot: Snapshot, seconds: int) -> bool:
+    """Whether the request could have asked for more than a lifetime of `seconds`."""
+    rules = rules_for(snapshot)
+    if rules.marker_lifetimes:
+        return rules.marker_lifetimes[-1] > seconds
+    return cache_rules(snapshot.model).lifetime_seconds > seconds and rules.family == "gpt"
 
 
 def gap_seconds(old: Snapshot, new: Snapshot) -> float | None:
@@ -41,5 +55,11 @@ def may_have_lapsed(old: Snapshot, new: Snapshot) -> bool:
 
 
 def has_lapsed(old: Snapshot, new: Snapshot) -> bool:
-    lapsed = DAY if old.settings.get("prompt_cache_retention") == "24h" else rules_for(old).lapsed_seconds
-    return may_have_lapsed(old, new) and (gap_seconds(old, new) or 0) > lapsed
+    """Whether the entry was surely gone, so that no change in the request can be the cause of a miss."""
+    if not may_have_lapsed(old, new):
+        return False
+    rules = rules_for(old)
+    lapsed = rules.lapsed_seconds
+    if old.lifetime_unstated and old.markers is None:  # it may have asked for any lifetime
+        lapsed = max((lapsed, *rules.marker_lifetimes))
+    return (gap_seconds(old, new) or 0) > lapsed

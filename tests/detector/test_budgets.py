@@ -86,7 +86,7 @@ def test_a_rewritten_result_links_to_the_miss_that_it_caused(scene):
 
 def test_the_context_crosses_the_line_once_and_is_then_compacted(scene):
     agent = scene.agent(conversation="long")
-    agent.settings["max_tokens"] = 32_000
+    agent.settings |= {"max_tokens": 32_000, "model": "claude-opus-4-5"}
     agent.send()
     for _ in range(17):
         agent.call("x" * 45_000)

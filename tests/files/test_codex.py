@@ -129,3 +129,32 @@ def test_running_totals_alone_give_the_same_requests(read):
     for row in log.rows:
         row["payload"].get("info", {}).pop("last_token_usage", None)
     assert [snapshot.usage for snapshot in read(log)] == expected
+
+
+def test_a_compaction_on_the_server_is_a_request_and_a_usage_record_names_its_response(read):
+    log = Rollout()
+    log.turn()
+    log.row(
+        "token_usage_record",
+        response_id="resp_a",
+        usage={"input_tokens": 9, "cached_input_tokens": 0, "output_tokens": 20},
+    )
+    log.answer(9, 0)
+    log.row("token_usage_record", response_id="resp_b", usage={"input_tokens": 50, "cached_input_tokens": 8})
+    log.row("compacted", compaction_response_id="resp_b")
+    log.answer(5, 0)
+    first, compaction, after = read(log)
+    assert (first.provider_request_id, compaction.id, compaction.usage) == ("resp_a", "resp_b", Usage(42, 8))
+    assert (compaction.compacted, after.compacted, after.parent_id) == (False, True, "resp_b")
+
+
+def test_fast_mode_is_the_priority_tier_until_it_is_switched_off(read):
+    log = Rollout(model_provider="azure")
+    for tier in ("priority", None):
+        log.row("event_msg", type="thread_settings_applied", thread_settings={"service_tier": tier})
+        log.turn()
+        log.answer(10_000, 0)
+    assert [(each.seller, each.scope["service_tier"]) for each in read(log)] == [
+        ("azure", "priority"),
+        ("azure", "default"),
+    ]

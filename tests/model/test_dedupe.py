@@ -20,6 +20,7 @@ def test_records_that_know_a_call_by_different_names_merge_the_same_in_any_order
     cut_short = replace(asked("Hi"), id="req_1", provider_request_id="req_1", usage=Usage(), duration_ms=None)
     traced = Snapshot(id="msg_1", time_us=7, usage=Usage(1), tags={"release": "a41f"})
     whole = replace(cut_short, provider_request_id="msg_1", usage=LOGGED.usage, duration_ms=9, tags=traced.tags)
+    whole = replace(whole, lifetime_unstated=False)
     for records in permutations([cut_short, LOGGED, traced]):
         assert distinct_calls(records) == [whole]
     assert merge(whole, cut_short) == merge(whole, whole) == whole

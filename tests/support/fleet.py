@@ -150,6 +150,9 @@ def expected_summary(calls):
         "hit_rate": read / (10 * len(calls) + read + write) if calls else None,
         "cost_usd": known(call.cost for call in calls),
         "unpriced_requests": sum(call.cost is None for call in calls),
+        "unmeasured_requests": 0,
+        "unmeasured_tokens": 0,
+        "unpriced_findings": sum(call.lost_usd is None for call in calls if call.lost),
         "lost_tokens": sum(call.lost for call in calls),
         "lost_usd": known(call.lost_usd for call in calls if call.lost),
     }

@@ -44,16 +44,24 @@ def print_report(console: Console, report: Analysis, *, everything: bool) -> Non
 
 
 def _print_summary(console: Console, summary: Summary) -> None:
-    cost = dollars(summary.cost_usd)
-    if summary.unpriced_requests:
-        cost += f", without {counted(summary.unpriced_requests, 'request')} of unknown price"
-    tokens = (
-        f"{summary.cache_read_tokens:,} read, {summary.cache_write_tokens:,} written, "
-        f"{summary.input_tokens:,} uncached, {summary.output_tokens:,} output"
-    )
-    lost = f"{dollars(summary.lost_usd)} on {summary.lost_tokens:,} tokens"
-    facts = {"Requests": f"{summary.requests:,}", "Hit rate": percent(summary.hit_rate), "Tokens": tokens}
-    print_facts(console, (facts | {"Cost": cost, "Lost": lost}).items())
+    def noted(field: str, figure: str) -> str:
+        return f"{figure}, {summary.caveats[field]}" if field in summary.caveats else figure
+
+    tokens = [f"{summary.cache_read_tokens:,} read", f"{summary.cache_write_tokens:,} written"]
+    tokens.append(f"{max(summary.input_tokens - summary.unmeasured_tokens, 0):,} uncached")
+    if summary.unmeasured_requests:
+        unmeasured = f"{summary.unmeasured_tokens:,} input of which the cached share is unknown"
+        tokens = [unmeasured] if summary.unmeasured_requests == summary.requests else [*tokens, unmeasured]
+    facts = {
+        "Requests": f"{summary.requests:,}",
+        "Hit rate": noted("hit_rate", percent(summary.hit_rate)),
+        "Tokens": ", ".join([*tokens, f"{summary.output_tokens:,} output"]),
+        "Cost": noted("cost_usd", dollars(summary.cost_usd)),
+        "Lost": noted("lost_usd", f"{dollars(summary.lost_usd)} on {summary.lost_tokens:,} tokens"),
+    }
+    if summary.requests and summary.unmeasured_requests == summary.requests and not summary.lost_tokens:
+        facts["Lost"] = "unknown: no request reported its cache use"
+    print_facts(console, facts.items())
 
 
 def _print_incidents(console: Console, report: Analysis, most: int | None) -> None:

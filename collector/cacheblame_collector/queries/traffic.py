@@ -16,7 +16,16 @@ from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import Sums, sums
 from cacheblame_detector.results import Summary
 
-_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "unpriced_requests")
+_COUNTS = (
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "unpriced_requests",
+    "unmeasured_requests",
+    "unmeasured_tokens",
+)
+_LOSS_COUNTS = ("lost_tokens", "unpriced_findings")
 
 
 def projects(store: Store) -> list[str]:
@@ -81,7 +90,7 @@ def releases(store: Store, where: Filter) -> list[Release]:
 
 def summary_of(totals: Sums) -> Summary:
     return Summary.of(
-        **{name: totals[name] for name in ("requests", *_COUNTS, "lost_tokens")},
+        **{name: totals[name] for name in ("requests", *_COUNTS, *_LOSS_COUNTS)},
         **{name: round(totals[name], 12) for name in ("cost_usd", "lost_usd")},
     )
 
@@ -90,6 +99,6 @@ def _totals(
     connection: Connection, where: Filter, by: Sequence[str] = (), edges: Sequence[int] | None = None
 ) -> dict[tuple[Any, ...], Sums]:
     totals = sums(connection, USAGE, where, (*_COUNTS, "cost_usd"), by, edges=edges)
-    for key, losses in sums(connection, LOSSES, where, ("lost_tokens", "lost_usd"), by, edges=edges).items():
+    for key, losses in sums(connection, LOSSES, where, (*_LOSS_COUNTS, "lost_usd"), by, edges=edges).items():
         totals[key].update(losses)
     return totals

@@ -12,8 +12,16 @@ from cacheblame_detector.causes.reported import reported_reason
 from cacheblame_detector.diff.alignment import split
 from cacheblame_detector.diff.compare import Difference, comparable
 from cacheblame_detector.diff.offsets import describe, marker_offsets, total_weight
+from cacheblame_detector.pricing.prices import billed_usage
 from cacheblame_detector.results import Reason, spell_duration
-from cacheblame_detector.rules import gap_seconds, has_lapsed, lifetime_seconds, may_have_lapsed, rules_for
+from cacheblame_detector.rules import (
+    gap_seconds,
+    has_lapsed,
+    has_longer_lifetime,
+    lifetime_seconds,
+    may_have_lapsed,
+    rules_for,
+)
 
 # Weight only estimates tokens, so a read within this factor of a place in the prompt may have ended there.
 _SLACK = 1.25
@@ -139,7 +147,9 @@ def _is_user_text(block: Block) -> bool:
 def _shortened_lifetime(old: Snapshot, new: Snapshot) -> Reason | None:
     """A gateway or a billing state can turn a one-hour marker into the default, which shows only in the usage."""
     default = rules_for(old).lifetime_seconds
-    billed_short = old.api == "anthropic" and old.usage.cache_write_tokens and not old.usage.cache_write_1h_tokens
+    billed_short = (
+        old.api == "anthropic" and old.usage.cache_write_tokens and not billed_usage(old).cache_write_1h_tokens
+    )
     if not (old.markers and billed_short) or (gap_seconds(old, new) or 0) <= default:
         return None
     evidence = ("The marker asked for a longer lifetime, but the write was not billed as one.",)
@@ -147,13 +157,16 @@ def _shortened_lifetime(old: Snapshot, new: Snapshot) -> Reason | None:
 
 
 def _expired(old: Snapshot, new: Snapshot, seconds: int | None = None) -> Reason:
-    lifetime, gap = spell_duration(seconds or lifetime_seconds(old, new)), spell_duration(gap_seconds(old, new) or 0)
+    seconds = seconds or lifetime_seconds(old, new)
+    lifetime, gap = spell_duration(seconds), spell_duration(gap_seconds(old, new) or 0)
     return Reason(
         "expired",
         "",
         "The cache expires between requests",
         f"The cache had been idle for {gap}, past its lifetime of {lifetime}",
-        "Use the provider's longer lifetime where it pays, or keep the cache warm.",
+        "Use the provider's longer lifetime where it pays, or keep the cache warm."
+        if has_longer_lifetime(old, seconds)
+        else "Keep the cache warm where that pays, or send related requests closer together.",
     )
 
 

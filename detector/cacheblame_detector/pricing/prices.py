@@ -1,28 +1,23 @@
-"""What tokens cost."""
+"""What a call cost, and what its tokens cost each. An amount that is not known is None, never zero."""
 
-import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from cacheblame.model.snapshot import Snapshot, Usage
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
+from cacheblame.providers.models import HOUR, cache_rules, canonical_name
+from cacheblame_detector.diff.offsets import marker_offsets, total_weight
+from cacheblame_detector.pricing.list_prices import ListPrice, list_price
+from cacheblame_detector.pricing.sellers import find_listing
 
 PerMillion = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
-# Published surcharges that genai-prices does not carry, as multiples of its rates.
-_TWELVE_HOUR_WRITE = 2.5
-_US_ONLY_INFERENCE = 1.1
-_SONNET_4_LONG_INPUT, _SONNET_4_LONG_OUTPUT = 2.0, 1.5  # for prompts above 200,000 tokens
-
-_SONNET_4 = re.compile(r"claude-(4-sonnet|sonnet-4($|-0|-2025))")  # as each reseller names it
+_TWELVE_HOUR_WRITE = 2.5  # times the input price, at OpenAI; genai-prices does not carry it
 _CLAUDE_LONG_WINDOW = 1_000_000
-_PRICE_PERIOD_US = 1_800_000_000  # dated and off-peak prices change on the half hour
+_ROUNDING = 0.02  # a reported cost is rounded, so a share of a write this near to none or all is taken as that
 
 
 class PrivatePrice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,13 +39,6 @@ class Rates(NamedTuple):
     write: float
     write_1h: float
     write_12h: float
-
-    @classmethod
-    def of(cls, price: PrivatePrice, factor: float = 1.0) -> "Rates":
-        write = price.input if price.cache_write is None else price.cache_write
-        write_1h = write if price.cache_write_1h is None else price.cache_write_1h
-        rates = (price.input, price.output, price.cache_read, write, write_1h, price.input * _TWELVE_HOUR_WRITE)
-        return cls(*(rate * factor / 1e6 for rate in rates))
 
     def unread(self, usage: Usage) -> list[tuple[int, float]]:
         """The tokens that were not read from the cache, with their rates, in the order of the prompt."""
@@ -84,94 +72,99 @@ class Prices:
     """Published prices, and private ones, which apply to every model whose name starts with theirs."""
 
     def __init__(self, private: Mapping[str, PrivatePrice] | None = None) -> None:
-        self._private = sorted(((name, Rates.of(price)) for name, price in (private or {}).items()), reverse=True)
+        self._private = sorted((private or {}).items(), reverse=True)
 
     def rates(self, snapshot: Snapshot) -> Rates | None:
-        for name, rates in self._private:
-            if snapshot.model.startswith(name):
-                return rates
-        tiers = _tiers(
-            snapshot.host,
-            snapshot.model,
-            snapshot.time_us // _PRICE_PERIOD_US,
-            snapshot.settings.get("fast_mode") in (True, "fast"),
-            str(snapshot.scope.get("service_tier")),
-            snapshot.api == "anthropic" and snapshot.scope.get("region") == "us",
-        )
-        if len(tiers) == 1:
-            return tiers[0][1]
-        tokens = snapshot.closing_usage.prompt_tokens
-        return next((rates for above, rates in tiers if tokens > above), None)
+        """None unless the price of a cache read is known too: without it, no loss or saving can be."""
+        price = self._price(snapshot, snapshot.model, snapshot.closing_usage)
+        return _rates(price) if price and price.cache_read is not None else None
 
     def cost_usd(self, snapshot: Snapshot) -> float | None:
-        rates = self.rates(snapshot)
-        return rates.cost_usd(snapshot.usage) if rates else None
+        """By a private price, or else as the provider reported it, or else by the list price."""
+        if snapshot.reported_cost_usd is not None and not self._private_price(snapshot.model):
+            return snapshot.reported_cost_usd
+        price = self._price(snapshot, snapshot.model, snapshot.closing_usage)
+        if snapshot.usage.cache_read_tokens is None and price and price.cache_read is not None and _may_read(snapshot):
+            return None  # it can be a tenth of what the counts suggest
+        cost = _cost_usd(price, billed_usage(snapshot))
+        for model, usage in snapshot.advisor_steps:  # `usage` includes them, so they were priced once already
+            as_executor, as_advisor = _cost_usd(price, usage), _cost_usd(self._price(snapshot, model, usage), usage)
+            if cost is None or as_executor is None or as_advisor is None:
+                return None
+            cost += as_advisor - as_executor
+        return cost
 
     def context_window(self, snapshot: Snapshot, context_tokens: int = 0) -> int | None:
         if snapshot.context_window:
             return snapshot.context_window
         if "context-1m" in str(snapshot.settings.get("betas")):
             return _CLAUDE_LONG_WINDOW
-        model = _find_model(snapshot.host, snapshot.model)
-        window = model.context_window if model else None
-        if window and context_tokens > window:
-            # The provider took that much, so a longer window was on. Logs do not record the beta.
-            return _CLAUDE_LONG_WINDOW if "claude" in snapshot.model else None
-        return window
+        listing = find_listing(snapshot.host, snapshot.seller, snapshot.model)
+        window, rules = listing.model.context_window if listing else None, cache_rules(snapshot.model)
+        if window and context_tokens > window:  # the provider took that much, so a longer window was on
+            return _CLAUDE_LONG_WINDOW if rules.family == "claude" else None
+        return None if rules.long_window_beta and "betas" not in snapshot.settings else window
+
+    def _price(self, snapshot: Snapshot, model: str, usage: Usage) -> PrivatePrice | ListPrice | None:
+        return (self._private and self._private_price(model)) or list_price(snapshot, model, usage.prompt_tokens)
+
+    def _private_price(self, model: str) -> PrivatePrice | None:
+        spellings = (model, canonical_name(model))
+        return next((price for each in spellings for name, price in self._private if each.startswith(name)), None)
 
 
-@lru_cache(maxsize=1024)
-def _find_model(host: str, name: str) -> "ModelInfo | None":
-    if not name:
+def billed_usage(snapshot: Snapshot) -> Usage:
+    """The usage, with its one-hour writes. Where it does not state them, its reported cost or markers show them."""
+    usage = snapshot.usage
+    if not (snapshot.lifetime_unstated and usage.cache_write_tokens):
+        return usage
+    share = _one_hour_share_by_cost(snapshot)
+    share = _one_hour_share_by_markers(snapshot) if share is None else share
+    return replace(usage, cache_write_1h_tokens=round(share * usage.cache_write_tokens))
+
+
+def _one_hour_share_by_cost(snapshot: Snapshot) -> float | None:
+    usage = snapshot.usage
+    price = list_price(snapshot, snapshot.model, usage.prompt_tokens)
+    least = _cost_usd(price, usage)
+    most = _cost_usd(price, replace(usage, cache_write_1h_tokens=usage.cache_write_tokens or 0))
+    if snapshot.reported_cost_usd is None or least is None or most is None or most <= least:
         return None
-    from genai_prices.data_snapshot import get_snapshot  # takes up to a second
+    share = (snapshot.reported_cost_usd - least) / (most - least)
+    if abs(share - round(share)) < _ROUNDING:
+        share = round(share)
+    return share if 0 <= share <= 1 else None  # outside, the cost holds a discount or a fee
 
-    # Behind a gateway the host says nothing, but the shape of the name may.
-    reseller = "aws" if "anthropic." in name or "amazon." in name else "openrouter" if "/" in name else None
-    for provider, url in ((None, f"https://{host}/"), (reseller, None), (None, None)):
-        try:
-            return get_snapshot().find_provider_model(name, None, provider, url)[1]
-        except LookupError:
-            continue
-    return None
+
+def _one_hour_share_by_markers(snapshot: Snapshot) -> float:
+    """Providers write for an hour up to the last one-hour marker, and for five minutes after it."""
+    is_long = [marker.ttl_seconds == HOUR for marker in snapshot.markers or ()]
+    if all(is_long) or not any(is_long):
+        return float(any(is_long))
+    usage = snapshot.usage
+    last_long = max(offset for offset, long in zip(marker_offsets(snapshot), is_long, strict=True) if long)
+    tokens = usage.prompt_tokens * last_long / (total_weight(snapshot) or 1) - (usage.cache_read_tokens or 0)
+    return min(max(tokens / (usage.cache_write_tokens or 1), 0), 1)
+
+
+def _may_read(snapshot: Snapshot) -> bool:
+    """Whether a call that does not report its read can have had one."""
+    rules = cache_rules(snapshot.model)
+    unmarked = rules.needs_markers and snapshot.markers == ()
+    too_short = not rules.needs_markers and snapshot.usage.prompt_tokens < (rules.minimum_tokens or 0)
+    return not (unmarked or too_short)
+
+
+def _cost_usd(price: PrivatePrice | ListPrice | None, usage: Usage) -> float | None:
+    if price is None or (price.cache_read is None and usage.cache_read_tokens):
+        return None
+    return _rates(price).cost_usd(usage)
 
 
 @lru_cache(maxsize=4096)
-def _tiers(host: str, name: str, period: int, fast: bool, tier: str, us_only: bool) -> list[tuple[int, Rates]]:
-    """The rates for prompts above each size, largest first. Pricing each call in genai-prices is 50 times slower."""
-    from genai_prices.types import TieredPrices
-
-    model = _find_model(host, name)
-    if model is None:
-        return []
-    context = {"service_tier": tier} | ({"speed": "fast"} if fast else {})
-    context |= {"processing": "batch"} if tier == "batch" else {}
-    listed = model.get_prices(datetime.fromtimestamp(period * _PRICE_PERIOD_US / 1e6, UTC), context)
-    tiered = [price for price in vars(listed).values() if isinstance(price, TieredPrices)]
-    starts = sorted({-1, *(step.start for price in tiered for step in price.tiers)}, reverse=True)
-    factor = _US_ONLY_INFERENCE if us_only else 1.0
-    tiers = [(start, Rates.of(price, factor)) for start in starts if (price := _price_at(listed, start + 1))]
-    if len(tiers) == 1 and _SONNET_4.search(model.id):
-        [(_, short)] = tiers
-        long = Rates(*(rate * _SONNET_4_LONG_INPUT for rate in short))
-        tiers.insert(0, (200_000, long._replace(output=short.output * _SONNET_4_LONG_OUTPUT)))
-    return tiers
-
-
-def _price_at(listed: "ModelPrice", prompt_tokens: int) -> PrivatePrice | None:
-    from genai_prices.types import calc_unit_price
-
-    def rate(name: str) -> float | None:
-        price = getattr(listed, f"{name}_mtok")
-        return None if price is None else float(calc_unit_price(price, 1, prompt_tokens, 1))
-
-    input_rate, read = rate("input"), rate("cache_read")
-    if input_rate is None:
-        return None
-    return PrivatePrice(
-        input_rate,
-        rate("output") or 0.0,
-        input_rate if read is None else read,
-        rate("cache_write"),
-        rate("cache_write_1h"),
-    )
+def _rates(price: PrivatePrice | ListPrice) -> Rates:
+    read = price.input if price.cache_read is None else price.cache_read
+    write = price.input if price.cache_write is None else price.cache_write
+    write_1h = write if price.cache_write_1h is None else price.cache_write_1h
+    per_million = (price.input, price.output, read, write, write_1h, price.input * _TWELVE_HOUR_WRITE)
+    return Rates(*(rate / 1e6 for rate in per_million))

@@ -12,7 +12,7 @@ from cacheblame.model.snapshot import CompactionLevel, Snapshot
 from cacheblame.parsing.jsontext import parse, parse_as
 from cacheblame.parsing.times import parse_time
 from cacheblame.parsing.values import Json, count, label
-from cacheblame.providers.anthropic import read_reply
+from cacheblame.providers.anthropic import billed_scope, read_reply
 from cacheblame.providers.usage import anthropic_usage
 
 
@@ -219,6 +219,7 @@ class ClaudeCodeReader:
             api="anthropic",
             model=message.model or "",
             settings=settings,
+            scope=billed_scope(usage),
             messages=since.messages(),
             partial=True,
             parent_id=parent.id if parent else "",
@@ -268,6 +269,7 @@ def _with_reply(response: Snapshot, message: Json) -> Snapshot:
         usage=reply.usage if reply.steps else response.usage,
         summed=response.summed or reply.summed,
         steps=reply.steps or response.steps,
+        advisor_steps=reply.advisor_steps or response.advisor_steps,
         diagnosis=reply.diagnosis or response.diagnosis,
         hints=tuple(dict.fromkeys(response.hints + reply.hints)),
         compacted=response.compacted or bool(reply.compaction_level),

@@ -41,6 +41,11 @@ class _Output(msgspec.Struct, gc=False):
     content: str | list[ResultPart] | None = None
 
 
+class _Settings(msgspec.Struct, gc=False):
+    model_provider_id: Label | None = None
+    service_tier: Label | None = None
+
+
 class _Payload(msgspec.Struct, gc=False):
     type: str = ""
     # session_meta
@@ -49,6 +54,7 @@ class _Payload(msgspec.Struct, gc=False):
     parent_thread_id: str | None = None
     source: Any = None
     cli_version: str | None = None
+    model_provider: Label | None = None
     # turn_context
     turn_id: str | None = None
     model: Label | None = None
@@ -64,6 +70,11 @@ class _Payload(msgspec.Struct, gc=False):
     call_id: str | None = None
     output: str | list[ResultPart] | _Output | None = None
     info: _Counts | None = None
+    thread_settings: _Settings | None = None
+    # token_usage_record and compacted
+    response_id: Label | None = None
+    usage: _Tokens | None = None
+    compaction_response_id: Label | None = None
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -108,7 +119,12 @@ class _Thread:
         self._conversation = (is_subagent and (spawner or meta.parent_thread_id)) or self.id
         self._release = meta.cli_version
         self._turn = self._model = ""
+        self._seller = meta.model_provider or ""
         self._settings: dict[str, Any] = {}
+        self._scope: dict[str, Any] = {}
+        self._window: int | None = None
+        self._record: _Payload | None = None  # the latest `token_usage_record`, until a token count repeats it
+        self._compaction_tokens: _Tokens | None = None
         self._tools: dict[str | None, str] = {}  # names, by call id
         self._since = Interval()
         self._answering: Interval | None = None  # what led to the response that is being written
@@ -132,8 +148,9 @@ class _Thread:
         elif kind == "turn_context":
             self._read_context(payload, time_us)
         elif kind == "compacted":
-            self._since.compaction = "autocompact"
-            self._since.prompt(time_us)
+            return self._read_compaction(payload, time_us)
+        elif kind == "token_usage_record":
+            self._record = payload
         elif kind == "session_meta" and payload.id == self.id:
             self._release = payload.cli_version or self._release
             self._since.state("version_change", payload.cli_version)
@@ -169,6 +186,9 @@ class _Thread:
             self._since.hint("interrupted")
         elif event.type in ("error", "stream_error"):
             self._since.hint("api_error")
+        elif settings := event.thread_settings:
+            self._seller = settings.model_provider_id or self._seller
+            self._scope = {"service_tier": settings.service_tier or "default"}  # "priority" is its fast mode
 
     def _read_context(self, context: _Payload, time_us: int) -> None:
         self._model = context.model or self._model
@@ -178,34 +198,51 @@ class _Thread:
         self._since.state("permission_mode", (context.approval_policy, context.sandbox_policy))
         self._since.state("output_style", context.personality)
 
+    def _read_compaction(self, compacted: _Payload, time_us: int) -> Snapshot | None:
+        """The call that compacts a thread on the server is billed, but has a usage record and no token count."""
+        record, self._record, call = self._record, None, None
+        if record and record.usage and record.response_id and record.response_id == compacted.compaction_response_id:
+            self._compaction_tokens = record.usage
+            call = self._request(record.response_id, record.usage, time_us)
+        self._since.compaction = "autocompact"
+        self._since.prompt(time_us)
+        return call
+
     def _read_counts(self, counts: _Counts, time_us: int) -> Snapshot | None:
         totals, tokens = counts.total_token_usage, counts.last_token_usage
         if totals and not tokens:
             tokens = totals.since(self._totals or _Tokens())
         repeated, self._totals = totals is not None and totals == self._totals, totals
-        if repeated or not tokens or not tokens.input_tokens:
+        if repeated or not tokens or not tokens.input_tokens or tokens == self._compaction_tokens:
             return None
+        record, self._record, self._window = self._record, None, counts.model_context_window
+        # A token count has no response id. A turn's id and the running totals are the same in every copy and replay.
+        thread = self.lineage.parent if self.lineage.replaying else self.id
+        name = f"codex-{fingerprint((self._turn if len(self._turn) == 36 else thread, totals or time_us, tokens)):016x}"
+        return self._request(name, tokens, time_us, record.response_id if record and record.usage == tokens else None)
+
+    def _request(self, name: str, tokens: _Tokens, time_us: int, response_id: str | None = None) -> Snapshot | None:
         since, answered_us = self._answering, self._answered_us
         if since is None:
             since, answered_us, self._since = self._since, time_us, self._since.following()
         self._answering = None
-        # Codex logs no response id. A turn's id and the running totals are the same in every copy, replays included.
-        thread = self.lineage.parent if self.lineage.replaying else self.id
-        name = f"codex-{fingerprint((self._turn if len(self._turn) == 36 else thread, totals or time_us, tokens)):016x}"
         parent_id, self._latest_name = self._latest_name, name
         if self.lineage.replaying:
             return None
         start_us = since.start_us(answered_us, self._previous)
         self._previous = Snapshot(
             id=name,
+            provider_request_id=response_id or "",
             time_us=start_us,
             duration_ms=duration_ms(start_us, answered_us),
             usage=inclusive_usage(*map(count, msgspec.structs.astuple(tokens))),
             tags=log_tags("codex", self._conversation, self._agent, self._release),
             api="openai-responses",
             model=self._model,
-            context_window=counts.model_context_window,
+            seller=self._seller,
+            context_window=self._window,
             settings=self._settings,
+            scope=self._scope,
             messages=since.messages(),
             partial=True,
             parent_id=parent_id,

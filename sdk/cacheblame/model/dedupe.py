@@ -48,6 +48,11 @@ def merge(one: Snapshot, other: Snapshot) -> Snapshot:
         usage=counted.usage,
         summed=counted.summed,
         steps=counted.steps,
+        advisor_steps=counted.advisor_steps,
+        lifetime_unstated=counted.lifetime_unstated,
+        reported_cost_usd=poorer.reported_cost_usd if richer.reported_cost_usd is None else richer.reported_cost_usd,
+        retention=richer.retention or poorer.retention,
+        context_window=richer.context_window or poorer.context_window,
         provider_request_id=next((name for name in names if name != richer.id), richer.provider_request_id),
         duration_ms=poorer.duration_ms if richer.duration_ms is None else richer.duration_ms,
         tags=poorer.tags | richer.tags,
@@ -80,6 +85,10 @@ class Calls:
             self._by_prompt.setdefault((project, name, prompt), []).append(number)
         return number
 
+    def keep_only_record(self, snapshot: Snapshot) -> None:
+        """Takes a record whose names no other has, which saves indexing it."""
+        self.by_number[next(self._numbers)] = snapshot
+
     def add(self, snapshot: Snapshot) -> Added | None:
         """Merges a record with the known records of its call. None if it adds nothing to them."""
         matched: dict[int, Snapshot] = {}
@@ -108,13 +117,13 @@ def distinct_calls(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     snapshots = list(snapshots)
     uses = Counter([each.id for each in snapshots] + [each.provider_request_id for each in snapshots])
     del uses[""]
-    alone, calls = [], Calls()
+    calls = Calls()
     for snapshot in snapshots:
         if uses[snapshot.id] <= 1 and uses[snapshot.provider_request_id] <= 1:  # most calls have one record
-            alone.append(snapshot)
+            calls.keep_only_record(snapshot)
         else:
             calls.add(snapshot)
-    return [*alone, *calls.by_number.values()]
+    return list(calls.by_number.values())
 
 
 def _cached_differently(one: Usage, other: Usage) -> bool:
@@ -154,4 +163,10 @@ def _richness(snapshot: Snapshot) -> tuple[object, ...]:
 def _completeness(snapshot: Snapshot) -> tuple[int, ...]:
     usage = snapshot.usage
     known = sum(tokens is not None for tokens in msgspec.structs.astuple(usage))
-    return known, usage.output_tokens or 0, usage.prompt_tokens, usage.cache_write_1h_tokens
+    return (
+        known,
+        usage.output_tokens or 0,
+        usage.prompt_tokens,
+        usage.cache_write_1h_tokens,
+        not snapshot.lifetime_unstated,
+    )

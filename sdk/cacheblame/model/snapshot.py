@@ -13,6 +13,8 @@ from cacheblame.model.vocabulary import DIMENSIONS as DIMENSIONS
 from cacheblame.model.vocabulary import CompactionLevel as CompactionLevel
 from cacheblame.parsing.times import LATEST_US
 
+MAX_COST_USD = 1e6  # of one call
+
 Microseconds = Annotated[int, msgspec.Meta(ge=0, le=LATEST_US)]  # since 1970 in UTC
 
 
@@ -29,6 +31,13 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def prompt_tokens(self) -> int:
         return (self.input_tokens or 0) + (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+
+
+class AdvisorStep(NamedTuple):
+    """The part of a call's usage that another model ran, and that is billed at that model's prices."""
+
+    model: Label
+    usage: Usage
 
 
 class Position(NamedTuple):
@@ -56,6 +65,7 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
 
     api: Label = ""  # anthropic, openai-chat, openai-responses, bedrock-converse or gemini; empty if unknown
     host: Label = ""
+    seller: Label = ""  # who served the call, where the source names a provider and no host
     model: Label = ""  # the one that answered, else the one asked for
     max_tokens: Count | None = None
     context_window: Count | None = None  # where the source states it
@@ -78,6 +88,10 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     unanswered: bool = False  # sent, but no answer came: its usage is unknown, and it may have written the cache
     summed: bool = False  # `usage` adds up server-side steps, so it is not the size of a prompt
     steps: tuple[Usage, ...] = ()  # those steps that read the conversation, where the provider lists them
+    advisor_steps: tuple[AdvisorStep, ...] = ()
+    reported_cost_usd: Annotated[float, msgspec.Meta(ge=0, le=MAX_COST_USD)] | None = None  # as the provider states it
+    lifetime_unstated: bool = False  # `usage` does not say which of its writes last an hour
+    retention: Label = ""  # OpenAI's `prompt_cache_retention`, as the response states it
     diagnosis: Label = ""  # the provider's own reason for a miss
     hints: tuple[Label, ...] = ()  # what a log or response says happened since the call before
     compacted: bool = False  # the application, log or provider says so

@@ -1,5 +1,6 @@
 """Turns an exchange in any wire format into a snapshot."""
 
+import re
 from collections.abc import Mapping
 from itertools import islice
 
@@ -40,6 +41,7 @@ _FORMATS: dict[str, Format] = {
 }
 _NOT_SET = dict.fromkeys(("fast_mode", "cached_mc", "effort", "extra_body", "thinking", "tool_choice", "output_format"))
 _REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
+_OPAQUE_ARN = re.compile(r"arn:[^/]*/[^.]*$")
 _MAX_OPEN_CALLS = 2_000
 
 
@@ -68,9 +70,7 @@ class Reader:
         return snapshot if snapshot.id else msgspec.structs.replace(snapshot, id=derived_id(snapshot))
 
     def _snapshot(self, exchange: Exchange, endpoint: Endpoint, body: Body, reply: Reply) -> Snapshot:
-        # Bedrock's id for a model, which says how it is routed and priced, is in the URL alone.
-        named = endpoint.model if "/model/" in exchange.url else ""
-        model = named or reply.model or label(body.value("model")) or endpoint.model
+        model = _model(exchange, endpoint, body, reply)
         request = _FORMATS[endpoint.api].read_request(body, model)
         calls = self._open_calls.get(request.parent_id or request.conversation, {})
         chains = {
@@ -111,6 +111,10 @@ class Reader:
             unanswered=exchange.unanswered,
             summed=reply.summed,
             steps=reply.steps,
+            advisor_steps=reply.advisor_steps,
+            reported_cost_usd=reply.reported_cost_usd,
+            lifetime_unstated=reply.lifetime_unstated,
+            retention=reply.retention,
             diagnosis=reply.diagnosis,
             hints=reply.hints,
             compacted=exchange.compacted or bool(level) or coding_agents.follows_compaction(exchange.request_headers),
@@ -144,6 +148,13 @@ def derived_id(snapshot: Snapshot, *, timed: bool = True) -> str:
     prompt = [node and node.prefix for node in snapshot.sections.values()]
     setup = [sorted(values.items()) for values in (snapshot.tags, snapshot.settings, snapshot.scope)]
     return f"call_{fingerprint((time_us, snapshot.duration_ms, snapshot.model, prompt, setup, snapshot.usage)):016x}"
+
+
+def _model(exchange: Exchange, endpoint: Endpoint, body: Body, reply: Reply) -> str:
+    """Bedrock's id in the URL says how a model is routed and priced, unless it is the ARN of a profile or router."""
+    if "/model/" in exchange.url and endpoint.model and not _OPAQUE_ARN.match(endpoint.model):
+        return endpoint.model
+    return reply.model or label(body.value("model")) or endpoint.model
 
 
 def _api_of(body: Body) -> str:

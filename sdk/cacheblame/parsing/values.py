@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from cacheblame.model.snapshot import MAX_COST_USD
 from cacheblame.model.vocabulary import LONGEST_LABEL as LONGEST_LABEL
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
@@ -42,6 +43,13 @@ def count(value: object) -> int | None:
     if type(value) is float:
         return int(value) if 0 <= value < 2**31 else None
     return count(float(value)) if type(value) is str and _NUMBER.fullmatch(value) else None
+
+
+def cost(value: object) -> float | None:
+    """Dollars for one call, from a number or its text."""
+    if type(value) is str and _NUMBER.fullmatch(value):
+        value = float(value)
+    return float(value) if (type(value) is int or type(value) is float) and 0 <= value <= MAX_COST_USD else None
 
 
 def first_count(*values: object) -> int | None:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import msgspec
 
-from cacheblame.model.snapshot import CompactionLevel, Usage
+from cacheblame.model.snapshot import AdvisorStep, CompactionLevel, Usage
 from cacheblame.parsing.blocks import Breakpoint
 from cacheblame.parsing.body import Body, RawList
 from cacheblame.parsing.values import Json
@@ -33,6 +33,10 @@ class Reply(msgspec.Struct, kw_only=True):
     scope: Json = {}
     summed: bool = False
     steps: tuple[Usage, ...] = ()
+    advisor_steps: tuple[AdvisorStep, ...] = ()
+    reported_cost_usd: float | None = None
+    lifetime_unstated: bool = False
+    retention: str = ""
     diagnosis: str = ""
     hints: tuple[str, ...] = ()
     compaction_level: CompactionLevel | None = None

@@ -12,7 +12,13 @@ from cacheblame.parsing.settings import CLIENT_METADATA, beta_names, unless_defa
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers.models import may_be_claude
-from cacheblame.providers.usage import anthropic_steps, anthropic_usage
+from cacheblame.providers.usage import (
+    advisor_steps,
+    anthropic_steps,
+    anthropic_usage,
+    lifetime_unstated,
+    reported_cost_usd,
+)
 
 STREAM_EVENT_MARKER = b'_start"'
 
@@ -31,8 +37,9 @@ def read_request(body: Body, model: str) -> Request:
     body.require("messages")
     thread = mapping(body.value("thread"))
     continues = thread.get("type") == "continue"
-    # Only Anthropic's servers take the billing block out. To any other model it is prompt text.
-    read_system = system if may_be_claude(model) or not model else _system_as_sent
+    # Only Anthropic's own servers take the billing block out. To another model, or on a cloud, it is prompt text.
+    on_cloud = "anthropic_version" in body.fields
+    read_system = system if (may_be_claude(model) or not model) and not on_cloud else _system_as_sent
     return Request(
         tools=None if continues and "tools" not in body.fields else [body.raw_list("tools", tool)],
         system=None if continues and "system" not in body.fields else [body.raw_list("system", read_system)],
@@ -137,21 +144,30 @@ def read_reply(events: list[Json]) -> Reply:
             if kind == "message_start":
                 usage.pop("output_tokens", None)  # a placeholder
     kinds = {string(block.get("type")) for block in content}
-    steps = anthropic_steps(usage)
+    counts, steps = anthropic_usage(usage), anthropic_steps(usage)
     edits = [label(edit.get("type")) for edit in mappings(dig(answer, "context_management", "applied_edits"))]
     changes = [label(change.get("type")) for change in mappings(answer.get("input_transformations"))]
     return Reply(
         id=label(answer.get("id")),
         model=label(answer.get("model")),
-        usage=anthropic_usage(usage),
+        usage=counts,
+        scope=billed_scope(usage),
         failed=not usage and any(event.get("error") for event in events),
         summed=bool(steps) or _used_server_tools(kinds, usage),
         steps=steps,
+        advisor_steps=advisor_steps(usage),
+        reported_cost_usd=reported_cost_usd(usage),
+        lifetime_unstated=lifetime_unstated(usage, counts),
         diagnosis=label(dig(answer, "diagnostics", "cache_miss_reason", "type")),
         hints=tuple(dict.fromkeys(filter(None, edits + changes))),
         compaction_level=_compaction_level(kinds, edits),
         calls=blocks.called((call.get("id"), call.get("name")) for call in content if call.get("type") == "tool_use"),
     )
+
+
+def billed_scope(usage: Json) -> Json:
+    """A workspace can keep inference in the US, at a surcharge, without the request asking for it."""
+    return {"region": "us"} if usage.get("inference_geo") == "us" else {}
 
 
 def _used_server_tools(kinds: Iterable[str], usage: Json) -> bool:

@@ -90,8 +90,12 @@ def read_reply(events: list[Json]) -> Reply:
         usage |= mapping(mapping(event.get("metadata", event)).get("usage"))
         content += mappings(dig(event, "output", "message", "content"))
         content.append(mapping(dig(event.get("contentBlockStart", event), "start")))
+    counts = converse_usage(usage)
+    routed_to = (dig(event.get("metadata", event), "trace", "promptRouter", "invokedModelId") for event in events)
     return Reply(
-        usage=converse_usage(usage),
+        model=label(next(filter(None, routed_to), "")),
+        usage=counts,
+        lifetime_unstated=bool(counts.cache_write_tokens) and not usage.get("cacheDetails"),
         failed=not usage and any(label(name).endswith("Exception") for event in events for name in event),
         summed=any(dig(block, "toolUse", "type") == "server_tool_use" for block in content),
     )

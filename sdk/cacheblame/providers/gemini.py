@@ -82,6 +82,12 @@ def _fields(value: object) -> Json:
     return {_SNAKE.sub(lambda found: found[1].upper(), name): member for name, member in mapping(value).items()}
 
 
+def tier_scope(tier: object) -> Json:
+    """The service tier, if it has prices of its own. Vertex calls flex "ON_DEMAND_FLEX"."""
+    name = string(tier).lower().rpartition("_")[2]
+    return {"service_tier": name} if name in ("flex", "priority") else {}
+
+
 def read_reply(events: list[Json]) -> Reply:
     answer: Json = {}
     for event in events:
@@ -93,5 +99,6 @@ def read_reply(events: list[Json]) -> Reply:
         id=label(answer.get("responseId")),
         model=label(answer.get("modelVersion")),
         usage=gemini_usage(usage, finished=finished),
+        scope=tier_scope(usage.get("serviceTier") or usage.get("trafficType")),
         failed=not usage and bool(dig(answer, "error")),
     )

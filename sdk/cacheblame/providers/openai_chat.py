@@ -7,10 +7,9 @@ from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
 from cacheblame.parsing.settings import unless_default
-from cacheblame.parsing.values import Json, count, dig, first_count, label, mapping, mappings, string, without
+from cacheblame.parsing.values import Json, count, dig, first_count, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic, openai_common
-from cacheblame.providers.usage import openai_usage
 
 STREAM_EVENT_MARKER = b'"error"'
 
@@ -81,16 +80,11 @@ def read_reply(events: list[Json]) -> Reply:
     answer: Json = {}
     for event in events:
         answer |= without(event)
-    usage = mapping(answer.get("usage") or dig(answer, "x_groq", "usage"))
+    in_choices = (choice.get("usage") for event in events[::-1] for choice in mappings(event.get("choices")))  # Kimi
+    usage = mapping(answer.get("usage") or dig(answer, "x_groq", "usage") or next(filter(None, in_choices), None))
     if timings := mapping(answer.get("timings")):  # llama.cpp reports its cache here, asked or not
         read, rest = count(timings.get("cache_n")), count(timings.get("prompt_n"))
         if read is not None and rest is not None:
             counted = {"prompt_tokens": read + rest, "completion_tokens": timings.get("predicted_n")}
             usage = counted | {"cached_tokens": read} | usage
-    return Reply(
-        id=label(answer.get("id")),
-        model=label(answer.get("model")),
-        usage=openai_usage(usage),
-        failed=not usage and "error" in answer,
-        scope=openai_common.answered_scope(answer),
-    )
+    return openai_common.read_reply(answer, usage)

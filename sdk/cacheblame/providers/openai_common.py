@@ -11,8 +11,10 @@ from cacheblame.parsing.body import Body, RawList
 from cacheblame.parsing.jsontext import parse_as
 from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, dig, label, mapping, without
+from cacheblame.parsing.wire_format import Reply
 from cacheblame.providers import anthropic
 from cacheblame.providers.models import cache_rules, may_be_claude
+from cacheblame.providers.usage import lifetime_unstated, openai_usage, reported_cost_usd
 
 DEFINED = CLIENT_METADATA | {
     *("model", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "thinking", "cache_control"),
@@ -72,8 +74,19 @@ def read_scope(body: Body) -> Json:
     return {"prompt_cache_key": unless_default(body.value("prompt_cache_key"))}
 
 
-def answered_scope(answer: Json) -> Json:
-    return without({"service_tier": label(answer.get("service_tier")), "upstream": label(answer.get("provider"))})
+def read_reply(answer: Json, usage: Json) -> Reply:
+    """What the responses of both APIs state in the same way."""
+    counts = openai_usage(usage)
+    return Reply(
+        id=label(answer.get("id")),
+        model=label(answer.get("model")),
+        usage=counts,
+        failed=not usage and ("error" in answer or answer.get("type") == "error"),
+        scope=without({"service_tier": label(answer.get("service_tier")), "upstream": label(answer.get("provider"))}),
+        reported_cost_usd=reported_cost_usd(usage),
+        lifetime_unstated=lifetime_unstated(usage, counts),
+        retention=label(answer.get("prompt_cache_retention")),
+    )
 
 
 def default_ttl(body: Body, model: str) -> str:

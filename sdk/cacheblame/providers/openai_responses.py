@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
@@ -10,7 +12,6 @@ from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic, openai_common
-from cacheblame.providers.usage import openai_usage
 
 STREAM_EVENT_MARKER = b'"response.created"'
 
@@ -117,14 +118,9 @@ def read_reply(events: list[Json]) -> Reply:
             answer |= without(mapping(event.get("response", event)))
     output = mappings(answer.get("output"))
     calls = [entry for entry in output if string(entry.get("type")).endswith("_call")]
-    usage = mapping(answer.get("usage"))
     diagnostics = mapping(answer.get("prompt_cache_diagnostics"))
-    return Reply(
-        id=label(answer.get("id")),
-        model=label(answer.get("model")),
-        usage=openai_usage(usage),
-        failed=not usage and ("error" in answer or answer.get("type") == "error"),
-        scope=openai_common.answered_scope(answer),
+    return replace(
+        openai_common.read_reply(answer, mapping(answer.get("usage"))),
         summed=any(call["type"] not in _CALLS and call.get("execution") != "client" for call in calls),
         diagnosis=label(diagnostics.get("reason") or unless_default(diagnostics.get("type"), "cache_hit")),
         hints=tuple({label(change.get("type")): 0 for change in mappings(answer.get("input_transformations"))}),

@@ -14,7 +14,7 @@ _ROUTES = [
     for pattern, api in {
         r"/messages$": "anthropic",
         r"(?:/deployments/(?P<model>[^/]+))?/chat/completions$": "openai-chat",
-        r"/responses$": "openai-responses",
+        r"/responses(?:/compact)?$": "openai-responses",
         r"/model/(?P<model>.+)/converse(?:-stream)?$": "bedrock-converse",
         r"/model/(?P<model>.+)/invoke(?:-with-response-stream)?$": BY_BODY,
         r"/(?P<model>[^/]+):(?:r|streamR)awPredict$": BY_BODY,

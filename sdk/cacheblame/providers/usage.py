@@ -2,8 +2,8 @@
 
 from msgspec.structs import astuple
 
-from cacheblame.model.snapshot import Usage
-from cacheblame.parsing.values import Json, count, dig, first_count, mapping, mappings
+from cacheblame.model.snapshot import AdvisorStep, Usage
+from cacheblame.parsing.values import Json, cost, count, dig, first_count, label, mapping, mappings
 
 _BILLED_APART = ("compaction", "advisor_message")
 _CONVERSATION_STEPS = ("message", "fallback_message")
@@ -27,6 +27,11 @@ def anthropic_steps(usage: Json) -> tuple[Usage, ...]:
     )
 
 
+def advisor_steps(usage: Json) -> tuple[AdvisorStep, ...]:
+    steps = (step for step in mappings(usage.get("iterations")) if step.get("type") == "advisor_message")
+    return tuple(AdvisorStep(label(step.get("model")), _anthropic_counts(step)) for step in steps)
+
+
 def _anthropic_counts(usage: Json) -> Usage:
     write = count(usage.get("cache_creation_input_tokens"))
     split = mapping(usage.get("cache_creation"))
@@ -43,39 +48,79 @@ def _anthropic_counts(usage: Json) -> Usage:
 
 
 def converse_usage(usage: Json) -> Usage:
+    uncached, output = count(usage.get("inputTokens")), count(usage.get("outputTokens"))
+    read = first_count(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount"))
     write = first_count(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount"))
     long_writes = [part.get("inputTokens") for part in mappings(usage.get("cacheDetails")) if part.get("ttl") == "1h"]
-    return Usage(
-        count(usage.get("inputTokens")),
-        first_count(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount")),
-        write,
-        count(usage.get("outputTokens")),
-        min(first_count(*long_writes) or 0, write or 0),
-    )
+    # Bedrock leaves out cache counts of zero. Its total includes them, and so shows that nothing else is missing.
+    if count(usage.get("totalTokens")) == sum(filter(None, (uncached, read, write, output))):
+        read, write = read or 0, write or 0
+    return Usage(uncached, read, write, output, min(first_count(*long_writes) or 0, write or 0))
 
 
 def openai_usage(usage: Json) -> Usage:
     """The counts of Chat Completions and Responses, and of the servers and gateways that imitate them."""
-    details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    split = details.get("cache_creation_token_details") or usage.get("cache_creation")
-    return inclusive_usage(
-        first_count(usage.get("prompt_tokens"), usage.get("input_tokens")),
-        first_count(
-            details.get("cached_tokens"),
-            usage.get("prompt_cache_hit_tokens"),
-            usage.get("cache_read_input_tokens"),
-            usage.get("cached_tokens"),
-        ),
-        first_count(
-            details.get("cache_write_tokens"),
-            details.get("cache_creation_tokens"),
-            details.get("created_cache_tokens"),
-            usage.get("cache_creation_input_tokens"),
-        ),
-        first_count(usage.get("completion_tokens"), usage.get("output_tokens")),
-        write_1h=count(dig(split, "ephemeral_1h_input_tokens")),
-        write_12h=count(dig(details, "cache_write_tokens_details", "ttl_12h_tokens")),
+    details = _prompt_details(usage)
+    prompt = first_count(usage.get("prompt_tokens"), usage.get("input_tokens"))
+    read = first_count(
+        details.get("cached_tokens"),
+        usage.get("prompt_cache_hit_tokens"),
+        usage.get("cache_read_input_tokens"),
+        usage.get("cached_tokens"),
     )
+    write = first_count(
+        details.get("cache_write_tokens"),
+        details.get("cache_creation_tokens"),
+        details.get("cache_creation_input_tokens"),
+        details.get("created_cache_tokens"),
+        usage.get("cache_creation_input_tokens"),
+    )
+    return inclusive_usage(
+        prompt,
+        read,
+        write,
+        _billed_output(usage, prompt or 0, (read or 0) + (write or 0)),
+        write_1h=count(_write_split(usage).get("ephemeral_1h_input_tokens")),
+        write_12h=count(_write_split(usage).get("ttl_12h_tokens")),
+    )
+
+
+def _billed_output(usage: Json, prompt: int, cached: int) -> int | None:
+    """xAI and Gemini's imitation of OpenAI leave reasoning out of the output count, but not out of the total."""
+    output = first_count(usage.get("completion_tokens"), usage.get("output_tokens"))
+    uncounted = (count(usage.get("total_tokens")) or 0) - prompt - (output or 0)
+    if output is None or not prompt or uncounted <= 0:
+        return output
+    details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
+    reasoning = count(dig(details, "reasoning_tokens"))
+    is_reasoning = uncounted != cached if reasoning is None else uncounted == reasoning
+    return output + uncounted if is_reasoning else output
+
+
+def lifetime_unstated(usage: Json, counts: Usage) -> bool:
+    """Whether there is a write, and the usage, in Anthropic's or OpenAI's form, does not split it by lifetime."""
+    return bool(counts.cache_write_tokens) and not _write_split(usage)
+
+
+def reported_cost_usd(usage: Json) -> float | None:
+    """The cost that OpenRouter, Perplexity, xAI and some gateways put into the usage."""
+    if type(ticks := usage.get("cost_in_usd_ticks")) is int:
+        return cost(ticks / 1e10)
+    stated = cost(dig(usage, "cost", "total_cost") or usage.get("cost"))
+    if usage.get("is_byok"):  # with the user's own key, OpenRouter's `cost` is only its fee
+        upstream = cost(dig(usage, "cost_details", "upstream_inference_cost"))
+        return None if upstream is None else cost(upstream + (stated or 0))
+    return stated
+
+
+def _prompt_details(usage: Json) -> Json:
+    return mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+
+
+def _write_split(usage: Json) -> Json:
+    details = _prompt_details(usage)
+    names = ("cache_creation_token_details", "cache_write_tokens_details", "cache_creation")
+    return mapping(usage.get("cache_creation") or next(filter(None, map(details.get, names)), None))
 
 
 def gemini_usage(usage: Json, *, finished: bool) -> Usage:
