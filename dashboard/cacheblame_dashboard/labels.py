@@ -1,27 +1,10 @@
-"""The label and colour of each cause, budget event and limit."""
+"""The label and colour of each owner, budget event and limit."""
 
 from cacheblame_detector.results import owner_of
 
 # After Okabe and Ito's colours, which colour-blind readers tell apart, in tones that suit both themes.
 BLUE, SKY, GREEN, YELLOW = "#2f7fd1", "#6cbcec", "#12a07c", "#d9c93f"
 ORANGE, VERMILION, PINK, INDIGO, GREY = "#eba21d", "#dd5a1c", "#cc79a7", "#6a55c2", "#8d95a5"
-
-CAUSE_NAMES: dict[str, str] = {
-    "model_changed": "Model changed",
-    "tools_changed": "Tools changed",
-    "system_changed": "System prompt changed",
-    "messages_changed": "History edited",
-    "settings_changed": "Settings changed",
-    "scope_changed": "Scope changed",
-    "marker_missing": "Marker missing",
-    "marker_misplaced": "Marker misplaced",
-    "lookback_exceeded": "Lookback exceeded",
-    "below_minimum": "Below minimum",
-    "concurrent": "Concurrent start",
-    "expired": "Expired",
-    "compacted": "Compacted",
-    "unexplained": "Unexplained",
-}
 
 OWNERS = {
     "app": ("Caused by the application", VERMILION),

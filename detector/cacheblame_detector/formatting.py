@@ -1,6 +1,24 @@
-"""Formats amounts for commands, alerts, pages and the detector's own sentences. None is written as unknown."""
+"""Amounts and names as commands, alerts, pages and the detector write them. None is written as unknown."""
 
 UNKNOWN = "unknown"
+
+# As lists show them, and as a search finds them.
+CAUSE_NAMES: dict[str, str] = {
+    "model_changed": "Model changed",
+    "tools_changed": "Tools changed",
+    "system_changed": "System prompt changed",
+    "messages_changed": "History edited",
+    "settings_changed": "Settings changed",
+    "scope_changed": "Scope changed",
+    "marker_missing": "Marker missing",
+    "marker_misplaced": "Marker misplaced",
+    "lookback_exceeded": "Lookback exceeded",
+    "below_minimum": "Below minimum",
+    "concurrent": "Concurrent start",
+    "expired": "Expired",
+    "compacted": "Compacted",
+    "unexplained": "Unexplained",
+}
 
 
 def dollars(amount: float | None) -> str:

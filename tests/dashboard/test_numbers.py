@@ -69,7 +69,7 @@ def test_budgets_have_the_events(filled):
     text = page_text(filled.http, "/budgets?project=shop")
     assert f"Oversized result {event['tool']} {event['location']} {event['size']:,} chars {event['limit']:,}" in text
     assert "lookup Oversized result 1" in text
-    assert re.search(r"Results by size.* Limit lookup \d+ 1 50,000", text)
+    assert re.search(r"Results by size.* Limit lookup 60.1k 100% \d+ 1 50,000", text)
 
 
 def test_releases_have_the_comparison(filled):

@@ -62,8 +62,11 @@ def result_sizes(store: Store, where: Filter) -> list[SizeClass]:
     rollups = tables.result_rollups
     since, until = where.period
     classes = rollups.c["tool", "size_class"]
-    statement = select(*classes, func.sum(rollups.c.results).cast(BigInteger).label("results")).group_by(*classes)
+    statement = select(
+        *classes, *(func.sum(each).cast(BigInteger).label(each.name) for each in rollups.c["results", "size"])
+    ).group_by(*classes)
     counts: Counter[tuple[str, int]] = Counter()
+    sizes: Counter[tuple[str, int]] = Counter()
     with store.read() as connection:
         match = {**where.tags, "project": projects_in(connection, where.project)}
         fine, coarse = RESULT_SPANS_US
@@ -77,7 +80,12 @@ def result_sizes(store: Store, where: Filter) -> list[SizeClass]:
             for buckets in bucket_conditions(rollups, span, ranges):
                 for row in fetch(connection, statement.where(buckets, *matching(rollups, match))):
                     counts[row.tool, row.size_class] += row.results
-    return [SizeClass(tool, _LEAST_OF_CLASS[most], most + 1, n) for (tool, most), n in sorted(counts.items()) if n]
+                    sizes[row.tool, row.size_class] += row.size
+    return [
+        SizeClass(tool, _LEAST_OF_CLASS[most], most + 1, n, sizes[tool, most])
+        for (tool, most), n in sorted(counts.items())
+        if n
+    ]
 
 
 def composition(store: Store, where: Filter) -> list[Composition]:

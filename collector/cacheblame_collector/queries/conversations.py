@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, and_, bindparam, exists, select
 
 from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
@@ -12,7 +12,16 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch, fetcher
-from cacheblame_collector.queries.filters import Filter, containing, matching, one, projects_in, unindexed
+from cacheblame_collector.queries.filters import (
+    Condition,
+    Filter,
+    containing,
+    matching,
+    one,
+    projects_in,
+    unindexed,
+    within,
+)
 from cacheblame_collector.queries.paging import Order, newest, time_order
 from cacheblame_collector.queries.requests import REQUEST_ROWS, requests_of
 from cacheblame_collector.queries.results import Conversation, Page, Timeline
@@ -23,6 +32,7 @@ Sort = Literal["last_seen", "lost_usd", "cost_usd", "requests"]
 
 _CONVERSATIONS = tables.conversations
 _FEW_CONVERSATIONS = 5_000
+_FEW_REQUESTS = 2_000
 _MAX_EVENTS = 2_000  # on one page of a timeline
 
 
@@ -35,22 +45,21 @@ def conversations(
     cursor: str | None = None,
     limit: int = 100,
 ) -> Page[Conversation]:
-    """Those that overlap the time range and began with the filter's tags, each with all of its totals."""
+    """Those that overlap the time range and have a request with the filter's tags, each with all of its totals."""
     columns = _CONVERSATIONS.c
-    name: ColumnElement[str] = columns.id
-    if sort == "last_seen" and where.release is not None:
-        name = name.concat("")  # or SQLite passes over the index of releases for one that gives this whole order
-    keys = [columns["last_seen_us" if sort == "last_seen" else sort], name, columns.project]
+    keys = [columns["last_seen_us" if sort == "last_seen" else sort], columns.id, columns.project]
     order = Order(f"conversations {sort}", keys, descending=True)
     since, until = where.period
     statement = select(_CONVERSATIONS).where(
-        *matching(_CONVERSATIONS, {**where.tags, "id": one(where.conversation)}),
-        *containing(search, columns.id),
+        *matching(_CONVERSATIONS, {"id": one(where.conversation)}),
+        *containing(search, *columns["id", "project", "source", "model", "release"]),
         columns.first_seen_us < until,
     )
     statement = order.select(statement, order.after(cursor) if cursor else None).limit(limit + 1)
     with store.read() as connection:
         projects = projects_in(connection, where.project)
+        if where.tags:
+            statement = statement.where(_has_request(connection, where))
         # Few recent conversations are best found by time and sorted; many, by following the index of the order.
         recent = select(columns.id).where(columns.project.in_(projects), columns.last_seen_us >= since)
         many = sort != "last_seen" and connection.scalar(recent.offset(_FEW_CONVERSATIONS).limit(1)) is not None
@@ -61,12 +70,29 @@ def conversations(
     return Page([_conversation(row) for row in rows], cursor)
 
 
+def _has_request(connection: Connection, where: Filter) -> Condition:
+    """A subagent has its own source and model, so any request counts, not only the one that the row describes."""
+    requests, columns = tables.requests, _CONVERSATIONS.c
+    latest, more = newest(connection, USAGE, select(*requests.c["conversation", "time_us"]), where, None, _FEW_REQUESTS)
+    # Without this, a rare or old tag would have every request of every other conversation read.
+    candidate = columns.first_seen_us <= latest[0].time_us if more else columns.id.in_({row[0] for row in latest})
+    own = (requests.c.project == columns.project) & (requests.c.conversation == columns.id)
+    later = exists().where(own, within(requests.c.time_us, *where.period), *matching(requests, where.tags))
+    return and_(*matching(_CONVERSATIONS, where.tags)) | (candidate & later)  # retention may have deleted the first
+
+
+def conversation(store: Store, project: str | None, name: str) -> Conversation:
+    """Of projects that share the name, the latest."""
+    with store.read() as connection:
+        return _conversation(_latest_named(connection, project, name))
+
+
 def timeline(
     store: Store, project: str | None, conversation: str, cursor: str | None = None, limit: int = 1_000
 ) -> Timeline:
     """Its latest `limit` requests, and the events of that time. Of projects that share the name, the latest."""
     with store.read() as connection:
-        row = max(_named(connection, project, conversation), key=lambda row: row.last_seen_us)
+        row = _latest_named(connection, project, conversation)
         where = Filter(project=row.project, conversation=conversation)
         rows, earlier = newest(connection, USAGE, REQUEST_ROWS, where, cursor, limit)
         # Pages meet at the time of the later page's first request.
@@ -82,6 +108,10 @@ def timeline(
 def projects_with(store: Store, project: str | None, conversation: str) -> list[str]:
     with store.read() as connection:
         return [row.project for row in _named(connection, project, conversation)]
+
+
+def _latest_named(connection: Connection, project: str | None, conversation: str) -> Row[Any]:
+    return max(_named(connection, project, conversation), key=lambda row: row.last_seen_us)
 
 
 def _named(connection: Connection, project: str | None, conversation: str) -> Sequence[Row[Any]]:

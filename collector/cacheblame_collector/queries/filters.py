@@ -1,5 +1,6 @@
 """Which traffic a query covers."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Literal, get_args
 
@@ -55,8 +56,15 @@ def matching(table: FromClause, match: Match) -> list[Condition]:
 
 def containing(text: str, *columns: ColumnElement[str]) -> list[Condition]:
     """Each word of the text is in one of the columns, in any case."""
-    words = text.split(maxsplit=10)
-    return [or_(*(column.icontains(word, autoescape=True) for column in columns)) for word in words]
+    return [or_(*(_contains(column, word) for column in columns)) for word in text.split(maxsplit=10)]
+
+
+def _contains(column: ColumnElement[str], word: str) -> Condition:
+    if word.isascii():
+        return column.icontains(word, autoescape=True)
+    # SQLite, and PostgreSQL in the C locale, know the case of ASCII letters only, so the pattern spells out each case.
+    cases = (sorted({letter, letter.lower(), letter.upper(), letter.upper().lower()}) for letter in word)
+    return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, forms))})" for forms in cases))
 
 
 def within(column: ColumnElement[int], since_us: int, until_us: int) -> Condition:

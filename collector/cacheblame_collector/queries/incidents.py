@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, Double, FromClause, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Double, FromClause, Row, Select, case, func, select
 
 from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
@@ -20,6 +20,7 @@ from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFin
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
 from cacheblame_detector.diff.unified import read_unified, unified_text
+from cacheblame_detector.formatting import CAUSE_NAMES
 from cacheblame_detector.grouping import lifetime_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
@@ -30,7 +31,12 @@ _FACTS = _INCIDENTS.c[
     *("project", "id", "cause", "owner", "title", "environment", "state"),
     *("first_release", "first_source", "first_seen_us", "last_seen_us"),
 ]
-_SEARCHED = _INCIDENTS.c["id", "title", "cause", "location", "environment", "first_release", "first_source"]
+_SEARCHED = (
+    *_INCIDENTS.c[
+        "id", "title", "cause", "location", "project", "environment", "first_release", "first_source", "state"
+    ],
+    case(CAUSE_NAMES, value=_INCIDENTS.c.cause, else_="").cast(_INCIDENTS.c.cause.type),
+)
 
 
 def incidents(

@@ -171,6 +171,7 @@ class SizeClass(msgspec.Struct, frozen=True):
     least: int
     below: int
     results: int
+    size: int  # their characters in all
 
 
 class Composition(msgspec.Struct, frozen=True):

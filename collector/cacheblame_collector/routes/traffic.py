@@ -49,7 +49,7 @@ def list_conversations(
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
-    """The conversations that overlap the time range and began with the given tags."""
+    """The conversations that overlap the time range and have a request with the given tags."""
     return answer(conversations.conversations(store, where, search=search, sort=sort, cursor=cursor, limit=limit))
 
 

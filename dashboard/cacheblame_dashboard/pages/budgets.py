@@ -15,19 +15,18 @@ from cacheblame_dashboard.parts.controls import filter_menu, scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, legend, meter, name, text
 from cacheblame_dashboard.parts.limits_form import limits_card
 from cacheblame_dashboard.parts.listings import event_label, events_table, tag_link
-from cacheblame_dashboard.parts.paging import cursor_pager
+from cacheblame_dashboard.parts.paging import Paging, cursor_pager
+from cacheblame_dashboard.parts.sizes import sizes_card
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import events_card
 from cacheblame_detector.formatting import percent
 
 _EVENT_ROWS = 10
-_TOOL_ROWS = 7
-_SOURCE_ROWS = 20
+_TOOL_ROWS = 6
+_SOURCE_ROWS = 10
 
 
 def draw(context: PageContext) -> View:
-    from cacheblame_dashboard.parts.sizes import sizes_card
-
     only = context.projects or [DEFAULT_PROJECT]
     project = context.project or (only[0] if len(only) == 1 else None)
     limits = budgets.limits(context.store, project) if project else None
@@ -35,7 +34,7 @@ def draw(context: PageContext) -> View:
     body = [
         box("row", events_card(context, height=200), _tools(context, by_tool)),
         _composition(context),
-        sizes_card(budgets.result_sizes(context.store, context.where), limits),
+        sizes_card(context.url, budgets.result_sizes(context.store, context.where), limits),
         _latest(context, by_tool),
         limits_card(context, project, limits)
         if project and limits
@@ -54,9 +53,9 @@ def _tools(context: PageContext, rows: list[ToolEvents]) -> Component:
         Column("Event", lambda row: event_label(row.kind)),
         Column("Events", lambda row: exact(row.events), "number"),
     ]
-    note = text("muted", f"The top {_TOOL_ROWS} of {len(rows):,}") if len(rows) > _TOOL_ROWS else None
-    listing = table(columns, rows[:_TOOL_ROWS], "No tool caused an event in this range.")
-    return card("Tools that cause them", listing, aside=note, style="flush")
+    paging = Paging(context.url, len(rows), _TOOL_ROWS, "tools_page")
+    listing = table(columns, paging.of(rows), "No tool caused an event in this range.")
+    return card("Tools that cause them", listing, paging.pager("row"), style="flush")
 
 
 def _composition(context: PageContext) -> Component:
@@ -68,10 +67,11 @@ def _composition(context: PageContext) -> Component:
             weight = getattr(row, part)
             return text("", compact(weight), text("muted share", percent(weight / (size(row) or 1), 0)))
 
-        return Column(title, cell, "number")
+        return Column(title, cell, "number", needs=600)
 
     rows = budgets.composition(context.store, context.where)
-    largest = max(map(size, rows[:_SOURCE_ROWS]), default=0) or 1
+    paging = Paging(context.url, len(rows), _SOURCE_ROWS, "sources_page")
+    largest = max(map(size, rows), default=0) or 1
     columns: list[Column[Composition]] = [
         Column("Source", lambda row: tag_link(context, "source", row.source)),
         Column(
@@ -84,7 +84,8 @@ def _composition(context: PageContext) -> Component:
     ]
     empty = "No request in this range came with its prompt's blocks. The hook, the proxy and captures provide them."
     key = legend(CONTEXT_PARTS.values()) if rows else None
-    return card("What the context is made of", table(columns, rows[:_SOURCE_ROWS], empty), aside=key, style="flush")
+    listing = table(columns, paging.of(rows), empty)
+    return card("What the context is made of", listing, paging.pager("source"), aside=key, style="flush")
 
 
 def _latest(context: PageContext, by_tool: list[ToolEvents]) -> Component:

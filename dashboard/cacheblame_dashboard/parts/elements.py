@@ -7,8 +7,8 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_dashboard.formatting import compact, exact
-from cacheblame_dashboard.labels import CAUSE_NAMES, cause_colour
-from cacheblame_detector.formatting import UNKNOWN
+from cacheblame_dashboard.labels import cause_colour
+from cacheblame_detector.formatting import CAUSE_NAMES, UNKNOWN
 
 Child: TypeAlias = Component | str | None
 

@@ -7,54 +7,59 @@ from collections.abc import Mapping, Sequence
 from dash.development.base_component import Component
 
 from cacheblame.parsing.times import parse_time
-from cacheblame_collector.queries.results import Request, StoredEvent, Timeline
+from cacheblame_collector.queries.results import Request, StoredEvent
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
-from cacheblame_dashboard.labels import CAUSE_NAMES, EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
+from cacheblame_dashboard.labels import EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 from cacheblame_dashboard.links import to_request
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
-from cacheblame_dashboard.parts.paging import cursor_pager
-from cacheblame_detector.formatting import counted, unit_price
+from cacheblame_detector.formatting import CAUSE_NAMES, counted, unit_price
 
 _MAX_LANES = 6
 Numbered = tuple[int, Request]
 
 
-def lanes_card(context: PageContext, timeline: Timeline) -> Component:
-    """A chart for each agent, all on one axis of request numbers."""
+def agent_name(agent: str) -> str:
+    return f"Subagent {agent}" if agent else "Main agent"
+
+
+def lanes_card(
+    context: PageContext, requests: Sequence[Numbered], events: Sequence[StoredEvent], pager: Child
+) -> Component:
+    """A chart for the main agent and each of the busiest subagents, all on one axis of request numbers."""
     agents: dict[str, list[Numbered]] = defaultdict(list)
-    for number, request in enumerate(timeline.requests, 1):
-        agents[request.agent].append((number, request))
-    events = _events_by_request(timeline)
-    main, *others = sorted(agents, key=lambda agent: (agent != "", agents[agent][0][0])) or [""]
-    lanes = {main or "Main agent": agents[main]} | {f"Subagent {agent}": agents[agent] for agent in others[:_MAX_LANES]}
-    if rest := others[_MAX_LANES:]:
-        lanes[counted(len(rest), "more subagent")] = [pair for agent in rest for pair in agents[agent]]
+    for numbered in requests:
+        agents[numbered[1].agent].append(numbered)
+    ranked = sorted(agents, key=lambda agent: (agent != "", -len(agents[agent])))
+    lanes = {agent_name(agent): agents[agent] for agent in ranked[: 1 + _MAX_LANES]}
+    if rest := ranked[1 + _MAX_LANES :]:
+        lanes[counted(len(rest), "less busy subagent")] = [pair for agent in rest for pair in agents[agent]]
+    by_request = _events_by_request([request for _, request in requests], events)
+    axis = (requests[0][0], max(requests[-1][0], requests[0][0] + 11))
     charts: list[Child] = []
-    for label, requests in lanes.items():
-        if others:
-            charts.append(box("lane", name(label), text("muted", counted(len(requests), "request"))))
-        charts.append(_lane(context, label, requests, events, len(timeline.requests), first=len(charts) < 2))
+    for label, lane in lanes.items():
+        if ranked != [""]:
+            charts.append(box("lane", name(label), text("muted", counted(len(lane), "request"))))
+        charts.append(_lane(context, label, lane, by_request, axis, first=len(charts) < 2))
     key = [*INPUT_KINDS.values(), ("Miss", VERMILION, "down"), ("Budget event", GREEN, "diamond")]
-    if any(request.compaction_line for request in timeline.requests):
+    if any(request.compaction_line for _, request in requests):
         key.append(("Compaction line", PINK, "dashed"))
-    earlier = cursor_pager(context.url, timeline.next)
-    return card("Context of each request, in tokens", *charts, earlier, aside=legend(key))
+    return card("Context of each request, in tokens", *charts, pager, aside=legend(key))
 
 
-def _events_by_request(timeline: Timeline) -> dict[str, list[StoredEvent]]:
+def _events_by_request(requests: Sequence[Request], events: Sequence[StoredEvent]) -> dict[str, list[StoredEvent]]:
     """An event that the application reported names no request, so it is drawn at the last one before it."""
-    timed = [request for request in timeline.requests if request.time]
+    timed = [request for request in requests if request.time]
     times = [parse_time(request.time) for request in timed]
-    events: dict[str, list[StoredEvent]] = defaultdict(list)
-    for event in timeline.events:
+    found: dict[str, list[StoredEvent]] = defaultdict(list)
+    for event in events:
         if event.request_key:
-            events[event.request_key].append(event)
+            found[event.request_key].append(event)
         elif timed and event.time:
-            events[timed[max(bisect_right(times, parse_time(event.time)) - 1, 0)].key].append(event)
-    return events
+            found[timed[max(bisect_right(times, parse_time(event.time)) - 1, 0)].key].append(event)
+    return found
 
 
 def _lane(
@@ -62,7 +67,7 @@ def _lane(
     label: str,
     lane: Sequence[Numbered],
     events: Mapping[str, Sequence[StoredEvent]],
-    total: int,
+    axis: tuple[int, int],
     *,
     first: bool,
 ) -> Component:
@@ -102,7 +107,7 @@ def _lane(
         )
     layout: Spec = {
         "margin": {"l": 48, "r": 12, "t": 18 if first else 4, "b": 22},
-        "xaxis": {"range": [0.4, max(total, 12) + 0.6], "showgrid": False, "tickformat": "d", "automargin": False},
+        "xaxis": {"range": [axis[0] - 0.6, axis[1] + 0.6], "showgrid": False, "tickformat": "d", "automargin": False},
         "yaxis": COUNT_AXIS | {"range": [0, top + 3 * step], "nticks": 6 if first else 3, "automargin": False},
     }
     if drawn:
@@ -117,7 +122,7 @@ def _lane(
 
 def _note(context: PageContext, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
     time = f", {formatting.minute(context.local(request.time), context.now)}" if request.time else ""
-    lines = [f"Request {number}{time}", f"Context: {exact(request.context_tokens)}"]
+    lines = [f"Request {number:,}{time}", f"Context: {exact(request.context_tokens)}"]
     lines += [f"{label}: {exact(getattr(request.usage, kind))}" for kind, (label, _) in INPUT_KINDS.items()]
     if finding := request.finding:
         lines.append(chart_text(f"▼ {CAUSE_NAMES[finding.cause]}, lost: {unit_price(finding.lost_usd)}"))
