@@ -1,15 +1,46 @@
 """Judging stored traffic again: on request, and after an upgrade."""
 
+import json
+import time
+
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.transitions import AlertEvaluator
+from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
+from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.maintenance import rejudge
 from cacheblame_collector.maintenance.rejudge import Upgrade
 from cacheblame_detector.results import DETECTOR_VERSION
-from tests.support.operating import bearer, client_of
+from tests.support.operating import bearer, cacheblame, client_of, send, talk
 from tests.support.released import ADMIN_KEY, restore
 from tests.support.service import wait_for
-from tests.support.stored import assert_nothing_dangles, rows
+from tests.support.stored import assert_nothing_dangles, assert_totals_equal_rows, rows
+
+
+def alerts_raised(store):
+    return AlertEvaluator(store, Alerting({"webhook": ""})).review(now_us() + 11 * 10**6)
+
+
+def test_the_command_applies_a_threshold_both_ways_without_an_alert_or_a_lost_mute(store, database_url):
+    client = client_of(store)
+    send(client, talk("a", 4, edits=(2, 3), environment="muted") + talk("b", 4, edits=(2,), environment="firing"))
+    judge_all(store)
+    muted = client.get("/api/v1/incidents?environment=muted").json()["items"][0]["id"]
+    client.post(f"/api/v1/incidents/{muted}/mute")
+    assert alerts_raised(store) == 1
+
+    def rejudged(*options):
+        done = cacheblame("database", "rejudge", "--database", database_url, "--json", *options)
+        assert json.loads(done.stdout) == {"rejudged_requests": 8, "repriced_requests": 0}
+        assert alerts_raised(store) == 0
+        assert_totals_equal_rows(store)
+        return [(each["state"], each["findings"]) for each in client.get("/api/v1/incidents").json()["items"]]
+
+    assert rejudged("--min-tokens", 100_000) == []
+    assert rejudged() == [("muted", 2), ("open", 1)]
+    send(client, talk("c", 3, edits=(2,), environment="firing", start=time.time()))
+    judge_all(store)
+    assert alerts_raised(store) == 1
 
 
 def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_url, open_store, monkeypatch):

@@ -9,6 +9,7 @@ from cacheblame_cli.options import detector_options, json_option
 from cacheblame_cli.storage import database_option, open_store
 
 if TYPE_CHECKING:
+    from cacheblame_collector.db.store import Store
     from cacheblame_detector.detector import Detector
 
 _IN_SQLITE = (
@@ -22,7 +23,7 @@ _IN_POSTGRESQL = (
 
 @click.group("database")
 def command() -> None:
-    """Back up, delete from or reprice the database."""
+    """Back up the database, delete from it, or judge its traffic again."""
 
 
 @command.command()
@@ -77,14 +78,38 @@ def delete(project: str, conversation: str | None, yes: bool, database: str | No
 @json_option
 def reprice(project: str | None, database: str | None, detector: "Detector", as_json: bool) -> None:
     """Price stored requests and their findings again. Give it the prices and thresholds that `serve` has."""
-    from cacheblame_collector.maintenance import rejudge
-    from cacheblame_collector.maintenance.deletion import exists
+    from cacheblame_collector.maintenance.rejudge import reprice
 
     with open_store(database, create=False, detector=detector) as store:
-        if project is not None and not exists(store, project):
-            raise click.ClickException(f"there is no project {project!r} in {store}")
-        count = rejudge.reprice(store, project)
+        _check_project(store, project)
+        count = reprice(store, project)
     _report(as_json, f"The cost of {count:,} requests changed.", repriced_requests=count)
+
+
+@command.command()
+@click.option("--project", help="Only this project.")
+@database_option
+@detector_options
+@json_option
+def rejudge(project: str | None, database: str | None, detector: "Detector", as_json: bool) -> None:
+    """Judge stored traffic again with the current rules. Give it the prices and thresholds that `serve` has.
+
+    It raises no alert, and keeps mutes and resolutions.
+    """
+    from cacheblame_collector.maintenance.rejudge import rejudge
+
+    with open_store(database, create=False, detector=detector) as store:
+        _check_project(store, project)
+        done = rejudge(store, project)
+    sentence = f"Judged {done.rejudged_requests:,} requests again. The cost of {done.repriced_requests:,} changed."
+    _report(as_json, sentence, **vars(done))
+
+
+def _check_project(store: "Store", project: str | None) -> None:
+    from cacheblame_collector.maintenance.deletion import exists
+
+    if project is not None and not exists(store, project):
+        raise click.ClickException(f"there is no project {project!r} in {store}")
 
 
 def _report(as_json: bool, sentence: str, **facts: object) -> None:
