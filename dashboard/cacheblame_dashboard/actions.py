@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 
 def perform(store: Store, grant: Grant, action: Action) -> Result:
-    grant.require("admin")
+    grant.require("triage" if action.does == "state" else "admin")
     try:
         project = grant.narrow(action.project)
         if not project or "\0" in project + action.incident:

@@ -16,6 +16,7 @@ from tests.support.operating import bearer, client_of, new_key, talk
 SENDING = {f"POST /api/v1/{name}" for name in ("snapshots", "exchanges", "budget-events", "drops")}
 SENDING |= {"POST /v1/traces", "POST /v1/logs"}
 FOR_ANY_KEY = {"GET /api/v1/limits", "GET /api/v1/status", "GET /openapi.json", "HEAD /openapi.json"}
+TRIAGE = {f"POST /api/v1/incidents/{{id}}/{action}" for action in ("resolve", "mute", "reopen")}
 THEIRS = {"project": "theirs", "source": "secret-source", "environment": "secret-place"}
 BODIES = {
     "POST /api/v1/snapshots": talk("planted", 2, **THEIRS),
@@ -33,12 +34,20 @@ def routes_of(client):
 
 def roles_for(route):
     if route in FOR_ANY_KEY:
-        return {"ingest", "read", "admin"}
-    return {"ingest", "admin"} if route in SENDING else {"read", "admin"} if route.startswith("GET") else {"admin"}
+        return {"ingest", "read", "triage", "admin"}
+    if route.startswith("GET"):
+        return {"read", "triage", "admin"}
+    return {"ingest", "admin"} if route in SENDING else {"triage", "admin"} if route in TRIAGE else {"admin"}
 
 
 def attempt(client, route, key=None, name="x", **params):
+    """Sends only those of the parameters that the route takes."""
     method, path = route.split()
+    if params:
+        described = client.app.openapi()["paths"].get(path.replace(":path", ""), {}).get(method.lower(), {})
+        params = {
+            each["name"]: params[each["name"]] for each in described.get("parameters", ()) if each["name"] in params
+        }
     path = re.sub(r"\{.*?\}|<.*?>", name, path)
     return client.request(method, path, params=params, json=BODIES.get(route, {}), headers=bearer(key) if key else {})
 
@@ -51,11 +60,20 @@ def rows_of(store, project):
 
 def test_each_route_takes_only_the_roles_that_it_is_for(store):
     client = client_of(store)
-    keys = {role: new_key(store, role) for role in ("ingest", "read", "admin")}
+    keys = {role: new_key(store, role) for role in ("ingest", "read", "triage", "admin")}
     for route in routes_of(client):
         assert [attempt(client, route, key).status_code for key in (None, "cb_wrong")] == [401, 401], route
         statuses = {role: attempt(client, route, key).status_code for role, key in keys.items()}
         assert {role for role, status in statuses.items() if status not in (401, 403)} == roles_for(route), route
+
+
+def test_no_query_passes_over_a_parameter(sqlite_store):
+    client = client_of(sqlite_store)
+    for method, path in (route.split() for route in routes_of(client) if " /api/" in route and route not in SENDING):
+        answer = client.request(method, re.sub(r"\{.*?\}", "x", path), params={"customer": "corp1"})
+        assert (answer.status_code, answer.json()["detail"][:9]) == (422, "customer:"), path
+    assert "only once" in client.get("/api/v1/summary?source=a&source=b").json()["detail"]
+    assert client.get("/api/v1/incidents?state=open&state=muted").is_success
 
 
 def test_no_route_of_the_dashboard_is_reached_without_a_key_that_reads(sqlite_store):

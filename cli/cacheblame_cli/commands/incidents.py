@@ -6,6 +6,7 @@ import click
 
 from cacheblame_cli.options import Query, filter_options, json_option, query_options
 
+_ONLY_FOR_LISTS = ("state", "cause", "search", "limit", "cursor")
 _NARROW_COLUMNS = 100  # below this, titles need the room that times take
 
 
@@ -24,8 +25,11 @@ def command(query: Query, incident_id: str | None, as_json: bool, **parameters: 
     """List incidents, costliest first, or explain one."""
     from cacheblame_cli.terminal import print_json
 
-    answer = query("incidents", incident_id, **parameters) if incident_id else query("incidents", **parameters)
-    (print_json if as_json else _print_incident if incident_id else _print_list)(answer)
+    if incident_id:
+        filters = {name: value for name, value in parameters.items() if name not in _ONLY_FOR_LISTS}
+        (print_json if as_json else _print_incident)(query("incidents", incident_id, **filters))
+    else:
+        (print_json if as_json else _print_list)(query("incidents", **parameters))
 
 
 def _print_list(page: dict[str, Any]) -> None:

@@ -29,9 +29,9 @@ def command() -> None:
 @command.command()
 @click.option(
     "--role",
-    type=click.Choice(["ingest", "read", "admin"]),
+    type=click.Choice(["ingest", "read", "triage", "admin"]),
     required=True,
-    help="ingest sends traffic; read sees it; admin does both, and changes things.",
+    help="ingest sends traffic; read sees it; triage also resolves and mutes incidents; admin does everything.",
 )
 @click.option("--project", callback=_label, help="The one project that it is for. Without this, all.")
 @click.option("--name", callback=_label, help="A note to recognise it by.")

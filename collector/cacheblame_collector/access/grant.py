@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Role = Literal["ingest", "read", "admin"]
+Role = Literal["ingest", "read", "triage", "admin"]
 
 
 class ForbiddenError(Exception):
@@ -16,7 +16,7 @@ class Grant:
     project: str | None = None  # None: every project
 
     def allows(self, role: Role) -> bool:
-        return self.role in (role, "admin")
+        return self.role in (role, "admin") or (self.role, role) == ("triage", "read")
 
     def require(self, role: Role) -> None:
         if not self.allows(role):

@@ -40,7 +40,7 @@ async def sign_in(request: Request) -> Response:
     if grant is None:
         return sign_in_page(destination, "This key is unknown or revoked.")
     if not grant.allows("read"):
-        return sign_in_page(destination, "An ingest key cannot sign in. Use a read or admin key.", 403)
+        return sign_in_page(destination, "An ingest key cannot sign in. Use a read, triage or admin key.", 403)
     token = await run_in_threadpool(keyring.open_session, secret)
     response = RedirectResponse(destination if _LOCAL_PATH.fullmatch(destination) else "/", 303)
     address = request.headers.get("origin") or request.app.state.public_url or ""

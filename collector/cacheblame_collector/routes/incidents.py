@@ -9,7 +9,7 @@ from cacheblame_collector.incidents import states
 from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import IncidentDetail, Page, State, StoredFinding, StoredIncident
-from cacheblame_collector.routes.dependencies import AdminGrant, TheStore
+from cacheblame_collector.routes.dependencies import AnyGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import answer, api_router, returns
 from cacheblame_detector.results import Cause, Owner
@@ -82,7 +82,8 @@ def incident_diff(project: ReadProject, store: TheStore, id: str) -> str:
 
 def _add_state_change(action: str, state: states.NewState) -> None:
     @router.post(f"/incidents/{{id}}/{action}", responses=returns(IncidentDetail), name=f"{action}_incident")
-    def change_state(grant: AdminGrant, store: TheStore, id: str, project: Project = None) -> Response:
+    def change_state(grant: AnyGrant, store: TheStore, id: str, project: Project = None) -> Response:
+        grant.require("triage")
         project = grant.narrow(project)
         states.set_state(store, project, id, state)
         return answer(incidents.incident(store, Filter(project=project), id))

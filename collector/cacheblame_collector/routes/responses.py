@@ -1,12 +1,14 @@
 """How routes answer, and how the OpenAPI spec describes it."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from starlette.datastructures import QueryParams
 
 from cacheblame_collector.queries.errors import CursorError, NotFoundError
 
@@ -27,8 +29,10 @@ class _ApiRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        known = dict(_query_parameters(self.dependant))
 
         async def handler(request: Request) -> Response:
+            _refuse_unknown(request.query_params, known)
             try:
                 return await handle(request)
             except NotFoundError as error:
@@ -40,6 +44,26 @@ class _ApiRoute(APIRoute):
                 raise HTTPException(422, "; ".join(problems)) from None
 
         return handler
+
+
+def _query_parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
+    """The name of each, and whether it may be repeated."""
+    for field in dependant.query_params:
+        annotation = field.field_info.annotation
+        yield field.alias, list in map(get_origin, (annotation, *get_args(annotation)))
+    for each in dependant.dependencies:
+        yield from _query_parameters(each)
+
+
+def _refuse_unknown(given: QueryParams, known: dict[str, bool]) -> None:
+    """A filter that was passed over would answer for more traffic than was asked about."""
+    for name in given:
+        if name not in known:
+            takes = f"It takes {', '.join(sorted(known))}." if known else "It takes none."
+            hint = f" To filter by a tag, use tag={name[:64]}:VALUE." if "tag" in known else ""
+            raise HTTPException(422, f"{name[:64]}: this route has no such parameter. {takes}{hint}")
+        if not known[name] and len(set(given.getlist(name))) > 1:
+            raise HTTPException(422, f"{name}: it may be given only once")
 
 
 def api_router(tag: str) -> APIRouter:

@@ -86,7 +86,7 @@ def draw(context: PageContext) -> View:
     columns.insert(
         3, Column("First seen", lambda row: when(context, row.first_seen, relative=True), "number", "first_seen", 900)
     )
-    if context.grant.allows("admin"):
+    if context.grant.allows("triage"):
         columns.append(Column("Actions", lambda row: state_buttons(context, row), "number"))
     listing = box(
         "card flush",

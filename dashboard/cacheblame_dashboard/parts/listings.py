@@ -95,7 +95,7 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
 
 
 def state_buttons(context: PageContext, incident: StoredIncident) -> Component | None:
-    if not context.grant.allows("admin"):
+    if not context.grant.allows("triage"):
         return None
     verbs = (
         {"open": "Unmute" if incident.state == "muted" else "Reopen"}
