@@ -111,7 +111,7 @@ def test_a_folder_for_diffs_that_cannot_be_made_is_a_clear_error(broken):
 
 def test_the_progress_bar_shows_on_a_terminal_and_never_on_standard_output(broken):
     script = "from cacheblame_cli.main import main\nfrom cacheblame_cli.files import inputs\n"
-    script += "inputs._QUIET_SECONDS = 0\nmain()"
+    script += "inputs._PROGRESS_DELAY_SECONDS = 0\nmain()"
     screen, terminal = pty.openpty()
     command = [sys.executable, "-c", script, "analyze", broken, "--json"]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"})
