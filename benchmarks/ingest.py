@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 import msgspec
+import psutil
 
 from cacheblame.model.prompt import EMPTY, Block, Marker, Node
 from cacheblame.model.snapshot import Snapshot, Usage
@@ -26,9 +27,9 @@ BATCH = 500
 LATENESS_SECONDS = 8  # a call is timed at its start and reported at its end
 
 
-def agent_snapshots(conversations, turns):
+def agent_snapshots(conversations, turns, **options):
     reader = Reader("all")
-    snapshots = [reader.read(exchange) for exchange in agent_exchanges(conversations, turns)]
+    snapshots = [reader.read(exchange) for exchange in agent_exchanges(conversations, turns, **options)]
     delays = random.Random(0)
     return sorted(snapshots, key=lambda snapshot: snapshot.time_us / 1e6 + delays.uniform(0, LATENESS_SECONDS))
 
@@ -89,8 +90,8 @@ def bodies_of(records, size=BATCH):
     return [gzip.compress(b"[" + b",".join(batch) + b"]", compresslevel=1) for batch in batches]
 
 
-def packed(snapshots, content="prompts", size=BATCH):
-    return bodies_of(map(EnvelopeEncoder(content).pack, snapshots), size)
+def packed(snapshots, content="prompts", size=BATCH, encoder=None):
+    return bodies_of(map((encoder or EnvelopeEncoder(content)).pack, snapshots), size)
 
 
 def post(service, body):
@@ -100,21 +101,39 @@ def post(service, body):
     return receipt["accepted"]
 
 
-def timed(service, bodies):
+def timed(service, bodies, *, until_judged=True):
     """Requests, and the seconds and the collector's CPU seconds until all are judged."""
     start, cpu = time.perf_counter(), cpu_seconds(service)
     count = sum(post(service, body) for body in bodies)
-    wait_for(lambda: service.get("/api/v1/summary")["pending"] == 0, 600)
+    if until_judged:
+        wait_for(lambda: service.get("/api/v1/summary")["pending"] == 0, 600)
     return count, time.perf_counter() - start, cpu_seconds(service) - cpu
 
 
+def processes(service):
+    process = psutil.Process(service.process.pid)
+    return [process, *process.children()]
+
+
 def cpu_seconds(service):
-    fields = Path(f"/proc/{service.process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / 100
+    return sum(sum(process.cpu_times()[:2]) for process in processes(service))
 
 
 def peak_megabytes(service):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{service.process.pid}/status").read_text())[1]) * 1024 / 1e6
+    states = [Path(f"/proc/{process.pid}/status").read_text() for process in processes(service)]
+    return sum(int(re.search(r"VmHWM:\s+(\d+)", state)[1]) for state in states) * 1024 / 1e6
+
+
+database_option = click.option("--database", "chosen", type=click.Choice(["SQLite", "PostgreSQL"]), multiple=True)
+
+
+def databases(chosen):
+    """The name of each, and the PostgreSQL server or None. Both commit durably."""
+    if not chosen or "SQLite" in chosen:
+        yield "SQLite", None
+    if not chosen or "PostgreSQL" in chosen:
+        with Postgres(durable=True) as server:
+            yield "PostgreSQL", server
 
 
 def disk_bytes(database):
@@ -167,8 +186,8 @@ def grow(name, postgres, conversations):
 @click.command()
 @click.option("--requests", default=5_000, help="Of the agent workload. There are ten times as many plain ones.")
 @click.option("--conversations", default=100_000, help="For the test of growth, on the first database.")
-@click.option("--database", "databases", type=click.Choice(["SQLite", "PostgreSQL"]), multiple=True)
-def main(requests, conversations, databases):
+@database_option
+def main(requests, conversations, chosen):
     agents = agent_snapshots(requests // 50, 50)
     runs = [
         ("agent workload", packed(agents), "prompts"),
@@ -178,16 +197,12 @@ def main(requests, conversations, databases):
         ("agent workload, 1 to a POST", packed(agents[: requests // 20], size=1), "prompts"),
         ("plain snapshots", bodies_of(plain_records(10 * requests)), "prompts"),
     ]
-    with Postgres(durable=True) as server:
-        chosen = {
-            name: place for name, place in {"SQLite": None, "PostgreSQL": server}.items() if name in (databases or name)
-        }
-        click.echo(f"{'':<42}{'requests':>9}{'a second':>11}{'CPU, us':>9}{'disk, B':>9}{'wire, B':>9}")
-        for name, postgres in chosen.items():
-            for title, bodies, content in runs:
-                measure(f"{name}: {title}", postgres, bodies, content)
-        if conversations:
-            grow(*next(iter(chosen.items())), conversations)
+    click.echo(f"{'':<42}{'requests':>9}{'a second':>11}{'CPU, us':>9}{'disk, B':>9}{'wire, B':>9}")
+    for name, postgres in databases(chosen):
+        for title, bodies, content in runs:
+            measure(f"{name}: {title}", postgres, bodies, content)
+    for name, postgres in databases(chosen[:1] or ["SQLite"]) if conversations else ():
+        grow(name, postgres, conversations)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def agent_request(turn: int = 28, *, conversation: int = 0, seed: int = 0) -> Js
 def agent_turns(turns: int = 50, *, conversation: int = 0, seed: int = 0) -> Iterator[tuple[Json, list[Json]]]:
     """Each Anthropic request of one conversation, with the content of its reply."""
     random = Random(f"{seed} {conversation}")
-    text = _library_source()
+    text = library_source()
     offset = random.randrange(len(text))
     marker = {"cache_control": {"type": "ephemeral"}}
     system = [{"type": "text", "text": text[45_000:_HEAD_LENGTH], **marker}]
@@ -78,6 +78,6 @@ def _tool(number: int, description: str) -> Json:
 
 
 @cache
-def _library_source() -> str:
+def library_source() -> str:
     files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
     return "".join(path.read_text(encoding="ascii", errors="ignore") for path in files)
