@@ -9,7 +9,6 @@ from sqlalchemy import delete
 
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.cache import SnapshotCache
 from cacheblame_collector.detection import worker
 from cacheblame_collector.detection.worker import judge_all, judge_pending
 from cacheblame_collector.maintenance.deletion import delete_conversation
@@ -39,11 +38,8 @@ def send_whole(store, packer, batch):
         batch = [batch[index] for index in missing]
 
 
-def test_verdicts_do_not_depend_on_batches_order_repeats_restarts_or_the_collector(
-    open_store, database_url, monkeypatch
-):
+def test_verdicts_do_not_depend_on_batches_order_repeats_or_the_collector(open_store, database_url, monkeypatch):
     stores = [open_store(database_url, "all") for _ in range(2)]
-    stores[1].cache = SnapshotCache(max_bytes=20_000)
 
     @settings(max_examples=14)
     @given(SEEDS, ORDERS)
@@ -58,8 +54,6 @@ def test_verdicts_do_not_depend_on_batches_order_repeats_restarts_or_the_collect
             waiting = waiting[size:]
             for _ in range(random.randrange(3)):
                 judge_pending(random.choice(stores))
-            if random.random() < 0.2:
-                stores[0].cache.clear()  # all that a restart loses
         judge_all(stores[0])
         assert_agrees_with_analyze(stores[0], records)
         assert_totals_equal_rows(stores[0])

@@ -129,5 +129,5 @@ def test_a_project_that_postgresql_has_no_statistics_for_is_not_scanned(open_sto
     visits = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ 'requests'"
     with store.read() as connection:
         before = connection.exec_driver_sql(visits).scalar()
-        assert len(Loader(store, connection, "new").snapshots([call.position for call in calls])) == 300
+        assert len(Loader(connection, "new").snapshots([call.position for call in calls])) == 300
         assert connection.exec_driver_sql(visits).scalar() - before < 1_000

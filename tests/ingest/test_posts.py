@@ -15,7 +15,7 @@ from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.maintenance.deletion import delete_conversation
 from tests.support.messy import plain_record
 from tests.support.scenes import Scene
-from tests.support.stored import assert_totals_equal_rows, rows, stored_findings, stored_snapshots, take
+from tests.support.stored import assert_totals_equal_rows, rows, stored_findings, stored_snapshots, take, text_ids
 
 
 def post(store, route, body, **headers):
@@ -109,7 +109,7 @@ def test_no_more_text_is_stored_than_the_cap_allows_and_the_sender_is_told(sqlit
     assert post(sqlite_store, "snapshots", body).json()["content"] == "prompts"
     last = scene.snapshots()[-1]
     head = {block.fingerprint for block in last.tools.all_blocks() + last.system.all_blocks()}
-    assert {row.id for row in rows(sqlite_store, tables.texts)} == head
+    assert text_ids(sqlite_store) == head
 
 
 def test_an_event_may_name_its_project_and_conversation_as_the_api_lists_them(sqlite_store):

@@ -32,6 +32,7 @@ from tests.support.stored import (
     rows,
     stored_findings,
     take,
+    text_ids,
 )
 
 FOR_EVER = 2**60
@@ -123,9 +124,9 @@ def test_a_text_that_was_lost_is_missing_and_one_sent_later_is_added(store):
     packer.pack(first)  # in a batch that never came
     assert deliver(store, packer, [second]).missing == [0]
     assert deliver(store, EnvelopeEncoder("none"), [second]).accepted == 1
-    assert rows(store, tables.texts) == []
+    assert text_ids(store) == set()
     assert deliver(store, EnvelopeEncoder("prompts"), [second]).duplicates == 1
-    assert len(rows(store, tables.texts)) == 9
+    assert len(text_ids(store)) == 9
     assert_nothing_dangles(store)
 
 
@@ -168,7 +169,7 @@ def test_text_goes_with_retention_and_the_place_stays(store, pruned):
     def diff():
         with store.read() as connection:
             [incident] = rows(store, tables.incidents)
-            return unified_text(Loader(store, connection, "default").incident_diff(incident.id))
+            return unified_text(Loader(connection, "default").incident_diff(incident.id))
 
     take(store, snapshots := customer_in_the_prompt())
     assert "Rumpelstiltskin" in diff()

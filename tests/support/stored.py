@@ -24,6 +24,11 @@ def rows(store, table):
         return connection.execute(select(table).order_by(*table.primary_key)).all()
 
 
+def text_ids(store):
+    """Without the pieces that share their table."""
+    return {row.id for row in rows(store, tables.texts) if row.id >= 0}
+
+
 def everything(store):
     return {name: found for name, table in tables.metadata.tables.items() if (found := rows(store, table))}
 
@@ -43,18 +48,16 @@ def deliver(store, encoder, snapshots) -> Receipt:
 
 
 def stored_snapshots(store):
-    """Read from the database, and not from memory."""
-    store.cache.clear()
     with store.read() as connection:
         requests = connection.execute(select(tables.requests).order_by(*tables.requests.primary_key)).all()
-        return [(row, Loader(store, connection, row.project).snapshot((row.time_us, row.tiebreak))) for row in requests]
+        return [(row, Loader(connection, row.project).snapshot((row.time_us, row.tiebreak))) for row in requests]
 
 
 def stored_findings(store):
     """With their diffs, in order of position."""
     found = sorted(rows(store, tables.findings), key=lambda row: (row.time_us, row.tiebreak))
     with store.read() as connection:
-        diffs = [Loader(store, connection, row.project).finding_diff((row.time_us, row.tiebreak)) for row in found]
+        diffs = [Loader(connection, row.project).finding_diff((row.time_us, row.tiebreak)) for row in found]
     findings = [msgspec.json.decode(row.body, type=Finding) for row in found]
     return [finding.with_diff(diff) for finding, diff in zip(findings, diffs, strict=True)]
 
@@ -109,9 +112,10 @@ def assert_nothing_dangles(store):
     for row, snapshot in stored:
         node_refs.update((row.project, node.id) for node in snapshot.sections.values() if node and node.id)
     assert {node[:2]: node.refs for node in nodes} == node_refs
-    holders = [*nodes, *(row for row, _ in stored)]
+    texts = rows(store, tables.texts)
+    holders = [*nodes, *texts, *(row for row, _ in stored)]
     text_refs = Counter((holder.project, key) for holder in holders for key in unpack_numbers(holder.held))
-    assert {text[:2]: text.refs for text in rows(store, tables.texts) if text.body} == text_refs
+    assert {text[:2]: text.refs for text in texts if text.body or text.held} == text_refs
     verdicts = rows(store, tables.verdicts)
     listed = {(row.project, key, *row[1:3]) for row in verdicts for key in unpack_depths(row.lookups)}
     assert {row[:4] for row in rows(store, tables.lookups)} == listed

@@ -1,7 +1,8 @@
 """How snapshots, blocks and texts are kept as bytes."""
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Sequence
+import threading
+from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 import zstandard
@@ -10,6 +11,7 @@ from cacheblame.model.fingerprints import Fingerprint
 from cacheblame.model.prompt import Block, Label, Node
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.transport.envelope import encode_snapshot, snapshot_decoder
+from cacheblame_collector.db.pieces import Layout
 
 # A snapshot or a node is too short to compress by itself, but is mostly these words. Stored bodies refer to them
 # by offset, so a change here needs a migration.
@@ -37,6 +39,7 @@ _NODE_WORDS = zstandard.ZstdCompressionDict(
 )
 _TAGS = msgspec.json.Decoder(dict[str, str])
 _BLOCKS = msgspec.msgpack.Decoder(tuple[Block, ...])
+_per_thread = threading.local()
 
 
 class Outline(msgspec.Struct, gc=False):
@@ -74,28 +77,33 @@ def unpack_snapshots(bodies: Sequence[bytes], nodes_of: Callable[[set[int]], dic
     return [msgspec.structs.replace(decode(rest), tags=_TAGS.decode(tags)) for tags, _, rest in parts]
 
 
-def pack_nodes(nodes: Iterable[Node]) -> list[bytes]:
-    return _compress([msgspec.msgpack.encode(node.blocks) for node in nodes], _NODE_WORDS)
+def pack_nodes(bodies: Sequence[bytes]) -> list[bytes]:
+    """Each is the MessagePack of a node's blocks, or of a `Layout`."""
+    return _compress(bodies, _NODE_WORDS)
 
 
-def unpack_nodes(bodies: Sequence[bytes]) -> list[tuple[Block, ...]]:
-    return list(map(_BLOCKS.decode, _decompress(bodies, _NODE_WORDS)))
+def unpack_blocks(body: bytes) -> tuple[Block, ...]:
+    return _BLOCKS.decode(_node_decompressor().decompress(body))
 
 
-def pack_texts(texts: Sequence[str]) -> list[bytes]:
-    return _compress([text.encode() for text in texts], None)
+def unpack_layout(body: bytes) -> Layout:
+    return msgspec.msgpack.decode(_node_decompressor().decompress(body), type=Layout)
 
 
-def unpack_text(body: bytes) -> str:
-    return zstandard.decompress(body).decode()
+def pack_texts(texts: Sequence[bytes]) -> list[bytes]:
+    return _compress(texts, None)
+
+
+def unpack_texts(bodies: Sequence[bytes]) -> list[bytes]:
+    return list(map(zstandard.ZstdDecompressor().decompress, bodies)) if bodies else []
 
 
 def pack_numbers(numbers: Collection[int]) -> bytes:
     return struct.pack(f"<{len(numbers)}q", *numbers)
 
 
-def unpack_numbers(packed: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"<{len(packed) // 8}q", packed)
+def unpack_numbers(packed: bytes | None) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(packed) // 8}q", packed) if packed else ()
 
 
 def pack_depths(depths: dict[int, int]) -> bytes:
@@ -106,6 +114,14 @@ def pack_depths(depths: dict[int, int]) -> bytes:
 def unpack_depths(packed: bytes) -> dict[int, int]:
     end_of_keys = len(packed) // 9 * 8
     return dict(zip(unpack_numbers(packed[:end_of_keys]), packed[end_of_keys:], strict=True))
+
+
+def _node_decompressor() -> zstandard.ZstdDecompressor:
+    """Making one costs more than using it, and threads cannot share it."""
+    if not hasattr(_per_thread, "decompressor"):
+        _per_thread.decompressor = zstandard.ZstdDecompressor(dict_data=_NODE_WORDS)
+    decompressor: zstandard.ZstdDecompressor = _per_thread.decompressor
+    return decompressor
 
 
 def _compress(items: Sequence[bytes], words: zstandard.ZstdCompressionDict | None) -> list[bytes]:

@@ -5,28 +5,35 @@ from collections.abc import Collection, Iterable
 import msgspec
 from sqlalchemy import Connection, select
 
-from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.prompt import Node
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
-from cacheblame_collector.db.codecs import unpack_nodes, unpack_snapshots, unpack_text
+from cacheblame_collector.db.codecs import unpack_snapshots
 from cacheblame_collector.db.columns import POSITION, storable
+from cacheblame_collector.db.nodes import NodeLoader
 from cacheblame_collector.db.rows import IndexEntry
-from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.texts import TextLoader
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.diff.unified import read_unified
 from cacheblame_detector.results import Finding
 
-_SHORT_WALK = 3  # a chain usually joins one in memory within this many nodes
-
 
 class Loader:
-    """For one project, within one transaction."""
+    """For one project, within one transaction.
 
-    def __init__(self, store: Store, connection: Connection, project: str) -> None:
+    By default a snapshot comes with its whole prompt. With a `depth`, only that many rows of each section are read
+    at first, and the rest as it is used: such a snapshot must not outlive the loader or the transaction.
+    """
+
+    def __init__(self, connection: Connection, project: str, depth: int | None = None) -> None:
         self.bulk = Bulk(connection, storable(project))
-        self.cache = store.cache.of_project(self.bulk.project)
+        self._texts = TextLoader(self.bulk)
+        self.nodes = NodeLoader(self.bulk, self._texts)
+        self.text = self._texts.text
+        self._depth = depth
+        self._snapshots: dict[IndexEntry, Snapshot] = {}
 
     def snapshot(self, position: tuple[int, int]) -> Snapshot | None:
         return self.snapshots([position]).get(Position(*position))
@@ -38,52 +45,25 @@ class Loader:
         return {entry.position: snapshot for entry, snapshot in self.load(entries).items()}
 
     def load(self, entries: Iterable[IndexEntry]) -> dict[IndexEntry, Snapshot]:
-        """Snapshots that are known to be stored, from the cache where it has them."""
-        cached, wanted = self.cache.snapshots, set(entries)
-        absent = [entry.position for entry in wanted if entry not in cached]
+        """Snapshots that are known to be stored."""
+        wanted = set(entries)
+        absent = [entry.position for entry in wanted if entry not in self._snapshots]
         rows = self.bulk.select(tables.requests, (*POSITION, "body_checksum", "body"), POSITION, absent)
-        snapshots = unpack_snapshots([body for *_, body in rows], self.nodes)
-        for (time_us, tiebreak, checksum, body), snapshot in zip(rows, snapshots, strict=True):
-            self.cache.add_snapshot(IndexEntry(Position(time_us, tiebreak), checksum), snapshot, 3 * len(body))
-        return {entry: cached[entry] for entry in wanted}
+        snapshots = unpack_snapshots([body for *_, body in rows], self._sections)
+        for (time_us, tiebreak, checksum, _), snapshot in zip(rows, snapshots, strict=True):
+            self._snapshots[IndexEntry(Position(time_us, tiebreak), checksum)] = snapshot
+        return {entry: self._snapshots[entry] for entry in wanted}
 
     def load_one(self, entry: IndexEntry) -> Snapshot:
-        return self.cache.snapshots.get(entry) or self.load([entry])[entry]
+        return self._snapshots.get(entry) or self.load([entry])[entry]
 
-    def nodes(self, ids: Collection[int]) -> dict[int, Node]:
-        """Nodes that must be stored, each with its whole chain."""
-        known = self.cache.nodes
-        links: dict[int, tuple[int, tuple[Block, ...]]] = {}
-        absent = {node_id for node_id in ids if node_id not in known}
-        for step in range(_SHORT_WALK + 1):
-            if step == _SHORT_WALK:
-                absent = {node_id for node_id in self.ancestors(absent) if node_id not in known}
-            rows = self.bulk.select(tables.nodes, ("id", "parent", "body"), ("id",), list(zip(absent)))
-            for (node_id, parent, _), blocks in zip(rows, unpack_nodes([body for *_, body in rows]), strict=True):
-                links[node_id] = (parent, blocks)
-            absent = {parent for _, parent, _ in rows if parent not in known and parent not in links}
-            if not absent:
-                break
-        for node_id in links:
-            chain = []
-            while node_id not in known:
-                node_id, blocks = links[node_id]
-                chain.append(blocks)
-            node = known[node_id]
-            for blocks in reversed(chain):
-                node = self.cache.add_node(node, blocks)
-        return {0: EMPTY} | {node_id: known[node_id] for node_id in ids}
-
-    def ancestors(self, ids: Collection[int]) -> set[int]:
-        """The given nodes and all before them."""
-        parent = "SELECT parent FROM nodes WHERE project = :project AND id = chain.id"
-        chain = f"{self.bulk.given(int)} UNION SELECT ({parent}) FROM chain WHERE id <> 0"
-        sql = f"WITH RECURSIVE chain(id) AS ({chain}) SELECT id FROM chain WHERE id <> 0"
-        return {row[0] for row in self.bulk.query(sql, list(zip(ids)))}
-
-    def text(self, fingerprint: int) -> str | None:
-        rows = self.bulk.select(tables.texts, ("body",), ("id",), [(fingerprint,)] if fingerprint < 2**63 else [])
-        return unpack_text(rows[0][0]) if rows else None
+    def _sections(self, ids: set[int]) -> dict[int, Node]:
+        if self._depth is None:
+            return self.nodes.whole(ids)
+        self.nodes.fetch(ids, self._depth)
+        if self._depth > 1:
+            self.nodes.fetch_pieces()
+        return {key: self.nodes.lazy(key) for key in (0, *ids)}
 
     def diff(self, old: tuple[int, int], new: tuple[int, int], *, with_text: bool = True) -> Diff | None:
         """None if either request is not stored."""

@@ -51,7 +51,6 @@ def add_requests(transaction: ProjectTransaction, calls: Sequence[Call]) -> None
         rows.append(row := _request_row(transaction, call, zlib.crc32(text) >> 1, body))
         transaction.prompts.hold(call.snapshot, call.texts)
         transaction.totals.request(row, call.snapshot, 1)
-        transaction.loader.cache.add_snapshot(row.entry, call.snapshot, len(text))
     transaction.bulk.insert(tables.requests, rows)
     queue(transaction, [call.snapshot.position for call in calls])
 

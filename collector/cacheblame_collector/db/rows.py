@@ -92,12 +92,17 @@ class NodeRow(Row, frozen=True):
     refs: int = 0
     held: bytes = b""
     body: bytes = b""
+    prefix: int | None = None
+    blocks: int | None = None
+    weight: int | None = None
+    result_weight: int | None = None
 
 
 class TextRow(Row, frozen=True):
     id: int
     refs: int
     body: bytes
+    held: bytes | None
 
 
 class PendingRow(Row, frozen=True):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from cacheblame.model.content import Content
-from cacheblame_collector.db.cache import SnapshotCache
 from cacheblame_collector.db.engines import database_url, sqlite_path
 from cacheblame_collector.db.outages import tell_faults_from_outages
 from cacheblame_collector.db.sqlite import prepare_file, sqlite_engine
@@ -25,7 +24,6 @@ class Store:
         self.url = database_url(location)
         self.content = content  # the most text that is stored
         self._detector = detector
-        self.cache = SnapshotCache()
         self.name = secrets.token_hex(8)  # tells this collector from others on the same database
         self.path = sqlite_path(self.url)
         if self.path:

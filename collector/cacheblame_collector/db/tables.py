@@ -90,6 +90,7 @@ requests = Table(
     ),
 )
 
+# One node, or a run of nodes under the id of its last.
 nodes = Table(
     "nodes",
     metadata,
@@ -97,17 +98,21 @@ nodes = Table(
     number("id", key=True),
     number("parent"),
     Column("refs", Integer, nullable=False),  # child nodes, and requests that have a section ending here
-    Column("held", LargeBinary, nullable=False),  # the ids of the texts that its blocks refer to
-    Column("body", LargeBinary, nullable=False),
+    Column("held", LargeBinary, nullable=False),  # the ids of its texts, and of its pieces in order
+    Column("body", LargeBinary, nullable=False),  # its blocks or, if they are in pieces, their `Layout`
+    # The `Node`'s totals for the chain up to here. Null in rows that the first release stored.
+    *(number(name, nullable=True) for name in ("prefix", "blocks", "weight", "result_weight")),
 )
 
+# Texts by fingerprint, and pieces of long texts and of nodes by negative ids.
 texts = Table(
     "texts",
     metadata,
     project(),
     number("id", key=True),
-    Column("refs", Integer, nullable=False),  # nodes and requests that hold it
-    Column("body", LargeBinary, nullable=False),
+    Column("refs", Integer, nullable=False),  # nodes, requests, texts and pieces that hold it
+    Column("body", LargeBinary, nullable=False),  # empty for a text that is in pieces
+    Column("held", LargeBinary),  # those pieces in order, or the texts of a node
 )
 
 # Requests that wait to be judged, or judged again.

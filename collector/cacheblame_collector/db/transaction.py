@@ -17,7 +17,7 @@ class ProjectTransaction:
         self.store = store
         self.connection = connection
         self.project = lock_project(connection, name)
-        self.loader = Loader(store, connection, name)
+        self.loader = Loader(connection, name, depth=1)
         self.bulk = self.loader.bulk
         self.name = self.bulk.project
         self.totals = TotalsUpdate(self.bulk)

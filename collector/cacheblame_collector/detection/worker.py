@@ -10,6 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cacheblame.model.events import Limits
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db.columns import POSITION
+from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.projects import decode_limits, update_project
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.store import Store
@@ -97,8 +98,9 @@ def judge_requests(transaction: ProjectTransaction, waiting: list[IndexEntry]) -
     earlier = stored_verdicts(
         transaction, [entry.position for entry in waiting if entry.position.time_us <= judged_until_us]
     )
-    snapshots = transaction.loader.load(waiting)
-    history = StoredHistory(transaction.loader, judged_until_us)
+    loader = Loader(transaction.connection, transaction.name, depth=5)
+    snapshots = loader.load(waiting)
+    history = StoredHistory(loader, judged_until_us)
     history.prefetch((entry.position, _likely_keys(snapshot)) for entry, snapshot in snapshots.items())
     limits, deadline = decode_limits(transaction.project.limits), time.monotonic() + _STEP_SECONDS
     judgments: list[Judgment] = []

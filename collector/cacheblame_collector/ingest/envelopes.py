@@ -1,12 +1,12 @@
 """Decodes envelopes: joins their nodes to those that the project has, and keeps the text that may be stored."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from cacheblame.model.content import Content, allows
-from cacheblame.model.prompt import Block, node_id
+from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record
@@ -32,66 +32,78 @@ class EnvelopeDecoder:
     """For one batch of a project's envelopes, which must be decoded in order."""
 
     def __init__(self, transaction: ProjectTransaction, records: Sequence[IncomingRecord]) -> None:
-        self._prompts, self._cache, self._cap = transaction.prompts, transaction.loader.cache, transaction.store.content
-        self._ids = {record.number: list(_node_ids(record.envelope)) for record in records if record.envelope.nodes}
-        offered, referred_to, texts = {0}, set[int](), set[int]()
-        for number, envelope, tips, snapshot in records:
-            if snapshot:
-                continue
-            for node, key in zip(envelope.nodes, self._ids.get(number, ()), strict=True):
-                if node.parent not in offered:
-                    referred_to.add(node.parent)
-                offered.add(key)
-            referred_to.update(tip for tip in tips if tip not in offered)
-            texts.update(envelope.texts, envelope.sent)
-        self._prompts.look_up(offered | referred_to, texts)
-        self._nodes = transaction.loader.nodes([key for key in referred_to if self._prompts.is_stored(key)])
+        self._prompts, self._stored, self._cap = (
+            transaction.prompts,
+            transaction.loader.nodes,
+            transaction.store.content,
+        )
+        self._offered: dict[int, Node] = {0: EMPTY}
         self._texts: dict[int, str] = {}
-        self._decoder = snapshot_decoder(self._nodes.__getitem__)
+        self._decoder = snapshot_decoder(self._node)
+        node_ids, text_ids = set[int](), set[int]()
+        for _, envelope, tips, _ in records:
+            node_ids.update(tips, [node.parent for node in envelope.nodes])  # a node is a tip or else a parent
+            text_ids.update(envelope.texts, envelope.sent)
+        self._stored.fetch(node_ids)
+        self._prompts.texts.look_up(text_ids)
 
     def decode(self, record: IncomingRecord) -> Call:
         """Raises `MissingError` or `UnreadableError`. Later envelopes may refer to what an unreadable one brought."""
+        if record.snapshot:
+            return Call(record.snapshot, ())
         envelope = record.envelope
-        if snapshot := record.snapshot:  # its nodes, but for these, would keep their texts in memory
-            snapshot.tools = snapshot.tools and self._nodes[snapshot.tools.id]
-            snapshot.system = snapshot.system and self._nodes[snapshot.system.id]
-            return Call(snapshot, ())
         self._texts.update(envelope.texts)
         if envelope.nodes:
-            self._take_nodes(envelope, self._ids[record.number])
-        try:
-            snapshot = decode_record(self._decoder, envelope.snapshot)
-        except KeyError:
-            raise MissingError from None
+            self._take_nodes(envelope)
+        snapshot = decode_record(self._decoder, envelope.snapshot)
         if not snapshot.id:
             raise UnreadableError("id", "expected the id of the response")
         if snapshot.digest_texts:  # text travels only where the content setting can be applied to it
             snapshot = msgspec.structs.replace(snapshot, digest_texts={})
-        return Call(snapshot, self._take_texts(envelope, snapshot, ()) if envelope.texts or envelope.sent else ())
+        return Call(snapshot, self._take_texts(envelope, snapshot, ()))
 
-    def _take_nodes(self, envelope: Envelope, ids: list[int]) -> None:
-        texts: Collection[int] = ()
-        if envelope.texts or envelope.sent:
-            texts = self._take_texts(
-                envelope, _NO_SETTINGS, (block for node in envelope.nodes for block in node.blocks)
-            )
-        for node, key in zip(envelope.nodes, ids, strict=True):
-            if node.parent not in self._nodes:
-                raise MissingError
-            self._nodes[key] = self._cache.nodes.get(key) or self._cache.add_node(self._nodes[node.parent], node.blocks)
-            self._prompts.offer_node(key, [block.fingerprint for block in node.blocks if block.fingerprint in texts])
+    def _node(self, node_id: int) -> Node:
+        if node := self._offered.get(node_id):
+            return node
+        if node_id not in self._stored.rows:
+            raise MissingError
+        return self._stored.lazy(node_id)
 
-    def _take_texts(self, envelope: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> set[int]:
+    def _take_nodes(self, envelope: Envelope) -> None:
+        texts = self._take_texts(envelope, _NO_SETTINGS, (block for node in envelope.nodes for block in node.blocks))
+        transient = {
+            index for start, end in envelope.transient for index in range(start, min(end, len(envelope.nodes)))
+        }
+        run: list[Node] = []
+        for index, sent in enumerate(envelope.nodes):
+            if run and run[-1].id != sent.parent:
+                self._offer(run)
+            node = Node(run[-1] if run else self._node(sent.parent), sent.blocks)
+            run.append(node)
+            if texts:
+                self._prompts.offer_texts(
+                    node.id, [each.fingerprint for each in node.blocks if each.fingerprint in texts]
+                )
+            if node.id in self._stored.rows or index not in transient:
+                self._offer(run)
+        self._offer(run)
+
+    def _offer(self, run: list[Node]) -> None:
+        """Ends the run. Only its last node can be referred to."""
+        if run:
+            self._offered.setdefault(run[-1].id, run[-1])
+            self._prompts.offer(tuple(run))
+            run.clear()
+
+    def _take_texts(self, envelope: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> Collection[int]:
         """The ids of the texts of these blocks and settings that the sender has, and that may be stored."""
+        if not (envelope.texts or envelope.sent):
+            return ()
         content: Content = envelope.content if allows(self._cap, envelope.content) else self._cap
         taken = set(allowed_texts(snapshot, blocks, content)).intersection((*envelope.texts, *envelope.sent))
         for key in taken:
             if key in self._texts:
-                self._prompts.offer_text(key, self._texts[key])
-            elif not self._prompts.has_text(key):
+                self._prompts.texts.offer(key, self._texts[key])
+            elif not self._prompts.texts.is_stored(key):
                 raise MissingError
         return taken
-
-
-def _node_ids(envelope: Envelope) -> Iterator[int]:
-    return (node_id(node.parent, node.blocks) for node in envelope.nodes)

@@ -62,7 +62,6 @@ def delete_conversation(store: Store, project: str, conversation: str) -> int:
             delete(conversations).where(conversations.c.project == project, conversations.c.id == conversation)
         )
         _drop_kept_diffs(connection, project, conversation)
-    store.cache.clear()
     return deleted
 
 
@@ -77,7 +76,6 @@ def delete_project(store: Store, project: str) -> int:
             if "project" in table.c:
                 rows = connection.execute(delete(table).where(table.c.project == project)).rowcount
                 deleted += rows if table is requests else 0
-    store.cache.clear()
     return deleted
 
 

@@ -64,7 +64,7 @@ def _prompt_changes(store: Store, connection: Connection, before: Filter, after:
     for project in sorted({key[0] for key in old} & {key[0] for key in busiest[:_MAX_SOURCES] + shared}):
         # A source is by default a function's name, which a release may change: then whole projects are compared.
         sources: list[str | None] = [source for its_project, source in shared if its_project == project] or [None]
-        loader = Loader(store, connection, project)
+        loader = Loader(connection, project)
         heads = (_heads(connection, loader, replace(each, project=project), sources) for each in (before, after))
         for source, first, second in zip(sources, *heads, strict=True):
             if first and second and (diff := build_diff(first, second, loader.text)):

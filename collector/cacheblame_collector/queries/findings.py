@@ -44,7 +44,7 @@ def findings(
 def finding_diff(store: Store, project: str | None, request: str) -> str:
     with store.read() as connection:
         project, position = locate(connection, project, request)
-        diff = Loader(store, connection, project).finding_diff(position)
+        diff = Loader(connection, project).finding_diff(position)
     if diff is None:
         raise NotFoundError(f"The request {request!r} has no finding.")
     return unified_text(diff)

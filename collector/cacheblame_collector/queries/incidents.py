@@ -110,7 +110,7 @@ def incident_diff(store: Store, project: str | None, incident_id: str) -> str:
     """The diff of its latest finding."""
     with store.read() as connection:
         row = find_incident(connection, project, incident_id)
-        return unified_text(Loader(store, connection, row.project).incident_diff(row.id) or ())
+        return unified_text(Loader(connection, row.project).incident_diff(row.id) or ())
 
 
 def _chosen(connection: Connection, where: Filter, match: Match, search: str) -> Select[Any]:
@@ -177,9 +177,7 @@ def _latest(store: Store, connection: Connection, where: Filter, row: Row[Any]) 
     """Its latest finding within the filter, else of all, else the one that retention kept."""
     for each in (where, Filter(project=row.project)):
         for found in newest(connection, LOSSES, FINDING_ROWS, each, None, 1, {"incident_id": [row.id]}).rows:
-            return finding_of(found).with_diff(
-                Loader(store, connection, row.project).finding_diff(position_of(found)) or ()
-            )
+            return finding_of(found).with_diff(Loader(connection, row.project).finding_diff(position_of(found)) or ())
     if row.kept_finding is None:
         return None
     unknown = dict.fromkeys(("request_key", "model", "source", "release"), "")

@@ -147,7 +147,7 @@ def _named(store: Store, connection: Connection, project: str | None, name: str)
 
 
 def _open(store: Store, connection: Connection, project: str, position: Position) -> _Opened | None:
-    loader = Loader(store, connection, project)
+    loader = Loader(connection, project)
     snapshot = loader.snapshot(position)
     rows = fetch(connection, REQUEST_ROWS.where(at(tables.requests, project, position)))
     return _Opened(requests_of(store, connection, rows)[0], snapshot, loader, position) if snapshot else None

@@ -88,9 +88,9 @@ class Node:
     def ancestry(self) -> Iterator["Node"]:
         """This node and those before it, last first."""
         node = self
-        while node.parent:
+        while node.id:  # a collector reads a stored node's parent only when it is asked for
             yield node
-            node = node.parent
+            node = node.parent or EMPTY
 
     def all_blocks(self) -> list[Block]:
         if self.count == len(self.blocks):

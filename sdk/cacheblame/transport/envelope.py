@@ -1,16 +1,19 @@
 """How a snapshot travels to a collector: with only the nodes and texts that the collector does not have yet."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from cacheblame.model.content import Content, allows
 from cacheblame.model.fingerprints import Fingerprint
-from cacheblame.model.prompt import Block, Node
+from cacheblame.model.prompt import Block, Count, Node
 from cacheblame.model.snapshot import Snapshot, digest_key
 
 FORMAT = 1
+
+# So many new nodes at once mean a new start or a rearranged prompt, which a collector stores best as one run.
+_SHORTEST_RUN = 8
 
 
 class WireNode(msgspec.Struct, array_like=True, gc=False):
@@ -29,6 +32,8 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     nodes: list[WireNode] = []  # parents first
     texts: dict[Fingerprint, str] = {}
     sent: list[Fingerprint] = []  # texts that are left out only because they were sent before
+    # Ranges of `nodes`, from one index up to another, that no later envelope will name as a parent or a section.
+    transient: Annotated[list[tuple[Count, Count]], msgspec.Meta(max_length=16)] = []
 
 
 _encoder = msgspec.json.Encoder(enc_hook=lambda node: node.id)
@@ -66,45 +71,72 @@ def allowed_texts(snapshot: Snapshot, blocks: Iterable[Block], content: Content)
     yield from (key for value in values if (key := digest_key(value)) is not None)
 
 
+class _Recent:
+    """A set of ids by project that forgets, when it is full, only those that have not been used for longest."""
+
+    _GENERATION = 100_000
+
+    def __init__(self) -> None:
+        self._young: set[tuple[str, int]] = set()
+        self._old: set[tuple[str, int]] = set()
+
+    def has(self, project: str, key: int) -> bool:
+        if (project, key) in self._old:
+            self.add(project, key)
+        return (project, key) in self._young
+
+    def add(self, project: str, key: int) -> None:
+        if len(self._young) >= self._GENERATION:
+            self._old, self._young = self._young, set()
+        self._young.add((project, key))
+
+
 class EnvelopeEncoder:
     """Turns snapshots into envelopes for one collector, and remembers what it has sent there."""
 
-    _MAX_REMEMBERED = 200_000
-
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._sent: set[tuple[str, int]] = set()
+        self.forget()
 
     def forget(self) -> None:
         """Call when a batch is lost or answered with `missing`: the next envelopes then leave nothing out."""
-        self._sent.clear()
+        self._sent = _Recent()  # nodes and texts that can be referred to
+        self._transient = _Recent()
 
     def pack(self, snapshot: Snapshot) -> bytes:
-        if len(self._sent) > self._MAX_REMEMBERED:
-            self.forget()
         project = snapshot.project
         nodes: list[Node] = []
-        for section in (snapshot.tools, snapshot.system, snapshot.messages):
-            for node in section.ancestry() if section else ():
-                if not self._mark_sent(project, node.id):
-                    break
-                nodes.append(node)
-        nodes.reverse()
+        transient = []
+        for section in (snapshot.messages, snapshot.system, snapshot.tools):
+            for stretch in self._unsent(project, section) if section else ():
+                passed = stretch[:-1] if len(stretch) >= _SHORTEST_RUN else []
+                if passed:
+                    transient.append((len(nodes), len(nodes) + len(passed)))
+                for index, node in enumerate(stretch):
+                    (self._transient if index < len(passed) else self._sent).add(project, node.id)
+                nodes += stretch
         texts = {key: text for node in nodes for key, text in node.texts.items()} | snapshot.digest_texts
         allowed = allowed_texts(snapshot, (block for node in nodes for block in node.blocks), self._content)
         wanted = [key for key in allowed if key in texts]
-        fresh = {key: texts[key] for key in wanted if self._mark_sent(project, key)}
+        fresh = {key: texts[key] for key in wanted if not self._sent.has(project, key)}
+        for key in fresh:
+            self._sent.add(project, key)
         wire_nodes = [WireNode(node.parent.id, node.blocks) for node in nodes if node.parent]
-        body = msgspec.Raw(encode_snapshot(snapshot))
-        return _encoder.encode(
-            Envelope(FORMAT, self._content, body, wire_nodes, fresh, [key for key in wanted if key not in fresh])
-        )
+        body, sent = msgspec.Raw(encode_snapshot(snapshot)), [key for key in wanted if key not in fresh]
+        return _encoder.encode(Envelope(FORMAT, self._content, body, wire_nodes, fresh, sent, transient))
 
-    def _mark_sent(self, project: str, key: int) -> bool:
-        """Returns whether the node or text had not been sent before."""
-        known = len(self._sent)
-        self._sent.add((project, key))
-        return len(self._sent) > known
+    def _unsent(self, project: str, section: Node) -> tuple[list[Node], list[Node]]:
+        """The nodes after the last that can be referred to: those that were sent as transient, and the new ones.
+
+        Where the two meet, the prompt has branched, and it is likely to do so near there again.
+        """
+        repeated: list[Node] = []
+        new: list[Node] = []
+        for node in section.ancestry():
+            if self._sent.has(project, node.id):
+                break
+            (repeated if repeated or self._transient.has(project, node.id) else new).append(node)
+        return repeated[::-1], new[::-1]
 
 
 class Rejection(msgspec.Struct):

@@ -1,0 +1,116 @@
+"""Reads chains of nodes from the table `nodes`: whole, or only as far back as they are walked.
+
+A row is one node, or a run of nodes under the id of its last. It has the totals of the chain up to there, so a
+request can be stored and judged without the rest of its conversation.
+"""
+
+import weakref
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame_collector.db.bulk import Bulk
+from cacheblame_collector.db.codecs import unpack_blocks, unpack_layout, unpack_numbers
+from cacheblame_collector.db.pieces import join_run
+from cacheblame_collector.db.rows import NodeRow
+from cacheblame_collector.db.tables import nodes
+from cacheblame_collector.db.texts import TextLoader
+
+_WHOLE_CHAIN = 2**31
+_SHORTEST_READ = 16  # rows of one chain
+_ANCESTORS = """WITH RECURSIVE chain(id, remaining) AS ({given} UNION
+    SELECT (SELECT parent FROM nodes WHERE project = :project AND id = chain.id), remaining - {step}
+    FROM chain WHERE id <> 0 AND remaining > 1
+) SELECT id FROM chain WHERE id <> 0"""
+
+
+class NodeLoader:
+    """For one project, within one transaction."""
+
+    def __init__(self, bulk: Bulk, texts: TextLoader) -> None:
+        self._bulk, self._texts = bulk, texts
+        self.rows: dict[int, NodeRow] = {}
+        self._lazy: dict[int, Node] = {0: EMPTY}
+        self._whole: dict[int, Node] = {0: EMPTY}
+
+    def fetch(self, ids: Iterable[int], depth: int = 1) -> None:
+        """Reads the rows that are stored, each with up to `depth - 1` rows before it. Each level takes one query."""
+        for _ in range(depth):
+            rows = self._bulk.rows(nodes, NodeRow, ("id",), list(zip(set(ids).difference(self.rows, [0]))))
+            self.rows.update((row.id, row) for row in rows)
+            ids = [row.parent for row in rows]
+
+    def fetch_pieces(self) -> None:
+        """Reads in one query the pieces, and their texts, that the rows read so far would need one at a time."""
+        held = (unpack_numbers(row.held) for row in self.rows.values() if row.held and row.id not in self._lazy)
+        self._texts.fetch(key for ids in held if min(ids) < 0 for key in ids)
+
+    def fetch_chains(self, ids: Collection[int], length: int = _WHOLE_CHAIN) -> None:
+        sql = _ANCESTORS.format(given=self._bulk.given(int, int), step=int(length < _WHOLE_CHAIN))
+        self.fetch(key for (key,) in self._bulk.query(sql, [(key, length) for key in ids]))
+
+    def whole(self, ids: Collection[int]) -> dict[int, Node]:
+        """Stored nodes with all that comes before them. They can be used after the transaction."""
+        self.fetch_chains([key for key in ids if key not in self._whole])
+        for key in ids:
+            chain = []
+            while key not in self._whole:
+                chain.append(row := self.rows[key])
+                key = row.parent
+            for row in reversed(chain):
+                self._whole[row.id] = self.build(self._whole[row.parent], row)
+        return self._whole
+
+    def lazy(self, node_id: int, walked: int = 0) -> Node:
+        """A stored node that reads its blocks and its parent when they are first used, and so needs this loader.
+
+        `walked` is how many rows came before it on this walk. The longer a walk, the further it reads ahead.
+        """
+        if (node := self._lazy.get(node_id)) is None:
+            if node_id not in self.rows:
+                self.fetch_chains([node_id], max(3 * walked, _SHORTEST_READ))
+            row = self.rows[node_id]
+            has_totals = row.prefix is not None  # the first release stored none
+            node = _LazyNode(self, row, walked) if has_totals else self.whole([node_id])[node_id]
+            self._lazy[node_id] = node
+        return node
+
+    def build(self, parent: Node, row: NodeRow) -> Node:
+        for blocks in self.contents(row):
+            parent = Node(parent, blocks)
+        return parent
+
+    def contents(self, row: NodeRow) -> list[tuple[Block, ...]]:
+        """The blocks of each node of the row."""
+        if pieces := pieces_of(row):
+            return join_run(unpack_layout(row.body), self._texts.joined(pieces))
+        return [unpack_blocks(row.body)]
+
+
+def pieces_of(row: NodeRow) -> list[int]:
+    return [key for key in unpack_numbers(row.held) if key < 0]
+
+
+class _LazyNode(Node):
+    __slots__ = ("_loader", "_row", "_walked")
+
+    def __init__(self, loader: NodeLoader, row: NodeRow, walked: int) -> None:
+        # The reference is weak because the detector's caches keep nodes, which must not keep all that was loaded.
+        self._loader, self._row, self._walked = weakref.proxy(loader), row, walked
+        self.id, self.texts = row.id, EMPTY.texts
+        self.prefix, self.count = row.prefix or 0, row.blocks or 0
+        self.weight, self.result_weight = row.weight or 0, row.result_weight or 0
+
+    def __getattr__(self, name: str) -> Any:
+        """Python calls this only for an attribute that has no value yet."""
+        if name not in ("blocks", "parent"):
+            raise AttributeError(name)
+        loader, row = self._loader, self._row
+        if pieces_of(row):
+            last = loader.build(loader.lazy(row.parent, self._walked + 1), row)
+            self.parent, self.blocks = last.parent, last.blocks
+        elif name == "blocks":
+            self.blocks = unpack_blocks(row.body)
+        else:
+            self.parent = loader.lazy(row.parent, self._walked + 1)
+        return getattr(self, name)
