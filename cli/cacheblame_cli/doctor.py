@@ -7,17 +7,17 @@ from rich.table import Table
 from rich.text import Text
 
 from cacheblame.transport.http import Collector, CollectorError
+from cacheblame.transport.outcomes import REASONS
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
 
-_LOSSES = {"dropped": "Dropped by senders", "rejected": "Rejected on arrival", "set_aside": "Stored, not judged"}
-_DROP_REASONS = {
-    "queue_full": "the collector was unreachable or too slow for longer than the sender could wait",
-    "too_large": "the call was larger than the sender's whole queue",
-    "unreadable": "the request was not in the format of its API",
-    "rejected": "the collector rejected the record",
-    "refused": "the collector refused the batch, usually for its key",
-    "internal_error": 'a fault in the hook; the "cacheblame" logger shows it at DEBUG',
+_REQUIRED = {"role", "projects", "dropped", "rejected", "set_aside"}  # in the status of a collector of any version
+_OUTCOMES = {
+    "dropped": "Dropped by senders",
+    "incomplete": "Sent without usage",
+    "rejected": "Rejected on arrival",
+    "passed_over": "Passed over",
+    "set_aside": "Stored, not judged",
 }
 
 
@@ -40,8 +40,10 @@ def examine(url: str, key: str | None, project: str | None) -> Checkup:
         if error.status in (401, 403):
             checkup.reachable, checkup.key_accepted = True, False
         return checkup
-    if isinstance(status, dict) and status.keys() >= {"role", "projects", *_LOSSES}:
+    if isinstance(status, dict) and status.keys() >= _REQUIRED:
         checkup.reachable, checkup.key_accepted, checkup.status = True, True, status
+        if status["role"] == "read":
+            checkup.problem = "This key can only read, so the hook cannot send with it. Make one with the role ingest."
     else:
         checkup.problem = f"What answers at {collector.url} is not a cacheblame collector"
     return checkup
@@ -62,29 +64,33 @@ def _facts(checkup: Checkup) -> list[tuple[str, str, str]]:
             return [("Collector", f"not usable. {checkup.problem}", "red")]
         return [("Collector", f"reachable at {checkup.url}", "green"), ("Key", f"refused. {checkup.problem}", "red")]
     reach = f"project {status['project']}" if status["project"] else "all projects"
+    key = "not needed" if status["keyless"] else f"accepted: {status['role']}, {reach}"
     facts = [
         ("Collector", f"reachable at {checkup.url}, version {status['version']}", "green"),
-        ("Key", "not needed" if status["keyless"] else f"accepted: {status['role']}, {reach}", "green"),
+        ("Key", f"{key}. {checkup.problem}", "red") if checkup.problem else ("Key", key, "green"),
         ("Text kept", f"at most content={status['content']}", ""),
     ]
     if status["requests"]:
         facts.append(("Seen", f"{counted(status['requests'], 'request')}, {status['pending']:,} not judged yet", ""))
     else:
-        facts.append(("Seen", "nothing yet. Call a watched client, or run `cacheblame import`", "yellow"))
+        facts.append(("Seen", "nothing yet. Try `cacheblame run -- YOUR PROGRAM`", "yellow"))
     facts += [
         ("", f"{each['project']}: {counted(each['requests'], 'request')}, the last at {each['last_seen']}", "")
         for each in status["projects"]
         if each["last_seen"]
     ]
-    for fate, label in _LOSSES.items():
-        losses = [_loss(each, _DROP_REASONS if fate == "dropped" else {}) for each in status[fate]]
+    if refused := status.get("refused_posts"):
+        advice = "a sender has no key, a wrong one, or one that can only read"
+        facts.append(("Refused", f"{counted(refused, 'POST')} since the collector started: {advice}", "yellow"))
+    for outcome, label in _OUTCOMES.items():
+        losses = list(map(_loss, status.get(outcome, ())))
         facts += [("" if number else label, loss, "yellow") for number, loss in enumerate(losses)]
         if not losses:
             facts.append((label, "none", ""))
     return facts
 
 
-def _loss(loss: dict[str, Any], meanings: dict[str, str]) -> str:
+def _loss(loss: dict[str, Any]) -> str:
     where = f" in {loss['project']}" if loss["project"] else ""
-    meaning = f" ({meanings[loss['reason']]})" if loss["reason"] in meanings else ""
+    meaning = f" ({REASONS[loss['reason']]})" if loss["reason"] in REASONS else ""
     return f"{loss['count']:,}{where}, the last at {loss['last_seen']}: {loss['reason']}{meaning}"

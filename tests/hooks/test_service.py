@@ -15,7 +15,7 @@ from cacheblame.transport.http import Collector
 from cacheblame_cli.main import main
 from cacheblame_cli.storage import open_store
 from cacheblame_collector.access.keys import Keyring
-from tests.support.sdks import KEY, anthropic_client, messages
+from tests.support.sdks import KEY, anthropic_client, messages, openai_client
 from tests.support.service import wait_for
 
 RULES = "".join(f"Rule {number}: answer plainly.\n" for number in range(600))
@@ -107,6 +107,27 @@ def test_doctor_says_what_was_seen_and_lost_and_whether_the_key_works(provider, 
     refused = doctor(service.url, "--key", "wrong", "--json")
     assert refused.exit_code == 1
     assert json.loads(refused.stdout).items() >= {"reachable": True, "key_accepted": False}.items()
+
+
+def test_doctor_names_calls_without_usage_exchanges_passed_over_and_a_key_that_can_only_read(provider, service):
+    client = cacheblame.watch(openai_client(provider.url), url=service.url)
+    list(client.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "Hi"}], stream=True))
+    assert cacheblame.flush(30)
+    receipt = service.http.post("/api/v1/exchanges", json=[{"url": "https://a.test/v1/chat", "request": {}}]).json()
+    assert receipt["passed_over"] == 1
+    with open_store(service.database) as store:
+        _, key = Keyring(store).create("read", None)
+    wait_for(lambda: "accepted: read" in doctor(service.url, "--key", key).output)
+    messages(cacheblame.watch(anthropic_client(provider.url), url=service.url, key=key))
+    assert cacheblame.flush(30)
+
+    report = doctor(service.url, "--key", key)
+    lines = {line[:20].strip(): line[20:].strip() for line in report.output.splitlines()}
+    assert (report.exit_code, cacheblame.dropped(), lines["Dropped by senders"]) == (1, {"refused": 1}, "none")
+    assert "can only read" in lines["Key"]
+    assert lines["Refused"].startswith("1 POST ")
+    assert "no_usage" in lines["Sent without usage"]
+    assert "the URL is not that of a model call" in lines["Passed over"]
 
 
 def test_doctor_fails_when_no_collector_answers(no_collector, provider):

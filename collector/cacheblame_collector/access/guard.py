@@ -29,7 +29,12 @@ class Guard:
     """Checks a request's key or session, and sets `grant`, `keyless` and `signed_in` in its state for the routes."""
 
     def __init__(
-        self, app: ASGIApp, keyring: Keyring, public_url: str | None, keys_required: bool, count: Callable[[int], None]
+        self,
+        app: ASGIApp,
+        keyring: Keyring,
+        public_url: str | None,
+        keys_required: bool,
+        count: Callable[[int, str], None],
     ) -> None:
         self._app = app
         self._keyring = keyring
@@ -43,7 +48,7 @@ class Guard:
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self._count(message["status"])
+                self._count(message["status"], scope["path"])
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("Cache-Control", "no-cache" if "etag" in headers else "no-store")  # scripts have one
                 for name, value in _HEADERS.items():

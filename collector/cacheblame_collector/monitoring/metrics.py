@@ -37,6 +37,7 @@ _REFUSALS = {
     429: "overloaded",
     503: "unavailable",
 }
+_INGEST_PATHS = ("/api/v1/snapshots", "/api/v1/exchanges", "/v1/traces", "/v1/logs")
 
 Series = dict[tuple[str, ...], float]  # by the values of its labels, of which the project is the first
 
@@ -46,8 +47,10 @@ class Refusals:
 
     def __init__(self) -> None:
         self.counts = Counter(dict.fromkeys(_REFUSALS.values(), 0))
+        self.ingest_for_key = 0
 
-    def count(self, status: int) -> None:
+    def count(self, status: int, path: str) -> None:
+        self.ingest_for_key += status in (401, 403) and path in _INGEST_PATHS
         if status in _REFUSALS:
             self.counts[_REFUSALS[status]] += 1
 

@@ -38,6 +38,9 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     dropped: list[Shortfall]  # by senders, as they report
     rejected: list[Shortfall]  # by the collector
     set_aside: list[Shortfall]  # by the detector
+    passed_over: list[Shortfall]  # exchanges that were not successful model calls
+    incomplete: list[Shortfall]  # stored, but without usage, as senders report
+    refused_posts: int  # for their key, by this process since it started; of any project, since a bad key names none
 
 
 def traffic(connection: Connection, project: str | None) -> list[Traffic]:
@@ -51,7 +54,7 @@ def traffic(connection: Connection, project: str | None) -> list[Traffic]:
     ]
 
 
-def not_stored(connection: Connection, outcome: Outcome, project: str | None, grant: Grant) -> list[Shortfall]:
+def with_outcome(connection: Connection, outcome: Outcome, project: str | None, grant: Grant) -> list[Shortfall]:
     """A key for all projects also sees what belongs to none."""
     query = select(*outcomes.c["project", "reason", "records", "last_seen_us"]).where(outcomes.c.outcome == outcome)
     query = query.order_by(outcomes.c.last_seen_us.desc())

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -41,20 +41,23 @@ async def _store(request: Request) -> Store:
 
 
 async def _body(request: Request) -> AsyncIterator[bytes]:
-    """A route that leaves a `receipt` in the request's state has its rejections counted."""
+    """A route that leaves a `receipt` in the request's state has what it did not store counted."""
     async with request.app.state.intake.admit(request) as body:
         try:
             yield body
         finally:
             request.app.state.wake_judge()
-            if (receipt := getattr(request.state, "receipt", None)) and receipt.rejected:
-                await run_in_threadpool(_count_rejections, request, receipt)
+            receipt, passed_over = getattr(request.state, "receipt", None), getattr(request.state, "passed_over", {})
+            if receipt and (receipt.rejected or passed_over):
+                await run_in_threadpool(_count_outcomes, request, receipt, passed_over)
 
 
-def _count_rejections(request: Request, receipt: Receipt) -> None:
+def _count_outcomes(request: Request, receipt: Receipt, passed_over: Mapping[str, int]) -> None:
     reasons = Counter(f"{each.field}: {each.reason}".removeprefix(": ") for each in receipt.rejected)
     try:
-        count_outcomes(request.app.state.store, request.state.grant.project or "", "rejected", reasons)
+        store, project = request.app.state.store, request.state.grant.project or ""
+        count_outcomes(store, project, "rejected", reasons)
+        count_outcomes(store, project, "passed_over", passed_over)
     except OUTAGES as error:  # the good records are committed, and the sender must hear so
         log.warning("Could not count rejected records: %s", outage_reason(error))
 

@@ -1,19 +1,22 @@
 """The routes that take in snapshots, exchanges and budget events."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from cacheblame.model.exchange import Exchange
 from cacheblame.model.fingerprints import fingerprint_bytes
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record, read_exchange
 from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
-from cacheblame.transport.envelope import Rejection
+from cacheblame.providers.routes import is_model_call
+from cacheblame.transport.envelope import Receipt, Rejection
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.ingest.events import EventBatch
 from cacheblame_collector.ingest.snapshots import Batch
@@ -27,6 +30,10 @@ log = logging.getLogger(__name__)
 
 class _Kind(msgspec.Struct):
     format: Any = None
+
+
+class _ExchangeReceipt(Receipt):
+    passed_over: int = 0
 
 
 _KIND = msgspec.json.Decoder(_Kind)
@@ -59,7 +66,12 @@ def post_exchanges(request: Request, store: TheStore, grant: IngestGrant, body: 
         exchange = read_exchange(record, untimed_capture=capture, default_time_us=received_us + index)
         if snapshot := reader.read(exchange):
             batch.add_snapshot(index, snapshot)
+        else:
+            receipt.passed_over += 1
+            reasons[_why_passed_over(exchange)] += 1
 
+    receipt = batch.receipt = _ExchangeReceipt()
+    reasons = request.state.passed_over = Counter[str]()
     return _receive(request, records, add, batch)
 
 
@@ -68,6 +80,12 @@ def post_budget_events(request: Request, store: TheStore, grant: IngestGrant, bo
     """Events that an application reports itself."""
     batch = EventBatch(store, grant.project)
     return _receive(request, split_records(body), batch.add, batch)
+
+
+def _why_passed_over(exchange: Exchange) -> str:
+    if not is_model_call(exchange.url):
+        return "the URL is not that of a model call"
+    return "the request is in no chat format, or got an error" if 200 <= exchange.status < 300 else "the call failed"
 
 
 def _is_envelope(record: bytes) -> bool:

@@ -128,9 +128,12 @@ class _TeeStream:
 
     def __iter__(self) -> Iterator[bytes]:
         keep = self._recording.keep
-        for chunk in self._stream:
-            keep(chunk)
-            yield chunk
+        try:
+            for chunk in self._stream:
+                keep(chunk)
+                yield chunk
+        finally:  # httpx does not close a response whose stream breaks
+            self._recording.finish()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         keep = self._recording.keep
@@ -140,6 +143,7 @@ class _TeeStream:
                 keep(chunk)
                 yield chunk
         finally:
+            self._recording.finish()
             if close := getattr(chunks, "aclose", None):  # now, as httpx2 would, and not when it is collected
                 await close()
 
