@@ -18,6 +18,7 @@ from cacheblame_cli.commands import (
     keys,
     proxy,
     run,
+    savings,
     serve,
 )
 
@@ -26,6 +27,7 @@ _IN_HELP_ORDER = (
     serve,
     demo,
     analyze,
+    savings,
     import_,
     check,
     incidents,

@@ -26,10 +26,10 @@ class UnusableInputError(click.ClickException):
     exit_code = 2
 
 
-def load_inputs(paths: Iterable[Path]) -> list[Reading]:
-    """Reads all the files into memory. Message text is kept, since the commands that use this store nothing."""
+def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading]:
+    """Reads all the files into memory. Text is kept by default, since the commands that use this store nothing."""
     readings = []
-    for reading in read_inputs(paths, "all", processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
+    for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
     return readings

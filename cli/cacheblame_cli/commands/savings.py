@@ -1,0 +1,56 @@
+"""`cacheblame savings`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cacheblame_cli.options import Query, detector_options, json_option, query_options
+
+if TYPE_CHECKING:
+    from cacheblame_detector.detector import Detector
+    from cacheblame_detector.savings.results import Savings
+
+
+@click.command("savings")
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@query_options
+@click.option("--environment", help="Only the workloads of this environment.")
+@click.option("--source", help="Only the workloads of this source.")
+@click.option("--model", help="Only the workloads of this model.")
+@click.option("--all", "everything", is_flag=True, help="Print every recommendation and workload, with its plans.")
+@json_option
+@detector_options
+def command(
+    paths: tuple[Path, ...], query: Query, everything: bool, as_json: bool, detector: "Detector", **tags: str | None
+) -> None:
+    """Say what the input bill could be, and which changes get it there.
+
+    Replays the requests in files or folders. Without a path, shows what a collector found in its latest traffic.
+    """
+    import msgspec
+
+    from cacheblame_cli.files.savings_report import print_savings
+    from cacheblame_cli.terminal import open_console, print_json
+    from cacheblame_detector.savings.results import Savings
+    from cacheblame_detector.savings.totals import narrowed
+
+    if paths:
+        savings = narrowed([_from_files(paths, detector)], **tags)
+    else:
+        savings = msgspec.convert(query("savings", **tags), Savings)
+    if as_json:
+        print_json(savings)
+    else:
+        print_savings(open_console(), savings, everything=everything)
+
+
+def _from_files(paths: tuple[Path, ...], detector: "Detector") -> "Savings":
+    from cacheblame.model.dedupe import distinct_calls
+    from cacheblame_cli.files.inputs import judging_status, load_inputs
+    from cacheblame_detector.analysis import analyze
+    from cacheblame_detector.savings.forecast import forecast
+
+    snapshots = [snapshot for reading in load_inputs(paths, "none") for snapshot in reading.snapshots]
+    with judging_status(len(snapshots)):
+        return forecast(distinct_calls(snapshots), detector.prices, analyze(snapshots, detector).findings)

@@ -1,0 +1,215 @@
+"""Turns one workload's forecast into results: in dollars, by the month, and linked to incidents."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.models import DAY
+from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
+from cacheblame_detector.results import time_of
+from cacheblame_detector.savings.calls import TYPICAL_RATES, Call, input_cost
+from cacheblame_detector.savings.followed import improvement
+from cacheblame_detector.savings.results import (
+    Change,
+    Expiry,
+    Followed,
+    KeepAlive,
+    PlanCost,
+    Recommendation,
+    TokenFlow,
+    WorkloadSavings,
+    kind_of,
+)
+from cacheblame_detector.savings.workload import Forecast
+
+_DAYS_IN_A_MONTH = 30
+# The causes of the incidents that each change ends.
+_ENDS: dict[Change, tuple[str, ...]] = {
+    "one_scope": ("scope_changed",),
+    "stable_tools": ("tools_changed",),
+    "stable_system": ("system_changed",),
+    "stable_settings": ("settings_changed",),
+    "stable_opening": ("messages_changed", "marker_misplaced"),
+    "append_only": ("messages_changed",),
+    "markers": ("marker_missing", "marker_misplaced", "lookback_exceeded", "below_minimum", "expired"),
+    "longer_lifetime": ("expired",),
+    "honour_markers": ("marker_ignored",),
+    "cache_key": ("provider_miss",),
+    "pin_replica": ("provider_miss",),
+}
+
+
+class Miss(Protocol):
+    """What a forecast needs of a finding."""
+
+    @property
+    def request_id(self) -> str: ...
+    @property
+    def incident_id(self) -> str: ...
+    @property
+    def cause(self) -> str: ...
+
+
+class Period(NamedTuple):
+    start_seconds: float
+    end_seconds: float
+
+
+class WorkloadReport:
+    def __init__(
+        self, id: str, snapshots: Sequence[Snapshot], prices: Prices, period: Period | None, scale: float
+    ) -> None:
+        self._scale = scale
+        self._id, self._snapshots, self._latest = id, snapshots, snapshots[-1]
+        self._period = None if self._latest.untimed_capture else period
+        self._measured: list[tuple[Snapshot, Rates]] = [
+            (snapshot, prices.rates(snapshot) or TYPICAL_RATES)
+            for snapshot in snapshots
+            if snapshot.usage.cache_read_tokens is not None
+        ]
+        self._is_priced = bool(self._measured) and self._measured[0][1] is not TYPICAL_RATES
+        # A sum over steps on the server is not the size of any one prompt.
+        calls = [Call.of(each, rates) for each, rates in self._measured if each.steps or not each.summed]
+        self._whole = Forecast(calls) if any(call.tokens for call in calls) else None
+        self._improvement = improvement(self._whole) if self._whole else None
+        self._current = self._improvement.after if self._improvement else self._whole
+
+    def summary(self, misses: Mapping[str, Miss]) -> WorkloadSavings:
+        whole, current = self._whole, self._current
+        cost = sum(input_cost(billed_usage(snapshot), rates) for snapshot, rates in self._measured)
+        saving = current.saving if current else 0.0
+        tokens = sum(snapshot.usage.prompt_tokens for snapshot in self._snapshots)
+        flow = whole.study.tokens if whole else TokenFlow()
+        other_reads = sum(snapshot.usage.cache_read_tokens or 0 for snapshot, _ in self._measured) - flow.read
+        others = tokens - sum(call.tokens for call in whole.calls) if whole else tokens
+        return WorkloadSavings(
+            id=self._id,
+            project=self._latest.project,
+            environment=self._latest.tags.get("environment"),
+            sources=self._sources(),
+            models=self._models(),
+            requests=self._count(len(self._snapshots)),
+            replayed_requests=len(self._snapshots),
+            unpriced_requests=self._count(len(self._snapshots) - len(self._measured) * self._is_priced),
+            input_tokens=self._count(tokens),
+            repeated_tokens=self._count(other_reads + (whole.study.repeated_tokens if whole else 0)),
+            input_cost_usd=self._usd(cost),
+            uncached_input_cost_usd=self._usd(sum(each.usage.prompt_tokens * r.input for each, r in self._measured)),
+            best_input_cost_usd=self._usd(cost - saving),
+            avoidable_share=saving / cost if cost else 0.0,
+            replay_error=whole.replay_error if whole else None,
+            tokens=(flow + TokenFlow(read=other_reads, unknown=others - other_reads)) * self._scale,
+            plans=tuple(self._plans(current)) if current else (),
+            keep_alive=self._keep_alive(current) if current else None,
+            expiry=self._expiry(whole, misses) if whole else None,
+            note=current.note() if current else "Its usage does not show what each prompt read from the cache.",
+        )
+
+    def recommendations(self, misses: Mapping[str, Miss]) -> Iterator[Recommendation]:
+        if not (current := self._current):
+            return
+        savings = current.savings
+        ids = [f"{fingerprint((self._id, each.advice.change)):016x}"[-12:] for each in savings]
+        for number, (advice, amount, tokens, helped) in enumerate(savings):
+            kind, days = kind_of(advice.change), self._days(advice.since_seconds)
+            is_repair = advice.baseline is not None
+            needing = [each.amount for each in savings[number + 1 :] if is_repair and each.advice.needs_earlier]
+            needed = (id for id, each in zip(ids, savings[:number], strict=False) if each.advice.baseline)
+            found = (misses.get(call.snapshot.id) for call in helped)
+            incidents = Counter(
+                each.incident_id for each in found if each and each.cause in _ENDS.get(advice.change, ())
+            )
+            yield Recommendation(
+                id=ids[number],
+                workload_id=self._id,
+                kind=kind,
+                change=advice.change,
+                project=self._latest.project,
+                environment=self._latest.tags.get("environment"),
+                source=advice.source or next(iter(self._sources()), None),
+                model=self._models()[0],
+                api=self._latest.api,
+                title=advice.title,
+                fix=advice.fix,
+                evidence=advice.evidence,
+                markers=advice.markers,
+                alters_prompt=advice.alters_prompt,
+                needs=tuple(needed) if advice.needs_earlier else (),
+                saving_usd=self._usd(amount),
+                monthly_saving_usd=self._monthly(amount, days),
+                days=days,
+                saving_share=amount / current.cost,
+                saving_tokens=self._count(tokens),
+                is_needed=bool(needing),
+                unlocks_usd=self._usd(sum(needing)) if needing else None,
+                unlocks_monthly_usd=self._monthly(sum(needing), self._days(None)) if needing else None,
+                incident_ids=tuple(id for id, _ in incidents.most_common()),
+                request_id=advice.example.snapshot.id,
+                baseline_id=advice.baseline.snapshot.id if advice.baseline else None,
+            )
+
+    def followed(self) -> Iterator[Followed]:
+        if change := self._improvement:
+            first = change.after.calls[0].snapshot
+            yield Followed(
+                workload_id=self._id,
+                environment=first.tags.get("environment"),
+                source=next(iter(self._sources()), None),
+                model=self._models()[0],
+                titles=tuple(advice.title for advice in change.advice),
+                since=time_of(first),
+                release=first.tags.get("release"),
+                requests=self._count(len(change.after.calls)),
+                forecast_share=change.forecast_saving / change.cost_without,
+                measured_share=change.measured_saving / change.cost_without,
+                forecast_usd=self._usd(change.forecast_saving),
+                measured_usd=self._usd(change.measured_saving),
+            )
+
+    def _sources(self) -> tuple[str, ...]:
+        counts = Counter(snapshot.tags.get("source") for snapshot in self._snapshots)
+        return tuple(source for source, _ in counts.most_common() if source)
+
+    def _models(self) -> tuple[str, ...]:
+        return tuple(model for model, _ in Counter(snapshot.model for snapshot in self._snapshots).most_common())
+
+    def _plans(self, current: Forecast) -> Iterator[PlanCost]:
+        for description, replayed, is_best in current.study.plans:
+            cost = current.real_cost_of(replayed)
+            recommended = is_best if current.savings else description == "As sent"
+            yield PlanCost(description, self._usd(cost), cost / (current.cost or 1), recommended)
+
+    def _keep_alive(self, current: Forecast) -> KeepAlive | None:
+        if not (found := current.keep_alive()):
+            return None
+        saving, every, most = found
+        share = saving / current.cost
+        return KeepAlive(every_seconds=every, most_calls=most, saving_usd=self._usd(saving), saving_share=share)
+
+    def _expiry(self, whole: Forecast, misses: Mapping[str, Miss]) -> Expiry | None:
+        found = (misses.get(call.snapshot.id) for call in whole.calls)
+        if not (ids := tuple(sorted({each.incident_id for each in found if each and each.cause == "expired"}))):
+            return None
+        if whole.study.longer_cost is None:
+            return Expiry(incident_ids=ids, saving_usd=None, saving_share=None)
+        saving = whole.cost - whole.real_cost_of(whole.study.longer_cost)
+        return Expiry(incident_ids=ids, saving_usd=self._usd(saving), saving_share=saving / (whole.cost or 1))
+
+    def _days(self, since_seconds: float | None) -> float | None:
+        """How long the traffic took in which a saving was possible, if that is enough for a monthly figure."""
+        if not self._period:
+            return None
+        changed = self._improvement.after.calls[0].seconds if self._improvement else 0
+        days = (self._period.end_seconds - max(self._period.start_seconds, changed, since_seconds or 0)) / DAY
+        return days if days >= 1 else None
+
+    def _monthly(self, amount: float, days: float | None) -> float | None:
+        return self._usd(amount * _DAYS_IN_A_MONTH / days) if days else None
+
+    def _count(self, number: int) -> int:
+        return round(number * self._scale)
+
+    def _usd(self, amount: float) -> float | None:
+        return amount * self._scale if self._is_priced else None

@@ -1,0 +1,110 @@
+"""The sentences about a forecast that commands and pages have in common."""
+
+from collections.abc import Iterable, Mapping
+
+from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.results import known_sum, spell_duration
+from cacheblame_detector.savings.results import Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
+
+
+def avoidable(savings: Savings) -> str:
+    share, cost, best = percent(savings.avoidable_share, 0), savings.input_cost_usd, savings.best_input_cost_usd
+    if not savings.recommendations:
+        return "nothing is known to be avoidable"
+    if cost is None or best is None:
+        return f"about {share} is avoidable, at typical rates"
+    if cost == best:
+        return "only traffic of unknown price can be improved"
+    monthly = f", or {dollars(savings.monthly_saving_usd)} a month" if savings.monthly_saving_usd else ""
+    return f"{share} is avoidable ({dollars(cost - best)}{monthly})"
+
+
+def coverage(savings: Savings) -> str:
+    """What the figures rest on."""
+    text = counted(savings.requests, "request")
+    text += f" over {spell_duration(savings.days * 86_400)}" if savings.days else ""
+    if savings.replayed_share < 1:
+        text += f", scaled up from a replay of {percent(savings.replayed_share)} of them"
+    if savings.unpriced_requests:
+        text += f"; the dollars leave out {savings.unpriced_requests:,} whose price or cache use is unknown"
+    return text
+
+
+def nothing_to_change(savings: Savings) -> str:
+    if len(notes := {each.note for each in savings.workloads}) == 1:
+        return notes.pop()
+    return "No change was found that saves more than 2% of a workload's input cost."
+
+
+def saving(recommendation: Recommendation) -> str:
+    each = recommendation
+    own = _amount(each.saving_usd, each.monthly_saving_usd, each.days)
+    if each.saving_share < 0.005 and each.is_needed:
+        unlocked = _amount(each.unlocks_usd, each.unlocks_monthly_usd, each.days)
+        return f"Nothing by itself, but it lets the next change save{f' {unlocked}' if unlocked else ''}."
+    share = f"{percent(each.saving_share, 0)} of the workload's input cost"
+    return f"{own}: {share}." if own else f"About {share}, with {each.saving_tokens:,} more tokens read."
+
+
+def cautions(recommendation: Recommendation, ranks: Mapping[str, int]) -> str:
+    """`ranks` number the recommendations that are shown, by id."""
+    needed = " and ".join(str(ranks[id]) for id in recommendation.needs if id in ranks)
+    sentences = [f"Do {needed} first."] * bool(needed)
+    sentences += ["This changes what the model reads, so check its answers."] * recommendation.alters_prompt
+    return " ".join(sentences)
+
+
+def sender(each: Recommendation | Followed) -> str:
+    return ", ".join(filter(None, (each.source, each.model, each.environment)))
+
+
+def workload_name(workload: WorkloadSavings) -> str:
+    names = (_first_of(workload.sources), _first_of(workload.models), workload.environment)
+    return ", ".join(filter(None, names)) or "untagged"
+
+
+def measured(followed: Followed) -> str:
+    since = f"release {followed.release}" if followed.release else (followed.since or "")[:10] or "then"
+    measure, forecast = (
+        f"{percent(share, 0)}{'' if usd is None else f' ({dollars(usd)})'}"
+        for share, usd in (
+            (followed.measured_share, followed.measured_usd),
+            (followed.forecast_share, followed.forecast_usd),
+        )
+    )
+    return (
+        f"{'; '.join(followed.titles)} ({sender(followed)}). Since {since}, "
+        f"{counted(followed.requests, 'request')} saved {measure}, against a forecast of {forecast}."
+    )
+
+
+def keep_alive(calls: KeepAlive) -> str:
+    amount = percent(calls.saving_share, 0) if calls.saving_usd is None else dollars(calls.saving_usd)
+    return (
+        f"Renewing the cache with an extra call every {spell_duration(calls.every_seconds)}, at most "
+        f"{counted(calls.most_calls, 'time')} after a request, would save {amount} more. "
+        "The best cost leaves that out, since it is new traffic."
+    )
+
+
+def expiry_advice(incident_id: str, workloads: Iterable[WorkloadSavings]) -> str | None:
+    """Whether the longer lifetime would pay for the traffic behind an incident. None if that was not replayed."""
+    expiries = [each.expiry for each in workloads if each.expiry and incident_id in each.expiry.incident_ids]
+    shares = [each.saving_share for each in expiries if each.saving_share is not None]
+    if not shares:
+        return "Nothing would prevent these expiries: no longer cache lifetime is on offer." if expiries else None
+    usd = known_sum(each.saving_usd for each in expiries)
+    amount = f"about {percent(abs(shares[0]), 0)}" if usd is None else dollars(abs(usd))
+    if (shares[0] if usd is None else usd) > 0:
+        return f"With these gaps, the longer cache lifetime would have saved {amount}, after its dearer writes."
+    return f"Leave it: with these gaps, the longer cache lifetime would have cost {amount} more than it saved."
+
+
+def _amount(usd: float | None, monthly_usd: float | None, days: float | None) -> str:
+    if monthly_usd is not None and days:
+        return f"{dollars(monthly_usd)} a month, from {dollars(usd)} in {spell_duration(days * 86_400)}"
+    return "" if usd is None else dollars(usd)
+
+
+def _first_of(names: tuple[str, ...]) -> str:
+    return " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"

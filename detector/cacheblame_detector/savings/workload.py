@@ -1,0 +1,105 @@
+"""The forecast for one workload: the difference between two replays, applied to the real bill."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cacheblame_detector.formatting import percent
+from cacheblame_detector.savings.caches import Cache, cache_of
+from cacheblame_detector.savings.calls import Call, link_by_messages, link_by_names
+from cacheblame_detector.savings.keep_alive import best_keep_alive
+from cacheblame_detector.savings.pools import has_bodies
+from cacheblame_detector.savings.provider_misses import provider_misses
+from cacheblame_detector.savings.study import POINT, Advice, Study, is_more
+from cacheblame_detector.savings.with_bodies import study_prompts
+from cacheblame_detector.savings.without_bodies import study_usage
+
+_FEWEST_REQUESTS = 5  # fewer do not show what repeats
+# These rest on what did not recur, or on a pause or two, which takes more requests to tell from chance.
+_FROM_PAUSES = ("remove_markers", "longer_lifetime", "shorter_lifetime")
+_FEWEST_PAUSES = 10
+_CLOSE = 0.05  # a replay further than this from the real bill is called far off
+
+
+class Saving(NamedTuple):
+    advice: Advice
+    amount: float  # in dollars, or at typical rates
+    tokens: int
+    helped: list[Call]  # the requests that read more with the whole plan
+
+
+class Forecast:
+    """`calls` are in order of time."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.calls, self.has_bodies = calls, has_bodies(calls[0].snapshot)
+        self.cache: Cache = cache_of(calls)
+        (link_by_messages if self.has_bodies else link_by_names)(calls)
+        self.study: Study = (study_prompts if self.has_bodies else study_usage)(calls, self.cache)
+        self.cost = sum(call.cost for call in calls)
+        self.uncached_cost = sum(call.tokens * call.rates.input for call in calls)
+        self._misses = provider_misses(calls, self.cache, self.study.sent.reads)
+        self.savings = self._savings() if len(calls) >= _FEWEST_REQUESTS else []
+        if self.saving <= (2 * POINT + min(abs(self.replay_error or 0), _CLOSE)) * self.cost:
+            self.savings = []
+
+    @property
+    def saving(self) -> float:
+        return sum(each.amount for each in self.savings)
+
+    @property
+    def replay_error(self) -> float | None:
+        return self.study.sent.cost / self.cost - 1 if self.has_bodies and self.cost else None
+
+    def real_cost_of(self, replayed_cost: float) -> float:
+        """What a plan would really cost. It never promises more than either the replay or the real bill allows."""
+        sent = self.study.sent.cost
+        gain = sent - replayed_cost
+        if gain > 0:
+            gain = max(min(gain, self.cost - replayed_cost), 0) * self._misses.reliability
+        return self.cost - gain
+
+    def keep_alive(self) -> tuple[float, int, int] | None:
+        if not (self.has_bodies and self.cache.marker_lifetimes and len(self.calls) >= _FEWEST_REQUESTS):
+            return None
+        outcome = self.study.steps[-1].outcome if self.study.steps else self.study.sent
+        best = best_keep_alive(self.calls, outcome.reads, self.study.lifetime_seconds)
+        return best if best[0] > 2 * POINT * self.cost else None
+
+    def note(self) -> str:
+        error = self.replay_error
+        if len(self.calls) < _FEWEST_REQUESTS:
+            return "There are too few requests to tell what repeats."
+        sentences = []
+        if not self.savings and error is not None and abs(error) <= _CLOSE:
+            sentences.append("The present set-up is already the best.")
+        elif not self.savings:
+            sentences.append("No change is known that would lower this bill.")
+        if error is None:
+            sentences.append("The prompts were not recorded, so only its pauses could be replayed.")
+        elif abs(error) <= _CLOSE:
+            sentences.append(f"Replayed as sent, it comes within {percent(abs(error))} of the real bill.")
+        else:
+            why = "misses reads that its rules promise" if error < 0 else "kept text for longer than its rules promise"
+            off = f"{percent(abs(error), 0)} {'under' if error < 0 else 'over'}"
+            sentences.append(f"Replayed as sent, it is {off} the real bill: the provider {why}, so less is promised.")
+        return " ".join(sentences)
+
+    def _savings(self) -> list[Saving]:
+        sent, steps, misses = self.study.sent, self.study.steps, self._misses
+        savings = []
+        if misses.advice and (gap := misses.recovered * (self.cost - sent.cost)) > POINT * self.cost:
+            tokens = int(misses.recovered * self.study.tokens.missed_by_provider)
+            savings.append(Saving(misses.advice, gap, tokens, self._helped(sent.reads)))
+        total = self.cost - self.real_cost_of(steps[-1].outcome.cost) if steps else 0
+        is_gamble = len(self.calls) < _FEWEST_PAUSES and all(step.advice.change in _FROM_PAUSES for step in steps)
+        if total > POINT * self.cost and not is_gamble:
+            outcomes = [sent, *(step.outcome for step in steps)]
+            gains = [max(before.cost - step.outcome.cost, 0) for before, step in zip(outcomes, steps, strict=False)]
+            helped, scale = self._helped(outcomes[-1].reads), total / sum(gains)
+            for before, step, gain in zip(outcomes, steps, gains, strict=False):
+                tokens = round(scale * (sum(step.outcome.reads) - sum(before.reads)))
+                savings.append(Saving(step.advice, gain * scale, tokens, helped))
+        return savings
+
+    def _helped(self, reads: Sequence[int]) -> list[Call]:
+        return [call for call, read in zip(self.calls, reads, strict=True) if is_more(read, call.read)]

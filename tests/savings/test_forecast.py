@@ -1,0 +1,133 @@
+"""Each kind of waste gets its recommendation, and following them gives the forecast bill."""
+
+import json
+import runpy
+from dataclasses import replace
+from functools import reduce
+from random import Random
+
+import msgspec
+import pytest
+from pytest import approx
+
+from cacheblame.files import read_paths
+from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.savings.forecast import forecast
+from tests.support.applications import Application, random_application
+
+AGENT = Application()
+ANSWERS = Application(conversations=30, turns=1, tools=0, markers=(("system", 300),))
+EXTRACTION = replace(ANSWERS, system_size=300, instructions_size=12_000, layout="question_first", markers=())
+HOURLY = (("system", 3_600), ("newest", 3_600))
+CASES = {
+    "healthy": (AGENT, []),
+    "healthy on OpenAI": (replace(AGENT, model="gpt-5.4"), []),
+    "a clock behind the last marker": (replace(AGENT, varies="clock", moved=True), []),
+    "no markers": (replace(AGENT, markers=()), ["markers"]),
+    "only the system prompt is marked": (replace(AGENT, markers=(("system", 300),)), ["markers"]),
+    "a clock": (replace(AGENT, varies="clock"), ["stable_system"]),
+    "a clock on OpenAI": (replace(AGENT, varies="clock", model="gpt-5.4"), ["stable_system"]),
+    "a clock and no markers": (replace(AGENT, varies="clock", markers=()), ["stable_system", "markers"]),
+    "a tenant's name": (replace(ANSWERS, varies="tenant"), ["stable_system"]),
+    "shuffled tools": (replace(AGENT, shuffles_tools=True, tools=6), ["stable_tools"]),
+    "trimmed results": (replace(AGENT, trims_results=True), ["append_only"]),
+    "pauses": (replace(AGENT, pause_seconds=900), ["longer_lifetime"]),
+    "rare calls": (replace(ANSWERS, seconds_apart=1_200), ["longer_lifetime"]),
+    "a needless hour": (replace(AGENT, markers=HOURLY), ["shorter_lifetime"]),
+    "calls too rare for any lifetime": (replace(ANSWERS, seconds_apart=40_000), ["remove_markers"]),
+    "instructions behind the question": (EXTRACTION, ["stable_opening", "markers"]),
+    "the same on OpenAI": (replace(EXTRACTION, model="gpt-5.4"), ["stable_opening"]),
+    "a few documents, each asked about often": (replace(ANSWERS, document_size=20_000), ["markers"]),
+    "GPT-5.6 without a breakpoint": (replace(ANSWERS, model="gpt-5.6-terra", markers=(("newest", 0),)), ["markers"]),
+}
+
+
+def assert_forecast_comes_true(application):
+    savings = application.forecast()
+    cost, best = savings.input_cost_usd, savings.best_input_cost_usd
+    followed = reduce(Application.following, savings.recommendations, application).forecast()
+    assert followed.input_cost_usd == approx(best, abs=0.02 * cost)
+    assert followed.best_input_cost_usd == approx(followed.input_cost_usd, abs=0.03 * cost)
+    assert sum(each.saving_usd for each in savings.recommendations) == approx(cost - best)
+    assert sum(msgspec.structs.astuple(savings.tokens)) == sum(each.input_tokens for each in savings.workloads)
+    return savings
+
+
+@pytest.mark.parametrize(("application", "changes"), CASES.values(), ids=CASES)
+def test_each_kind_of_waste_gets_its_recommendations(application, changes):
+    savings = assert_forecast_comes_true(application)
+    assert [each.change for each in savings.recommendations] == changes
+    [workload] = savings.workloads
+    assert abs(workload.replay_error) < 0.01
+    assert ("already the best" in workload.note) == (not changes)
+    assert sum(plan.recommended for plan in workload.plans) == 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_following_the_recommendations_for_a_random_workload_gives_the_forecast_bill(seed):
+    assert_forecast_comes_true(random_application(seed))
+
+
+def test_the_forecast_is_the_same_at_every_content_setting_and_in_any_order():
+    application = replace(EXTRACTION, varies="tenant", system_size=6_000)
+    shuffled = Random(0).sample(application.snapshots("all"), application.conversations)
+    assert (
+        application.forecast() == forecast(application.snapshots("prompts"), Prices()) == forecast(shuffled, Prices())
+    )
+
+
+def test_markers_are_said_to_need_the_clock_gone():
+    prompt, markers = replace(AGENT, varies="clock", markers=()).forecast().recommendations
+    assert (prompt.saving_usd, prompt.unlocks_usd, prompt.alters_prompt) == (0, markers.saving_usd, True)
+    assert "system[0], line 1" in prompt.fix
+    assert (markers.needs, markers.alters_prompt) == ((prompt.id,), False)
+    assert [(each.after, each.lifetime_seconds) for each in markers.markers] == [("system", 300), ("newest", 300)]
+
+
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [
+        ("healthy", "read"),
+        ("no markers", "never_cached"),
+        ("a tenant's name", "broken_by_change"),
+        ("rare calls", "idle_too_long"),
+    ],
+)
+def test_most_tokens_go_where_the_fault_sends_them(case, place):
+    tokens = msgspec.structs.asdict(CASES[case][0].forecast().tokens)
+    assert max(tokens, key=tokens.get) == place
+
+
+def test_writes_that_nothing_reads_are_counted():
+    savings = replace(
+        ANSWERS, system_size=300, document_size=9_000, documents=1_000, markers=(("newest", 300),)
+    ).forecast()
+    assert savings.tokens.written_never_read > 0.9 * savings.workloads[0].input_tokens
+    assert savings.best_input_cost_usd == approx(savings.uncached_input_cost_usd, rel=0.01)
+
+
+def test_a_monthly_figure_needs_a_day_of_traffic():
+    [brief] = replace(ANSWERS, markers=()).forecast().recommendations
+    assert (brief.monthly_saving_usd, brief.days) == (None, None)
+    savings = replace(ANSWERS, conversations=120, seconds_apart=1_200).forecast()
+    [long] = savings.recommendations
+    assert 1 < long.days == savings.days
+    assert long.monthly_saving_usd == savings.monthly_saving_usd == approx(long.saving_usd * 30 / long.days)
+
+
+def test_workloads_are_ranked_by_what_they_save_and_keep_their_own_order():
+    small = replace(ANSWERS, seed=1, markers=(), conversations=10, tags=(("source", "small"),))
+    large = replace(AGENT, varies="clock", markers=(), tags=(("source", "large"),))
+    savings = forecast(small.snapshots() + large.snapshots(), Prices())
+    assert [(each.source, each.kind) for each in savings.recommendations] == [
+        ("large", "prompt"),
+        ("large", "markers"),
+        ("small", "markers"),
+    ]
+
+
+def test_every_labelled_workload_is_forecast_right(shared):
+    complaint = runpy.run_path(str(shared / "tools/score_savings.py"))["complaint"]
+    for name, label in json.loads((shared / "data/savings/labels.json").read_text()).items():
+        [reading] = read_paths([shared / "data/savings" / name], "none")
+        assert complaint(label, msgspec.to_builtins(forecast(reading.snapshots, Prices()))) is None, name
