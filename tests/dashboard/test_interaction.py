@@ -102,9 +102,10 @@ def test_the_page_refreshes_around_a_half_typed_search_and_says_when_it_is_not_l
     search.press_sequentially("ti")
     post_snapshots(crowded.http, talk("while-typing", 1, pace=0, project="many"))
     refresh(page)
+    page.keyboard.type("cket", delay=40)
     expect(page.get_by_role("link", name="while-typing")).to_be_visible()
-    page.keyboard.type("c")
-    expect(search).to_have_value("tic")
+    page.keyboard.type("s")
+    expect(search).to_have_value("tickets")
     expect(status).to_contain_text("Live")
 
     page.locator("h1").dblclick()

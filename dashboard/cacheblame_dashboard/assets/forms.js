@@ -14,13 +14,26 @@
   const keyOf = (form) =>
     form.dataset.does === "limits"
       ? `limits ${form.dataset.project}`
-      : `${location.href} ${[...form.elements].map((field) => field.name)}`;
+      : `${location.href} ${form.querySelector(".field")?.dataset.name}`;
 
-  function setValue(field, value) {
-    if (field.value === value) return;
-    Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(field, value); // as React expects
-    field.dispatchEvent(new Event("input", { bubbles: true }));
+  // Dash resets its own inputs whenever it draws a page, even in the middle of a word. So the server only describes
+  // each field (see controls.py), and its input is made here, where Dash leaves it alone.
+  function fillFields() {
+    for (const field of document.querySelectorAll(".field")) {
+      const form = field.closest("form");
+      const draft = drafts.get(keyOf(form));
+      const input = field.firstChild ?? field.appendChild(document.createElement("input"));
+      const { name, type, placeholder, flag } = field.dataset;
+      Object.assign(input, { name, type, placeholder, autocomplete: "off", maxLength: 256 });
+      Object.assign(input, { disabled: flag === "disabled", required: flag === "required" });
+      const value = draft?.fields.get(name) ?? field.dataset.value;
+      if (input.value !== value) input.value = value;
+      form.toggleAttribute("data-edited", Boolean(draft));
+    }
   }
+  const watched = { subtree: true, childList: true, attributeFilter: ["data-name", "data-value"] };
+  new MutationObserver(fillFields).observe(document.body, watched);
+  addEventListener("drawn", fillFields);
 
   addEventListener("input", ({ target }) => {
     if (!target.form?.dataset.does) return;
@@ -28,14 +41,6 @@
     if (!drafts.has(key)) drafts.set(key, { seen: target.form.dataset.seen, fields: new Map() });
     drafts.get(key).fields.set(target.name, target.value);
     target.form.dataset.edited = "";
-  });
-
-  addEventListener("drawn", () => {
-    for (const form of document.forms) {
-      const draft = drafts.get(keyOf(form));
-      form.toggleAttribute("data-edited", Boolean(draft));
-      for (const [name, value] of draft?.fields ?? []) if (form.elements[name]) setValue(form.elements[name], value);
-    }
   });
 
   addEventListener("beforeunload", (event) => {
@@ -61,7 +66,7 @@
       else goToRange(fields.from, fields.to);
     } else if (event.submitter?.name === "discard") {
       drafts.delete(key);
-      location.reload();
+      fillFields();
     } else if (does !== "state" || !root.classList.contains("acting")) {
       lock(10_000); // until it is answered, or taken to have failed
       submitted = key;

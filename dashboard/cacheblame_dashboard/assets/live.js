@@ -1,12 +1,10 @@
 // Refreshes the page, and says so whenever it does not: the sidebar reads "Live" only while that is true.
 (() => {
   const root = document.documentElement;
-  const TYPING_MS = 2000; // drawing a field again in the middle of a word would move the caret
   const PATIENCE_MS = 20_000; // how long an answer may take before the page counts as stale
 
   let due = false; // a refresh waits for the viewer to finish something
   let failed = false;
-  let typedAt = 0;
   let waitingSince = 0;
   let drawnAt = new Date();
 
@@ -19,7 +17,7 @@
   function update() {
     const reason = pauseReason();
     const stale = failed || (waitingSince && Date.now() - waitingSince > PATIENCE_MS);
-    const busy = document.hidden || (waitingSince && !stale) || Date.now() - typedAt < TYPING_MS;
+    const busy = document.hidden || (waitingSince && !stale);
     if (due && !reason && !busy) {
       due = false;
       window.cacheblame.setData("refresh", Date.now());
@@ -55,7 +53,6 @@
     return response;
   };
 
-  addEventListener("keydown", ({ target }) => target.matches("input") && (typedAt = Date.now()));
   addEventListener("drawn", () => {
     drawnAt = new Date();
     update();

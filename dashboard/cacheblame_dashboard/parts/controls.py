@@ -1,9 +1,9 @@
 """Menus and forms. Each changes the URL, or sends an action, through assets/dashboard.js."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Literal
 
-from dash import dcc, html
+from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
@@ -20,8 +20,16 @@ def form(does: str, *children: Child, style: str = "", **data: str) -> Component
     return html.Form(list(children), className=style, **carried)
 
 
-def field(field_name: str, value: str, kind: Any = "text", **options: Any) -> Component:
-    return dcc.Input(name=field_name, value=value, type=kind, className="field", autoComplete="off", **options)
+def field(
+    field_name: str,
+    value: str,
+    kind: str = "text",
+    placeholder: str = "",
+    flag: Literal["", "disabled", "required"] = "",
+) -> Component:
+    """Describes an input, which assets/forms.js makes, so that what is typed outlasts a refresh."""
+    described = {"name": field_name, "value": value, "type": kind, "placeholder": placeholder, "flag": flag}
+    return html.Data(className="field", **attributes(**{f"data_{key}": each for key, each in described.items()}))
 
 
 def search_box(url: PageUrl, prompt: str) -> Component:
@@ -81,7 +89,7 @@ def range_menu(context: PageContext) -> Component:
     ]
     ends = {"from": context.local(period.since_us), "to": context.local(period.until_us)}
     fields = [
-        html.Label([end.capitalize(), field(end, f"{time:%Y-%m-%dT%H:%M}", "datetime-local", required=True)])
+        html.Label([end.capitalize(), field(end, f"{time:%Y-%m-%dT%H:%M}", "datetime-local", flag="required")])
         for end, time in ends.items()
     ]
     shown = labels.get(period.name) or " to ".join(formatting.minute(time, context.now) for time in ends.values())

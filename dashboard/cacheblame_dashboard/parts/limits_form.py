@@ -1,5 +1,7 @@
 """The form for a project's limits. `limits.py` reads what it submits."""
 
+from typing import Literal
+
 import msgspec
 from dash import html
 from dash.development.base_component import Component
@@ -14,15 +16,16 @@ from cacheblame_dashboard.parts.elements import box, card, name, text
 
 def limits_card(context: PageContext, project: str, limits: Limits) -> Component:
     locked = not context.grant.allows("admin")
+    flag: Literal["", "disabled"] = "disabled" if locked else ""
 
     def setting(key: str, label: str, unit: str) -> Component:
         value = getattr(limits, key)
-        return html.Label([label, field(key, "" if value is None else exact(value), disabled=locked), html.Small(unit)])
+        return html.Label([label, field(key, "" if value is None else exact(value), flag=flag), html.Small(unit)])
 
     overrides = [(tool, exact(size)) for tool, size in limits.tools.items()] + ([] if locked else [("", "")])
     # Fields are named after their tool, so that unsaved text finds its row again when someone else adds one.
     pairs = [
-        field(f"{part}-{tool}", value, placeholder=prompt, disabled=locked, maxLength=256)
+        field(f"{part}-{tool}", value, placeholder=prompt, flag=flag)
         for tool, size in overrides
         for part, value, prompt in (("tool", tool, "Tool name"), ("size", size, "Characters"))
     ]
