@@ -17,7 +17,7 @@ from cacheblame_detector.results import CAUSES, Finding
 
 _NO_REQUEST = (
     "cache_check saw no successful model call, so it checked nothing. It watches HTTP: mock the client's transport "
-    "or its server rather than its methods, and pass a boto3 or google-genai client to cacheblame.watch()."
+    "or its server rather than its methods."
 )
 
 

@@ -189,6 +189,25 @@ def test_a_compaction_from_a_helper_that_has_ended_passes_to_the_next_untagged_r
     assert compacted() == [following]
 
 
+def test_a_compaction_from_a_helper_that_has_ended_passes_over_other_tasks_conversations(call, compacted):
+    async def conversation(compacts):
+        call()
+        if compacts:
+            await asyncio.to_thread(notify_compaction)
+            noticed.set()
+            await overtaken.wait()
+        await noticed.wait()
+        overtaken.set()
+        return call()
+
+    async def both():
+        return await asyncio.gather(conversation(True), conversation(False))
+
+    noticed, overtaken = asyncio.Event(), asyncio.Event()
+    own, _ = asyncio.run(both())
+    assert compacted() == [own]
+
+
 def test_an_unknown_level_warns_and_still_marks_the_request(call, delivered):
     with pytest.warns(UserWarning, match="'summary' is not one of"):
         notify_compaction("summary")

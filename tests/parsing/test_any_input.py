@@ -122,6 +122,24 @@ def test_a_turn_shares_the_nodes_of_the_turn_before():
     assert list(later.messages.ancestry())[-1] is list(earlier.messages.ancestry())[-1]
 
 
+def test_many_live_conversations_are_all_remembered_and_quiet_ones_are_forgotten(monkeypatch):
+    def built_for(conversations):
+        before = chains.built_bytes
+        for number in conversations:
+            body = Body.parse(
+                json.dumps({"messages": [{"content": f"{number} {turn}"} for turn in range(10)]}).encode()
+            )
+            chains.build("messages", [body.raw_list("messages", message)])
+        return chains.built_bytes - before
+
+    chains = Chains("none", max_bytes=200_000)
+    assert built_for(range(14)) > 90_000
+    assert built_for(range(14)) == 0
+    monkeypatch.setattr("cacheblame.parsing.chains._GENERATION_SECONDS", 0)
+    built_for(range(14, 20))
+    assert built_for([0]) > 0
+
+
 def test_what_is_remembered_is_bounded_in_bytes():
     chains = Chains("all", max_bytes=200_000)
     tracemalloc.start()

@@ -16,8 +16,8 @@ _MAX_WAITING = 10_000
 class Notice:
     """A compaction that waits for its request. Only a successful request uses it up, so a retry still carries it."""
 
-    def __init__(self, level: CompactionLevel | None, key: Hashable, owner: "_Owner") -> None:
-        self.level, self.key = level, key
+    def __init__(self, level: CompactionLevel | None, key: Hashable, owner: "_Owner", caller: object) -> None:
+        self.level, self.key, self.caller = level, key, caller
         self.used = False
         self._owner = weakref.ref(owner)
         self._task: Any = None
@@ -33,8 +33,8 @@ class Notice:
 class _Owner:
     """Stands for the thread or task that gave a notice: only its context refers to this, so both end together."""
 
-    def __init__(self, level: CompactionLevel | None, key: Hashable) -> None:
-        self.notice = Notice(level, key, self)
+    def __init__(self, level: CompactionLevel | None, key: Hashable, caller: object) -> None:
+        self.notice = Notice(level, key, self, caller)
 
 
 class Compactions:
@@ -42,10 +42,12 @@ class Compactions:
 
     def __init__(self) -> None:
         self._own: ContextVar[_Owner | None] = ContextVar("cacheblame.compaction", default=None)
+        # Stands for a thread or task that has made a model call. The tasks that it creates afterwards inherit it.
+        self._caller: ContextVar[object] = ContextVar("cacheblame.caller", default=None)
         self._waiting: OrderedDict[Hashable, Notice] = OrderedDict()
 
     def announce(self, level: CompactionLevel | None, tags: Mapping[str, str]) -> None:
-        owner = _Owner(level, key := _key(tags))
+        owner = _Owner(level, key := _key(tags), self._caller.get())
         if "conversation" not in tags:
             self._own.set(owner)
         self._waiting[key] = owner.notice
@@ -54,10 +56,15 @@ class Compactions:
 
     def notice_for(self, tags: Mapping[str, str]) -> Notice | None:
         """The notice for a request that starts now, under these `context()` tags."""
+        if not (caller := self._caller.get()):
+            self._caller.set(object())
         if (owner := self._own.get()) and not owner.notice.used:
             return owner.notice
         notice = self._waiting.get(_key(tags)) if self._waiting else None
-        return notice if notice and ("conversation" in tags or notice.orphaned) else None
+        if not notice or "conversation" in tags:
+            return notice
+        is_for_another = caller and notice.caller and caller is not notice.caller
+        return notice if notice.orphaned and not is_for_another else None
 
     def use_up(self, notice: Notice) -> None:
         notice.used = True

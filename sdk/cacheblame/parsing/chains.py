@@ -1,6 +1,7 @@
 """Builds the sections of a prompt as chains of nodes, parsing only the elements that were not seen before."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from cacheblame.parsing.values import parse_field
 
 BLOCK_BYTES = 700  # what a block costs in memory, with its share of a node and a cache entry
 _FEW_BLOCKS = 64
+_GENERATION_SECONDS = 300  # a conversation that has been quiet for longer is seldom continued
 
 Mark = tuple[int, Breakpoint]  # after this many blocks of the section
 
@@ -63,15 +65,18 @@ class Chains:
     """Builds chains, and caches what each element of a request added to its chain.
 
     The cache has two generations: when the young one is full it becomes the old one, so a hit needs no bookkeeping.
-    Threads may share it, since a race only repeats work.
+    A generation is full at an eighth of `max_bytes`, but may grow to half while it is only minutes old. So a process
+    with many live conversations keeps them all, and one with few stays small. Threads may share it, since a race only
+    repeats work.
     """
 
-    def __init__(self, content: Content, max_bytes: int = 32_000_000) -> None:
+    def __init__(self, content: Content, max_bytes: int = 128_000_000) -> None:
         self._content = content
-        self._generation_bytes = max_bytes // 2
+        self._max_bytes = max_bytes
         self._young: dict[object, _Step] = {}
         self._old: dict[object, _Step] = {}
-        self._young_bytes = 0
+        self._young_bytes, self._young_since = 0, time.monotonic()
+        self.built_bytes = 0  # the memory of all the nodes that it has made
         self._seed = int.from_bytes(os.urandom(8))  # random, so that one sender cannot forge another's key
 
     def build(self, section: Section, lists: Iterable[RawList], calls: Mapping[int, str] = {}) -> Chain:
@@ -86,14 +91,17 @@ class Chains:
                     if (step := self._old.get(key)) is None:
                         path = items.path if items.start is None else f"{items.path}[{index}]"
                         step = self._step(section, node, items.parser(parse_field(element, path), path), names)
+                        self.built_bytes += step.cost
                     self._remember(key, step)
                 node = step.node
                 marks += step.marks
         return Chain(node, marks)
 
     def _remember(self, key: object, step: _Step) -> None:
-        if self._young_bytes > self._generation_bytes:
-            self._old, self._young, self._young_bytes = self._young, {}, 0
+        if self._young_bytes > self._max_bytes // 8:
+            now = time.monotonic()
+            if self._young_bytes > self._max_bytes // 2 or now - self._young_since > _GENERATION_SECONDS:
+                self._old, self._young, self._young_bytes, self._young_since = self._young, {}, 0, now
         self._young[key] = step
         self._young_bytes += step.cost
 

@@ -54,6 +54,11 @@ class Reader:
         # The tools that recent responses called: a request that continues one holds the results without the calls.
         self._open_calls: dict[str, dict[int, str]] = {}
 
+    @property
+    def built_bytes(self) -> int:
+        """Grows by the memory of the nodes that a request does not share with those read before it."""
+        return self._chains.built_bytes
+
     def read(self, exchange: Exchange) -> Snapshot | None:
         """None for a failed call, or one that is not to a model. Raises `UnreadableError`."""
         endpoint = endpoint_of(exchange.url) if 200 <= exchange.status < 300 and len(exchange.request) else None

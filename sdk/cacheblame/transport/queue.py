@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cacheblame.capture.records import RECORD_BYTES, Problem, Record, ReportedEvent
+from cacheblame.capture.records import RECORD_BYTES, Call, Problem, Record, ReportedEvent
 from cacheblame.capture.release import with_release
 from cacheblame.model.content import Content, allows
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.parsing.chains import BLOCK_BYTES
 from cacheblame.parsing.reader import Reader
 from cacheblame.transport.envelope import EnvelopeEncoder, Receipt
 from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
@@ -40,7 +39,6 @@ class SendQueue:
         self._events: deque[_Queued] = deque()
         self._queued_bytes = 0
         self._unreported: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by project and reason
-        self._counted_nodes: set[int] = set()
         self._batch_length, self._failures = BATCH_RECORDS, 0
         self._warned_of_content = False
 
@@ -53,8 +51,8 @@ class SendQueue:
             when = datetime.fromtimestamp(record.time_us / 1e6, UTC)
             event = msgspec.structs.asdict(record.event) | {"time": when, "tags": with_release(record.tags)}
             self._enqueue(self._events, _Queued(event, record.tags, record.size))
-        elif snapshot := read_call(self._reader, record, partial(self.count, record.tags)):
-            self._enqueue(self._snapshots, _Queued(snapshot, record.tags, self._added_bytes(snapshot)))
+        else:
+            self._add_call(record)
 
     def count(self, tags: Mapping[str, str], reason: str, detail: object = "") -> None:
         """Counts a record's outcome, in this process and for the collector. Any thread may call this."""
@@ -76,6 +74,13 @@ class SendQueue:
             except CollectorError:
                 self._report_later(project, counts)  # they go with the next batch
 
+    def _add_call(self, call: Call) -> None:
+        """A snapshot shares most of its nodes with earlier ones and counts only the rest, so an outage costs little."""
+        before = self._reader.built_bytes
+        if snapshot := read_call(self._reader, call, partial(self.count, call.tags)):
+            size = RECORD_BYTES + self._reader.built_bytes - before + sum(map(len, snapshot.digest_texts.values()))
+            self._enqueue(self._snapshots, _Queued(snapshot, call.tags, size))
+
     def _report_later(self, project: str, counts: Mapping[str, int]) -> None:
         with self._lock:
             self._unreported[project].update(counts)
@@ -84,17 +89,6 @@ class SendQueue:
         with self._lock:
             queue.append(queued)
             self._queued_bytes += queued.size
-
-    def _added_bytes(self, snapshot: Snapshot) -> int:
-        """The memory that a snapshot adds. It shares most of its nodes with earlier ones, so an outage costs little."""
-        size = RECORD_BYTES + sum(map(len, snapshot.digest_texts.values()))
-        for section in filter(None, snapshot.sections.values()):
-            for node in section.ancestry():
-                if id(node) in self._counted_nodes:
-                    break
-                self._counted_nodes.add(id(node))
-                size += sum(map(len, node.texts.values()), sum(BLOCK_BYTES + len(each.chunks) for each in node.blocks))
-        return size
 
     def _send_batch(self, queue: deque[_Queued], post: Callable[[list[Any]], Receipt]) -> int:
         """Returns how many records have left the queue."""
@@ -114,7 +108,6 @@ class SendQueue:
             self.count(queued.tags, reason, detail)
         with self._lock:
             self._queued_bytes -= sum(queue.popleft().size for _ in batch)
-        self._counted_nodes.clear()
         self._batch_length, self._failures = min(2 * self._batch_length, BATCH_RECORDS), 0
         return len(batch)
 
