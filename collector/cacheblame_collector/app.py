@@ -20,7 +20,18 @@ from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.ingest.bodies import Intake
 from cacheblame_collector.monitoring.metrics import Refusals
-from cacheblame_collector.routes import alerts, budgets, incidents, ingest, operations, otlp, reports, status, traffic
+from cacheblame_collector.routes import (
+    alerts,
+    budgets,
+    incidents,
+    ingest,
+    links,
+    operations,
+    otlp,
+    reports,
+    status,
+    traffic,
+)
 from cacheblame_collector.routes.unavailable import unavailable
 
 _MAX_CALLBACK_BYTES = 4 * 2**20
@@ -47,7 +58,7 @@ def create_app(
     app.state.alerting = alerting or Alerting()
     app.state.refusals = Refusals()
     app.state.wake_judge = wake_judge
-    for module in (ingest, otlp, reports, incidents, traffic, budgets, alerts, status, operations, sign_in):
+    for module in (ingest, otlp, reports, incidents, traffic, budgets, links, alerts, status, operations, sign_in):
         app.include_router(module.router)
     if dashboard:
         app.router.default = _with_dashboard(app.router.default, dashboard)

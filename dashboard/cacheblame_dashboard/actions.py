@@ -1,7 +1,7 @@
-"""What can be changed from the dashboard: an incident's state and a project's limits."""
+"""What can be changed from the dashboard: an incident's state, and a project's limits and links."""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from dash import html
@@ -9,6 +9,7 @@ from dash import html
 from cacheblame.model.events import Limits
 from cacheblame.model.prompt import Label
 from cacheblame_collector.access.grant import Grant
+from cacheblame_collector.db.links import MAX_TEMPLATE_LENGTH, Links, set_links
 from cacheblame_collector.db.projects import update_limits
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.incidents.states import NewState, set_state
@@ -30,9 +31,9 @@ _CONFIRMATIONS = {
 class Action(msgspec.Struct):
     """A submitted form."""
 
-    does: Literal["state", "limits"]
+    does: Literal["state", "limits", "links"]
     project: Label
-    fields: dict[str, Label]
+    fields: dict[str, Annotated[str, msgspec.Meta(max_length=MAX_TEMPLATE_LENGTH)]]
     at: int = 0  # tells one submission from the next
     incident: Label = ""
     seen: str = ""  # JSON of the limits that the form showed before it was edited
@@ -50,7 +51,9 @@ def perform(store: Store, grant: Grant, action: Action) -> Result:
         project = grant.narrow(action.project)
         if not project or "\0" in project + action.incident:
             raise FormError("The form names no project or incident.")
-        return (_save_limits if action.does == "limits" else _change_state)(store, project, action)
+        return {"state": _change_state, "limits": _save_limits, "links": _save_links}[action.does](
+            store, project, action
+        )
     except (FormError, NotFoundError) as error:
         return Result("conflict" if isinstance(error, ConflictError) else "refused", f"Nothing was changed. {error}")
 
@@ -59,6 +62,14 @@ def _save_limits(store: Store, project: str, action: Action) -> Result:
     seen = msgspec.json.decode(action.seen or "{}", type=Limits)
     update_limits(store, project, partial(merge_limits, seen, read_limits(action.fields)))
     return Result("done", "Limits saved. They apply to requests from now on.")
+
+
+def _save_links(store: Store, project: str, action: Action) -> Result:
+    try:
+        set_links(store, project, msgspec.convert({name: url.strip() for name, url in action.fields.items()}, Links))
+    except msgspec.ValidationError as error:
+        raise FormError(f"{error}.") from None
+    return Result("done", "Links saved.")
 
 
 def _change_state(store: Store, project: str, action: Action) -> Result:

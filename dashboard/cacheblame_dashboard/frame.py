@@ -14,6 +14,7 @@ from cacheblame_dashboard.pages import (
     conversations,
     incident,
     incidents,
+    links,
     overview,
     releases,
     request,
@@ -39,8 +40,9 @@ _PAGES: dict[str, Callable[[PageContext], View]] = {
     "/budgets": budgets.draw,
     "/releases": releases.draw,
     "/connect": welcome.draw,
+    "/links": links.draw,
 }
-_SETUP = ("/budgets", "/connect")  # of use before a project has any traffic
+_SETUP = ("/budgets", "/connect", "/links")  # of use before a project has any traffic
 
 
 def draw(context: PageContext, *, simulated: bool, signed_in: bool) -> tuple[str, Component]:
@@ -94,15 +96,16 @@ def _error_page(context: PageContext, title: str, error: Exception) -> View:
 
 
 def _sidebar(context: PageContext, section: str, signed_in: bool) -> Component:
-    links = [
+    sections = [
         link(name, context.url.to(path), f"icon-{name.lower()}", current=name == section)
         for name, path in _SECTIONS.items()
     ]
     pending = traffic.pending(context.store, context.project)
     content = [
         link("cacheblame", context.url.to("/"), "brand"),
-        html.Nav(links),
+        html.Nav(sections),
         link("Connect a source", context.url.to("/connect")),
+        link("Links to your tools", context.url.to("/links")),
         html.Button("Switch theme", id="theme"),
         html.Form(html.Button("Sign out"), action="/sign-out", method="post") if signed_in else None,
         box(

@@ -23,6 +23,7 @@ BODIES = {
     "POST /api/v1/budget-events": [{"kind": "compaction", "tags": THEIRS}],
     "POST /api/v1/drops": {"project": "theirs", "counts": {"planted": 1}},
     "PUT /api/v1/limits": {"tool_result": 7},
+    "PUT /api/v1/links": {"trace_url": "https://traces.example/{trace_id}"},
 }
 
 
@@ -115,7 +116,7 @@ def test_another_project_s_key_reads_and_changes_nothing(store, asked):
         if route.startswith("GET /api"):
             if asked == {"project": "theirs"}:
                 assert {answer.status_code for answer in answers} == {403}, route
-            elif not asked and route not in ("GET /api/v1/limits", "GET /api/v1/alerts"):
+            elif not asked and route not in ("GET /api/v1/limits", "GET /api/v1/links", "GET /api/v1/alerts"):
                 seen = [attempt(client, route, everyones, name, **required) for name in names]
                 assert {each.text for each in seen if each.is_success} - {each.text for each in answers}, route
     assert rows_of(store, "theirs") == before

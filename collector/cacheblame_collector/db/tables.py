@@ -59,6 +59,7 @@ projects = Table(
     text("lease_holder", nullable=True),  # the collector that judges it, on PostgreSQL
     number("lease_until_us"),
     _detector_version(),  # that all its verdicts have reached
+    text("links", nullable=True),  # JSON of `Links`
 )
 
 requests = Table(

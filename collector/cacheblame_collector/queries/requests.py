@@ -18,6 +18,7 @@ from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.findings import finding_from
+from cacheblame_collector.queries.origins import origin_of
 from cacheblame_collector.queries.paging import newest
 from cacheblame_collector.queries.references import at, key_of, locate
 from cacheblame_collector.queries.results import Page, Request, RequestDetail, RequestDiff
@@ -58,6 +59,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         shown, finding = new.request, new.request.finding
         if finding:
             shown = replace(shown, finding=finding.with_diff(new.loader.finding_diff(new.position) or ()))
+        origin = origin_of(new.snapshot, new.loader)
         own_events = EVENT_ROWS.where(at(tables.budget_events, shown.project, new.position))
         events = sorted(fetch(connection, own_events), key=lambda row: (row.kind, row.location or "", row.id))
     relation, not_flagged = (verdict.kinship, verdict.not_flagged) if verdict else (None, None)
@@ -73,6 +75,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         composition=composition(new.snapshot),
         diagnosis=new.snapshot.diagnosis or None,
         tags=new.snapshot.tags,
+        origin=origin,
         events=[event_of(row) for row in events],
     )
 

@@ -6,6 +6,7 @@ import msgspec
 
 from cacheblame.model.events import EventKind
 from cacheblame.model.snapshot import Usage
+from cacheblame_collector.queries.origins import RequestOrigin
 from cacheblame_detector.analysis import RequestEvent
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.grouping import Incident
@@ -125,6 +126,7 @@ class RequestDetail(msgspec.Struct, frozen=True):
     composition: dict[str, int] | None  # weights of system, tools, history and results
     diagnosis: str | None  # the provider's own
     tags: dict[str, str]
+    origin: RequestOrigin
     events: list[StoredEvent]
 
 

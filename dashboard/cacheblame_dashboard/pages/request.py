@@ -10,6 +10,7 @@ from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_incident, to_request
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import evidence
+from cacheblame_dashboard.parts.code import call_site_card
 from cacheblame_dashboard.parts.controls import field, form
 from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, text
@@ -43,7 +44,11 @@ def _single(context: PageContext, key: str) -> tuple[str, list[Child]]:
         "Compaction line": exact(request.compaction_line),
         "Environment": request.environment,
     }
-    side = [evidence.request_card(context, "This request", request, more), evidence.baseline_card(context, detail)]
+    side: list[Child] = [
+        evidence.request_card(context, "This request", request, more),
+        evidence.baseline_card(context, detail),
+    ]
+    side.append(call_site_card(context, detail))
     events = card("Budget events", events_table(context, detail.events, ""), style="flush") if detail.events else None
     return request.id, [box("row major", box("stack", *main), box("stack", *side)), events]
 
