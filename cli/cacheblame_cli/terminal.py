@@ -18,7 +18,7 @@ from cacheblame_detector.diff.words import with_changed_words
 from cacheblame_detector.formatting import dollars
 from cacheblame_detector.results import Finding
 
-OWNER_STYLES = {"app": "bold red", "idle": "yellow", "expected": "blue", "unknown": "magenta"}
+OWNER_STYLES = {"app": "bold red", "idle": "yellow", "expected": "blue", "provider": "cyan", "unknown": "magenta"}
 _DIFF_STYLES = {"part": "bold", "hunk": "cyan", "context": "dim", "removed": "red", "added": "green"}
 _LABEL_WIDTH = 10
 _BRIEF_LINES, _BRIEF_RUN, _BRIEF_COLUMNS = 30, 8, 1_000

@@ -10,6 +10,7 @@ OWNERS = {
     "app": ("Caused by the application", VERMILION),
     "idle": ("Caused by idle time", SKY),
     "expected": ("Expected, so not counted as lost", GREY),
+    "provider": ("Caused by the provider or server", INDIGO),
     "unknown": ("No cause was found", PINK),
 }
 

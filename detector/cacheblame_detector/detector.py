@@ -5,10 +5,13 @@ from typing import NamedTuple
 from cacheblame.model.events import Limits
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.models import CacheRules
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.budgets import budget_events
+from cacheblame_detector.causes.attempts import as_attempted, behind_attempts, paid_by_attempt
 from cacheblame_detector.causes.explain import Miss
+from cacheblame_detector.causes.habits import fix_for_agent_user
 from cacheblame_detector.causes.never_cached import never_cached
 from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
@@ -36,8 +39,11 @@ class Detector(NamedTuple):
     prices: Prices = Prices()
 
     def judge(self, snapshot: Snapshot, history: History, limits: Limits = DEFAULT_LIMITS) -> Verdict:
-        baseline = find_baseline(snapshot, history)
+        retry = behind_attempts(snapshot, find_baseline(snapshot, history), history)
+        baseline = retry.baseline
         outcome = self._find_miss(snapshot, baseline, history)
+        if retry.attempt and not isinstance(outcome, Miss) and (attempted := as_attempted(snapshot, retry, history)):
+            outcome = paid_by_attempt(self._find_miss(attempted, baseline, history), attempted) or outcome
         rates = self.prices.rates(snapshot)
         finding = _finding(snapshot, outcome, history, rates) if isinstance(outcome, Miss) else None
         compared = outcome.baseline if isinstance(outcome, Miss) else baseline
@@ -45,14 +51,14 @@ class Detector(NamedTuple):
             baseline=compared.snapshot if compared else None,
             relation=compared.relation if compared else None,
             finding=finding,
-            events=budget_events(snapshot, baseline, self.prices, limits),
+            events=() if snapshot.unanswered else budget_events(snapshot, baseline, self.prices, limits),
             longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),
             not_flagged=None if isinstance(outcome, Miss) else outcome,
         )
 
     def predict(self, snapshot: Snapshot, history: History) -> Verdict:
         """Judges from the requests alone."""
-        baseline = find_baseline(snapshot, history)
+        baseline = behind_attempts(snapshot, find_baseline(snapshot, history), history).baseline
         miss = predicted_miss(snapshot, baseline, history, self.thresholds)
         if not miss:
             return Verdict(baseline.snapshot, baseline.relation) if baseline else Verdict()
@@ -81,7 +87,8 @@ def incident_id(snapshot: Snapshot, reason: Reason) -> str:
 def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False) -> Finding:
     old, reason = miss.baseline.snapshot, miss.reason
     unread = max(miss.expected_tokens - miss.read_tokens, 0)
-    cost = rates.loss_usd(new.steps[0] if new.steps else billed_usage(new), unread) if rates else None
+    paid = miss.paid_by or new
+    cost = rates.loss_usd(paid.steps[0] if paid.steps else billed_usage(paid), unread) if rates else None
     counted = reason.cause != "compacted"
     volatile = volatile_text_behind(old, new, reason, history)
     return Finding(
@@ -97,7 +104,7 @@ def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *
         dimensions=tuple(name for name, state in dimension_states(old, new).items() if state == "changed"),
         location=reason.location,
         summary=f"{reason.what}{f': {volatile.what}' if volatile else ''}.",
-        fix=f"{volatile.fix} {reason.fix}" if volatile else reason.fix,
+        fix=fix_for_agent_user(old, new, reason) or (f"{volatile.fix} {reason.fix}" if volatile else reason.fix),
         breaks_next=tuple(difference.location for difference in miss.breaks if difference.reason != reason),
         evidence=reason.evidence + (() if predicted else _evidence(old, new, miss)),
         diagnosis=new.diagnosis or None,
@@ -114,7 +121,8 @@ def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *
 def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:
     evidence = [f"It read {miss.read_tokens:,} tokens from the cache, of {miss.expected_tokens:,} that it could have."]
     if (gap := gap_seconds(old, new)) is not None:
-        lifetime = spell_duration(lifetime_seconds(old, new))
+        seconds = lifetime_seconds(old, new)
+        lifetime = "not known" if seconds == CacheRules().lifetime_seconds else spell_duration(seconds)
         evidence.append(f"It started {spell_duration(gap)} after its baseline; the cache's lifetime is {lifetime}.")
     if new.diagnosis:
         evidence.append(f"The provider's own diagnosis is {new.diagnosis}.")

@@ -12,11 +12,13 @@ CAUSE_NAMES: dict[str, str] = {
     "scope_changed": "Scope changed",
     "marker_missing": "Marker missing",
     "marker_misplaced": "Marker misplaced",
+    "marker_ignored": "Marker ignored",
     "lookback_exceeded": "Lookback exceeded",
     "below_minimum": "Below minimum",
     "concurrent": "Concurrent start",
     "expired": "Expired",
     "compacted": "Compacted",
+    "provider_miss": "Provider miss",
     "unexplained": "Unexplained",
 }
 

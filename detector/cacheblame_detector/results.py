@@ -25,16 +25,23 @@ Cause = Literal[
     "scope_changed",
     "marker_missing",
     "marker_misplaced",
+    "marker_ignored",
     "lookback_exceeded",
     "below_minimum",
     "concurrent",
     "expired",
     "compacted",
+    "provider_miss",
     "unexplained",
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
-Owner = Literal["app", "idle", "expected", "unknown"]
-_OWNERS: dict[str, Owner] = {"expired": "idle", "compacted": "expected", "unexplained": "unknown"}
+Owner = Literal["app", "idle", "expected", "provider", "unknown"]
+_OWNERS: dict[str, Owner] = {
+    "expired": "idle",
+    "compacted": "expected",
+    "provider_miss": "provider",
+    "unexplained": "unknown",
+}
 
 # Why a request was compared with its baseline.
 Relation = Literal["parent", "prefix", "turns", "answered", "sibling", "tags", "source", "head"]

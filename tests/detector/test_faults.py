@@ -328,7 +328,7 @@ def evicted_as_max_tokens_changes(scene, agent):
     return [agent.step()]
 
 
-@fault("unexplained")
+@fault("provider_miss")
 def evicted_while_text_after_the_marker_changes(scene, agent):
     def stamp(request):
         request["messages"][-1]["content"].append(text(f"Step {len(scene.exchanges)}"))
@@ -458,14 +458,14 @@ def branches_race_to_write_the_turn_that_they_share(scene, agent):
     return sent[1:]
 
 
-@fault("unexplained")
+@fault("provider_miss")
 def evicted_while_another_request_is_still_answering(scene, agent):
     agent.run(2, duration_ms=15_000)
     scene.evict()
     return [agent.send(after=10)]
 
 
-@fault("unexplained")
+@fault("provider_miss")
 def openai_never_hits(scene, agent):
     agent.send(as_chat, chat=True)
     scene.evict()

@@ -21,6 +21,8 @@ class Scene:
         self.now = START
         self.provider = Provider(seed)
         self.exchanges = []
+        self.url = None  # in place of the provider's
+        self.gateway = None  # changes each request on its way, after it was recorded
 
     def prose(self, size):
         lines = []
@@ -41,7 +43,12 @@ class Scene:
         """Gives the response id."""
         self.now += after
         reply = {"role": "assistant", "content": "Done."} if chat else [{"type": "text", "text": "Done."}]
-        exchange = self.provider.answer(request, reply, self.now, tags or {})
+        forwarded = copy.deepcopy(request) if self.gateway else request
+        if self.gateway:
+            self.gateway(forwarded)
+            fields["request"] = msgspec.json.encode(request)
+        exchange = self.provider.answer(forwarded, reply, self.now, tags or {})
+        fields = {"url": self.url or exchange.url} | fields
         self.exchanges.append(msgspec.structs.replace(exchange, **fields))
         return msgspec.json.decode(exchange.response)["id"]
 

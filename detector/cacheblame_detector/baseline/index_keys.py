@@ -12,7 +12,8 @@ from cacheblame.model.dedupe import call_names
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, has_model_turn, is_model_output
+from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, content_of, has_model_turn, is_model_output
+from cacheblame_detector.rules import rules_for
 
 # Characters. Shorter lines are headings and braces, which unrelated prompts share, unless most lines are short.
 _ANCHOR_SIZE = 30
@@ -38,11 +39,15 @@ class Turn(Struct, frozen=True):
 
 
 def index_keys(snapshot: Snapshot) -> set[int]:
+    if snapshot.unanswered:  # only its own retry needs to find it
+        return {_key(snapshot, "prefix", snapshot.messages.prefix)} if snapshot.messages else set()
     keys = {conversation_key(snapshot)}
     if snapshot.partial or snapshot.api == "openai-responses" or "threads" in str(snapshot.settings.get("betas")):
         keys |= {response_key(snapshot, name) for name in call_names(snapshot)}
-    if not snapshot.markers and snapshot.usage.cache_read_tokens and snapshot.api:
+    if caches_unasked(snapshot):
         keys.add(implicit_key(snapshot))
+    elif snapshot.usage.cache_write_tokens and snapshot.markers and rules_for(snapshot).family == "unknown":
+        keys.add(marked_key(snapshot))
     if messages := snapshot.all_messages:
         keys.add(_key(snapshot, "prefix", messages.prefix))
         if messages.count <= OPENING_BLOCKS:
@@ -150,18 +155,39 @@ def response_key(snapshot: Snapshot, response_id: str) -> int:
     return fingerprint(("response", response_id), snapshot.untimed_capture)
 
 
+def caches_unasked(snapshot: Snapshot) -> bool:
+    """Whether a request's usage shows a cache that needs no markers: it had none, or it read and wrote nothing."""
+    usage = snapshot.usage
+    if snapshot.markers:
+        return bool(usage.cache_read_tokens and not usage.cache_write_tokens and not rules_for(snapshot).needs_markers)
+    return bool(snapshot.api and (usage.cache_read_tokens or (usage.cache_write_tokens and snapshot.markers == ())))
+
+
+def marked_key(snapshot: Snapshot) -> int:
+    """Holds the requests for which this host and an unknown model wrote to the cache at a marker."""
+    return fingerprint(("marked", snapshot.host, snapshot.model), snapshot.untimed_capture)
+
+
 def implicit_key(snapshot: Snapshot) -> int:
-    """Holds the requests that read from this host and model's cache without markers."""
+    """Holds the requests for which this host and model cached without being asked."""
     return fingerprint(("implicit", snapshot.host, snapshot.model), snapshot.untimed_capture)
 
 
 def head_keys(snapshot: Snapshot) -> list[int]:
     """Keys that other conversations with nearly the same opening are likely to share."""
     anchors = _anchors_of(snapshot)
-    messages = snapshot.all_messages
-    if messages and not has_model_turn(messages):
-        anchors += tuple(block.fingerprint for block in messages.all_blocks() if block.weight > _DOCUMENT_WEIGHT)[:1]
+    if document := document_of(snapshot):
+        anchors += (min(content_of(document))[0],)
     return _head_keys(snapshot, anchors)
+
+
+def document_of(snapshot: Snapshot) -> Block | None:
+    """The largest block of a conversation's first request, if it is large enough to cache."""
+    messages = snapshot.all_messages
+    if not messages or messages.weight <= _DOCUMENT_WEIGHT or has_model_turn(messages):
+        return None
+    largest = max(messages.all_blocks(), key=lambda block: block.weight)
+    return largest if largest.weight > _DOCUMENT_WEIGHT else None
 
 
 def _head_keys(snapshot: Snapshot, anchors: tuple[int, ...]) -> list[int]:

@@ -11,9 +11,10 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.diff.alignment import (
     DISTINCTIVE_SIZE,
     Split,
+    differing_size,
     has_model_turn,
     is_model_output,
-    shared_size,
+    repeated_weight,
     split,
     weight_of,
 )
@@ -50,8 +51,7 @@ def relation_by_answer(old: Node, parted: Split) -> Relation:
     blocks = old.all_blocks()
     without_prefill = list(dropwhile(_is_assistant, reversed(blocks)))
     question = list(takewhile(lambda block: not _is_assistant(block), without_prefill))
-    still_there = {block.fingerprint for block in (*blocks[: parted.count], *parted.new)}
-    kept = weight_of(block for block in question if block.fingerprint in still_there)
+    kept = repeated_weight((*blocks[: parted.count], *parted.new), question)
     if kept >= DISTINCTIVE_SIZE and kept > weight_of(question) / 2:
         return "turns"
     # They agree on everything before the last question, and that includes a model turn.
@@ -113,9 +113,8 @@ def _says_much(snapshot: Snapshot) -> bool:
 
 def resemble(old: Node | None, new: Node | None) -> bool:
     """Whether two system prompts, or two lists of tools, have more than half of their text in common."""
-    parted = split(old or EMPTY, new or EMPTY)
-    size = parted.weight + max(weight_of(parted.old), weight_of(parted.new))
-    return size < _TINY_SECTION or parted.weight + shared_size(parted.old, parted.new) > size / 2
+    size = max((old or EMPTY).weight, (new or EMPTY).weight)
+    return size < _TINY_SECTION or differing_size(old, new) < size / 2
 
 
 def was_compacted(old: Snapshot, new: Snapshot) -> bool:

@@ -1,42 +1,82 @@
-"""What kind of cache a request met, from the provider's rules and from what it has been seen to do."""
+"""What kind of cache a request met. What a host has been seen to do outranks what its model's name suggests."""
+
+import re
+from itertools import takewhile
 
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.index_keys import implicit_key
+from cacheblame_detector.baseline.index_keys import caches_unasked, implicit_key, marked_key
+from cacheblame_detector.baseline.lineage import lineage
 from cacheblame_detector.rules import rules_for
 
-# Hosts whose read of 0 is believed at once. A gateway in front of them may report every read as 0.
-_CACHING_HOSTS = ("api.openai.com", ".openai.azure.com")
+_APIS_WITH_MARKERS = ("anthropic", "bedrock-converse")
+# Alibaba's Qwen service takes markers on its OpenAI-style API too, and for some models caches nothing without them.
+_QWEN_HOSTS = re.compile(r"(^|\.)(aliyuncs\.com|openrouter\.ai)$")
+_MISSES_IN_A_ROW = 2  # before the one being judged. An erratic cache often misses once or twice and then recovers
 
 
 def needs_markers(snapshot: Snapshot, history: History) -> bool:
+    """Whether the host caches only what is marked."""
     if snapshot.settings.get("cache_mode") == "explicit":
         return True
-    if not rules_for(snapshot).needs_markers or (snapshot.markers == () and snapshot.usage.cache_read_tokens):
-        return False
     if snapshot.markers is None:
+        return rules_for(snapshot).needs_markers
+    if caches_unasked(snapshot) and not (snapshot.markers and _is_hosted_qwen(snapshot)):
+        return False
+    if not (_should_need_markers(snapshot) or _has_cached_when_asked(snapshot, history)):
+        return False
+    unasked = history.earlier(implicit_key(snapshot), snapshot.position)
+    return not any(other.markers == () or (other.markers and not _is_hosted_qwen(other)) for other in unasked)
+
+
+def _should_need_markers(snapshot: Snapshot) -> bool:
+    """A self-hosted server that speaks Anthropic's API takes markers and does nothing with them."""
+    rules = rules_for(snapshot)
+    if rules.needs_markers or _is_hosted_qwen(snapshot):
         return True
-    return not any(other.markers == () for other in history.earlier(implicit_key(snapshot), snapshot.position))
+    reports_writes = rules.family == "unknown" and snapshot.usage.cache_write_tokens is not None
+    return snapshot.api in _APIS_WITH_MARKERS and reports_writes and host_kind(snapshot.host) != "private"
 
 
-def left_cached(snapshot: Snapshot) -> int:
+def _is_hosted_qwen(snapshot: Snapshot) -> bool:
+    return "qwen" in snapshot.model.lower() and bool(_QWEN_HOSTS.search(snapshot.host))
+
+
+def _has_cached_when_asked(snapshot: Snapshot, history: History) -> bool:
+    if rules_for(snapshot).family != "unknown":
+        return False
+    wrote = bool(snapshot.markers and snapshot.usage.cache_write_tokens)
+    return wrote or any(history.earlier(marked_key(snapshot), snapshot.position))
+
+
+def left_cached(snapshot: Snapshot, explicit: bool) -> int:
     """The tokens that a request left cached: its read and write, or its whole prompt if writes are not reported."""
     rules, usage = rules_for(snapshot), snapshot.closing_usage
     read, write = usage.cache_read_tokens or 0, usage.cache_write_tokens
-    if write or snapshot.settings.get("cached_content") or snapshot.settings.get("cache_mode") == "explicit":
+    if write or explicit or snapshot.settings.get("cached_content"):
         return read + (write or 0)
-    if rules.needs_markers:
-        implicit = snapshot.markers == () and read > 0
-    else:
-        implicit = rules.automatic or write is None or bool(snapshot.api)
+    implicit = rules.automatic or write is None or bool(snapshot.api)
     return usage.prompt_tokens if implicit and usage.prompt_tokens >= (rules.minimum_tokens or 0) else read
 
 
-def was_surely_cached(snapshot: Snapshot, history: History) -> bool:
-    """Whether a request is known to have been cached. A server that never reported a read may have no cache."""
-    usage = snapshot.closing_usage
-    if usage.cache_write_tokens or (snapshot.host.endswith(_CACHING_HOSTS) and rules_for(snapshot).automatic):
+def is_erratic(snapshot: Snapshot) -> bool:
+    """Whether the cache often misses for no reason. DeepSeek's does, but its open models also run on other servers."""
+    rules = rules_for(snapshot)
+    return rules.best_effort and not (rules.family == "deepseek" and host_kind(snapshot.host) == "private")
+
+
+def was_surely_cached(old: Snapshot, new: Snapshot, history: History) -> bool:
+    """Whether `old` should have been in the cache. A server that has never reported a read may have none."""
+    usage = old.closing_usage
+    if usage.cache_write_tokens:
         return True
-    if rules_for(snapshot).best_effort:
-        return False
-    return bool(usage.cache_read_tokens or next(history.earlier(implicit_key(snapshot), snapshot.position), None))
+    if is_erratic(old):
+        # It may take many requests to warm up, so only a run of misses after a real read counts.
+        requests = list(lineage(old, history))
+        cold = list(takewhile(lambda request: not request.usage.cache_read_tokens, requests))
+        return not new.usage.cache_read_tokens and _MISSES_IN_A_ROW <= len(cold) < len(requests)
+    if rules_for(old).automatic and host_kind(old.host) == "provider":  # a gateway may report every read as 0
+        return True
+    reads = usage.cache_read_tokens or new.usage.cache_read_tokens
+    return bool(reads or any(history.earlier(implicit_key(old), old.position)))

@@ -2,12 +2,15 @@
 
 from rapidfuzz.distance import Prefix
 
-from cacheblame.model.chunks import checksums, place_of
+from cacheblame.model.chunks import CHUNK_BYTES, MEDIA_FIELDS, checksums, common_start, place_of
 from cacheblame.model.prompt import Block
-from cacheblame_detector.diff.alignment import Split, identity, is_model_output
+from cacheblame_detector.diff.alignment import Split, identity, is_model_output, repeated_weight
 from cacheblame_detector.diff.offsets import describe
 from cacheblame_detector.diff.sequences import changed_runs
 from cacheblame_detector.results import Reason
+
+_LARGE_WEIGHT = 6_000  # an image, or 1,500 tokens of text. A smaller text that moves is a reminder
+_MOVED_BLOCKS = 3  # a document stands at the first difference or just after it
 
 # For each kind of history edit: the incident's title, what happened, and the fix.
 _HISTORY_EDITS = {
@@ -35,6 +38,11 @@ _HISTORY_EDITS = {
         "Images or documents are dropped from the history",
         "An earlier image or document was removed or changed",
         "Keep media in the history, or remove it in rare, large steps.",
+    ),
+    "moved": (
+        "A large document moves to the newest message",
+        "A large document or text was taken out of an earlier message and sent again in the newest one",
+        "Keep it at one place ahead of the turns, such as the system prompt or the first message.",
     ),
     "order": (
         "Earlier messages are reordered",
@@ -69,6 +77,16 @@ def tools_edit(parted: Split) -> Reason:
     added = [block for name, block in new.items() if name not in old]
     removed = [block for name, block in old.items() if name not in new]
     in_place = parted.old and parted.new and parted.old[0].name == parted.new[0].name
+    if not (parted.count or parted.new):
+        return Reason(
+            "tools_changed",
+            "none",
+            "Side requests leave out the conversation's tools",
+            "The request has the conversation's history but none of its tools, so it matches no cached prefix",
+            "Send the conversation's own tools with summaries and keep-alive calls too, as cacheblame.fork does. "
+            "To keep the model from calling them, say so in the message or set tool_choice to none.",
+            f"{describe(removed[0])}: removed",
+        )
     if not in_place and (added or removed):
         tool, verb = (added[0], "added") if added else (removed[0], "removed")
         others = len(added) + len(removed) - 1
@@ -128,9 +146,36 @@ def system_edit(parted: Split) -> Reason:
 
 
 def history_edit(parted: Split) -> Reason:
-    kind = _kind_of_edit(parted.before_new_turns())
+    if parted.new and (field := _changed_media_field(parted.old[0], parted.new[0])):
+        block = parted.new[0]
+        return Reason(
+            "messages_changed",
+            "media field",
+            "The same file is sent under a changing name or address",
+            f"The {block.kind} is the same as before, but its {field} changed",
+            f"Give the {block.kind} the same {field} every time, such as one made from its content.",
+            f"{describe(block)}: {field}",
+        )
+    earlier = parted.before_new_turns()
+    kind = "moved" if _has_moved(parted, earlier) else _kind_of_edit(earlier)
     title, what, fix = _HISTORY_EDITS[kind]
     return Reason("messages_changed", kind, title, what, fix, describe(parted.old[0]))
+
+
+def _changed_media_field(old: Block, new: Block) -> str | None:
+    """The field that differs between two images or documents with the same content."""
+    if not (old.media and new.media and old.pieces and new.pieces):
+        return None
+    same = common_start(old.pieces, new.pieces) // CHUNK_BYTES
+    return MEDIA_FIELDS[same - 1] if 0 < same <= len(MEDIA_FIELDS) else None
+
+
+def _has_moved(parted: Split, earlier: Split) -> bool:
+    """Whether something large left its place in the history, and is now in the turns that were appended."""
+    first = [block for block in parted.old[:_MOVED_BLOCKS] if block.role != "assistant" and not block.call]
+    appended = parted.new[len(earlier.new) :]
+    moved = repeated_weight(appended, first) - repeated_weight(earlier.new[:_MOVED_BLOCKS], first)
+    return moved >= _LARGE_WEIGHT
 
 
 def _kind_of_edit(parted: Split) -> str:

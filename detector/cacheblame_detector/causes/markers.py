@@ -3,13 +3,24 @@
 from itertools import groupby
 
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.hosts import host_kind
+from cacheblame.providers.models import MINUTE
 from cacheblame_detector.diff.alignment import is_model_output
 from cacheblame_detector.diff.offsets import blocks_between, describe_at, marker_offsets, total_weight
-from cacheblame_detector.results import Reason
-from cacheblame_detector.rules import gap_seconds, rules_for
+from cacheblame_detector.pricing.prices import billed_usage
+from cacheblame_detector.results import Reason, spell_duration
+from cacheblame_detector.rules import gap_seconds, lifetime_seconds, rules_for
 
 _TOOL_BLOCKS = ("tool_use", "tool_result")
+_MESSAGE_LOOKBACK = 20  # how many ends of messages before its automatic marker GPT-5.6 looks for an entry
 _UNKNOWN_DURATION_MS = 1_000  # few long prompts are answered sooner, so a request this close cannot have waited
+
+
+def _marker(snapshot: Snapshot) -> str:
+    """What a cache marker is called in the request's API."""
+    if snapshot.api == "bedrock-converse":
+        return "cachePoint"
+    return "prompt_cache_breakpoint" if rules_for(snapshot).family == "gpt" else "cache_control"
 
 
 def marker_missing(new: Snapshot, reusable: int) -> Reason:
@@ -18,7 +29,8 @@ def marker_missing(new: Snapshot, reusable: int) -> Reason:
         "",
         "Requests carry no cache marker",
         "The request repeats an earlier prompt but has no cache marker",
-        "Put a cache marker on the last system block and on the last block of the newest message.",
+        f"Put a cache marker ({_marker(new)}) after the system prompt and at the end of the newest message."
+        + (" Libraries often leave it out when a profile's ARN hides the model." * new.model.startswith("arn:")),
         describe_at(new, reusable),
     )
 
@@ -42,8 +54,47 @@ def marker_on_changing_block(new: Snapshot, reusable: int) -> Reason:
         "changing",
         "No cache marker ends the shared part of the prompt",
         f"The prompt repeats up to {location}, but no cache marker ends it there",
-        "Put a cache marker on the last block that stays the same between requests.",
+        f"Put a cache marker ({_marker(new)}) on the last block that stays the same between requests."
+        + (" Send `instructions` as a developer message, so that it can carry one." * (location == "instructions")),
         location,
+    )
+
+
+def marker_ignored(new: Snapshot, marked: int, cached_tokens: int) -> Reason:
+    """`marked` is the weight up to the marker, and `cached_tokens` the most that was read and written."""
+    location = describe_at(new, marked)
+    outcome = f"only {cached_tokens:,} tokens were" if cached_tokens else "nothing was"
+    which = "the markers on messages" if cached_tokens else "cache markers"
+    return Reason(
+        "marker_ignored",
+        "dropped",
+        "Cache markers are sent but not honoured",
+        f"Requests are marked up to {location}, but {outcome} read from the cache or written to it",
+        f"Check that {new.model} supports caching on this platform."
+        if host_kind(new.host) == "provider"
+        else f"{new.host or 'The gateway'} seems to drop {which}. Have it pass on {_marker(new)} and the cache counts "
+        "in the usage, or call the provider directly.",
+        location,
+    )
+
+
+def lifetime_ignored(old: Snapshot, new: Snapshot) -> Reason | None:
+    """A gateway or a billing state can turn a long lifetime into the default, which shows only in the usage."""
+    default, asked = (rules_for(old).marker_lifetimes or (5 * MINUTE,))[0], lifetime_seconds(old, new)
+    gap = gap_seconds(old, new) or 0
+    usage = billed_usage(old if old.usage.cache_write_tokens else new)
+    billed_short = usage.cache_write_tokens and not (usage.cache_write_1h_tokens or usage.cache_write_12h_tokens)
+    if not (old.markers and old.markers[-1].ttl_seconds and billed_short and default < gap <= asked):
+        return None
+    who = "The provider" if host_kind(new.host) == "provider" else new.host or "A gateway"
+    return Reason(
+        "marker_ignored",
+        "lifetime",
+        "The longer cache lifetime is asked for but not honoured",
+        f"The marker asked for {spell_duration(asked)}, but the write was billed for {spell_duration(default)}, "
+        f"and the entry was gone after {spell_duration(gap)}",
+        f"{who} seems to drop the marker's ttl. Have it pass the ttl on, and check that the model and plan allow it.",
+        describe_at(old, marker_offsets(old)[-1]),
     )
 
 
@@ -68,13 +119,27 @@ def lookback_exceeded(old: Snapshot, new: Snapshot) -> Reason | None:
         steps = sum(1 if kind in _TOOL_BLOCKS else len(list(run)) for kind, run in groupby(kinds))
     else:
         steps = len(kinds)
-    if reach is None or steps < reach:
+    return _jumped(new, nearest, f"{steps} blocks", reach) if reach is not None and steps >= reach else None
+
+
+def automatic_marker_out_of_reach(old: Snapshot, new: Snapshot) -> Reason | None:
+    """For GPT-5.6 and later, which mark the end of each request themselves."""
+    rules = rules_for(new)
+    if not (rules.automatic and rules.marker_lifetimes) or total_weight(old) in marker_offsets(new):
         return None
+    added = blocks_between(new, total_weight(old), total_weight(new))
+    endings = sum(is_user for is_user, _ in groupby(block.role == "user" for block in added))
+    return (
+        _jumped(new, total_weight(new), f"{endings} turns", _MESSAGE_LOOKBACK) if endings > _MESSAGE_LOOKBACK else None
+    )
+
+
+def _jumped(new: Snapshot, nearest: int, distance: str, reach: int) -> Reason:
     return Reason(
         "lookback_exceeded",
         "",
         "The cache marker jumps too far in one request",
-        f"The nearest marker is {steps} blocks past the cached prefix, and the provider looks back only {reach}",
+        f"The nearest marker is {distance} past the cached prefix, and the provider looks back only {reach}",
         "Keep a second marker where the previous request had its last one.",
         describe_at(new, nearest),
     )

@@ -10,14 +10,16 @@ from typing import NamedTuple
 from cacheblame.model.chunks import checksums
 from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.search import Baseline, neighbours
 from cacheblame_detector.causes import markers
 from cacheblame_detector.causes.cache_state import needs_markers
+from cacheblame_detector.causes.documents import blocked_document
 from cacheblame_detector.causes.explain import Miss
-from cacheblame_detector.diff.alignment import shared_size, split, weight_of
+from cacheblame_detector.diff.alignment import differing_size, split, weight_of
 from cacheblame_detector.diff.compare import Difference, differences
-from cacheblame_detector.diff.offsets import marker_offsets, section_start, total_weight
+from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, section_start, total_weight
 from cacheblame_detector.results import NotFlagged, Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
@@ -88,23 +90,56 @@ def _repeat(old: Snapshot, new: Snapshot, prompt_tokens: int, explicit: bool, co
     tokens_per_weight = prompt_tokens / (total_weight(new) or 1)
     first = min(differences(old, new), key=lambda difference: difference.offset, default=None)
     common = first.offset if first else total_weight(old)
+    if first and not continued and (document := blocked_document(old, new, first, prompt_tokens, explicit)):
+        return Repeat(old, *document)
     if first and first.cause != "messages_changed" and not continued:
         if first.cause in ("tools_changed", "system_changed") and (shared := _shared_head(old, new, explicit)):
             return Repeat(old, _varies(first), int(shared * tokens_per_weight), not _is_small_change(first, old, new))
         if common <= section_start(new, "system"):
             return Repeat(old, "different_prompt")  # another agent, which only has some tools in common
     tokens = min(int(common * tokens_per_weight), old.usage.prompt_tokens or prompt_tokens)
-    if not explicit:
-        was_writing = rules_for(new).automatic and (old.usage.cache_read_tokens or 0) < tokens
-        race = markers.concurrent(old, new) if was_writing else None
-        return Repeat(old, race or "no_visible_fault", tokens)
     entry = max((offset for offset in marker_offsets(old) if offset <= common), default=0)
+    if not explicit:
+        return Repeat(old, _unmarked_reason(old, new, common, entry, tokens, continued), tokens)
     entry_tokens = min(int(entry * tokens_per_weight), tokens)
     # If the old request read the entry and did not write it, there was nothing to wait for.
     was_writing = bool(old.usage.cache_write_tokens) and (old.usage.cache_read_tokens or 0) < entry_tokens * _NEARLY_ALL
     if new.markers and was_writing and (race := markers.concurrent(old, new)):
         return Repeat(old, race, entry_tokens)
+    if new.markers and (ignored := _ignored_markers(old, new, entry, entry_tokens)):
+        return Repeat(old, ignored, entry_tokens)
     return Repeat(old, _marker_reason(old, new, common, entry, tokens, continued), tokens)
+
+
+def _unmarked_reason(
+    old: Snapshot, new: Snapshot, common: int, entry: int, tokens: int, continued: bool
+) -> Reason | NotFlagged:
+    """For a cache that needs no markers. The arguments are those of `_marker_reason`."""
+    rules = rules_for(new)
+    if rules.automatic and (old.usage.cache_read_tokens or 0) < tokens and (race := markers.concurrent(old, new)):
+        return race
+    # A cache that bills writes and takes markers keeps only what ends at one, and puts its own at the prompt's end.
+    keeps_only_ends = rules.marker_lifetimes and old.usage.cache_write_tokens and new.usage.cache_write_tokens
+    if keeps_only_ends and not continued and entry < common / 2 and common < total_weight(old):
+        long_enough = tokens >= (rules.minimum_tokens or 0)
+        return markers.marker_on_changing_block(new, common) if long_enough else "too_short_to_cache"
+    return "no_visible_fault"
+
+
+def _ignored_markers(old: Snapshot, new: Snapshot, entry: int, entry_tokens: int) -> Reason | None:
+    """Checks whether both requests read and wrote clearly less than the old one marked."""
+    if None in (old.usage.cache_read_tokens, new.usage.cache_read_tokens) or old.summed:
+        return None
+    cached = max((each.usage.cache_read_tokens or 0) + (each.usage.cache_write_tokens or 0) for each in (old, new))
+    if cached:
+        # Estimates are too rough here, so what follows the marker is given a whole token for each character.
+        has_media = any(block.media for block in blocks_between(old, entry, total_weight(old)))
+        ignored = not has_media and (old.usage.prompt_tokens - (total_weight(old) - entry)) * _NEARLY_ALL > cached
+    else:
+        # A provider that caches nothing more likely has a higher minimum than is documented.
+        minimum = rules_for(new).minimum_tokens if host_kind(new.host) != "provider" else None
+        ignored = entry_tokens > (minimum or _LARGEST_MINIMUM_TOKENS) * SLACK
+    return markers.marker_ignored(new, entry, cached) if ignored else None
 
 
 def _marker_reason(
@@ -144,9 +179,8 @@ def _shared_head(old: Snapshot, new: Snapshot, explicit: bool) -> int:
         return 0
     shared = section_start(new, "messages")
     for before, after in ((old.tools, new.tools), (old.system, new.system)):
-        parted = split(before or EMPTY, after or EMPTY)
-        differing = shared_size(parted.new, parted.new) - shared_size(parted.old, parted.new)
-        if differing > max(weight_of(parted.new) / 4, _SMALL_CHANGE_SIZE):
+        differing = differing_size(before, after)
+        if differing > max(weight_of(split(before or EMPTY, after or EMPTY).new) / 4, _SMALL_CHANGE_SIZE):
             return 0
         shared -= differing
     return min(shared, max(marker_offsets(new), default=0)) if explicit else shared

@@ -5,22 +5,20 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import conversation_key
 from cacheblame_detector.baseline.relation import was_compacted
 from cacheblame_detector.baseline.search import Baseline
-from cacheblame_detector.causes.explain import Miss, explain, readable_weight
+from cacheblame_detector.causes.explain import Miss, cached_weight, readable_weight, visible_reason
 from cacheblame_detector.causes.never_cached import never_cached
 from cacheblame_detector.causes.volatile_text import CLOCK, volatile_text_behind
 from cacheblame_detector.diff.compare import differences
-from cacheblame_detector.diff.offsets import marker_offsets, total_weight
+from cacheblame_detector.diff.offsets import WEIGHT_PER_TOKEN, total_weight
 from cacheblame_detector.results import Thresholds
 from cacheblame_detector.rules import rules_for
-
-_WEIGHT_PER_TOKEN = 4  # the providers' own rule of thumb for English: four characters to a token
 
 
 def predicted_miss(new: Snapshot, baseline: Baseline | None, history: History, thresholds: Thresholds) -> Miss | None:
     """A broken prefix counts at any size, since a test's prompts are short. So does a clock in a first request."""
     if baseline and baseline.is_continued and (broken := _broken_prefix(new, baseline)):
         return broken
-    miss = never_cached(new, total_weight(new) // _WEIGHT_PER_TOKEN, 0, baseline, history, thresholds)
+    miss = never_cached(new, total_weight(new) // WEIGHT_PER_TOKEN, 0, baseline, history, thresholds)
     if not isinstance(miss, Miss) or miss.reason.cause == "concurrent":  # a mock's timing says nothing
         return None if baseline else _clock_in_head(new, history)
     read = _predicted_read(miss.baseline.snapshot, new, rules_for(new).needs_markers) if new.markers != () else 0
@@ -32,13 +30,13 @@ def _broken_prefix(new: Snapshot, baseline: Baseline) -> Miss | None:
     if new.compacted or was_compacted(old, new):
         return None
     explicit = rules_for(new).needs_markers and bool(old.markers)
-    cached = _cached_weight(old, explicit)
+    cached = cached_weight(old, explicit)
     breaks = [found for found in differences(old, new) if found.documented and found.offset < cached]
-    reason = explain(old, new, breaks, 0, explicit)
-    if reason.cause in ("unexplained", "expired", "concurrent"):
+    reason = visible_reason(old, new, breaks, 0, explicit)
+    if not reason or reason.cause in ("expired", "concurrent"):
         return None
     read = _predicted_read(old, new, explicit) if breaks else 0
-    return Miss(baseline, reason, cached // _WEIGHT_PER_TOKEN, read, False, breaks)
+    return Miss(baseline, reason, cached // WEIGHT_PER_TOKEN, read, False, breaks)
 
 
 def _clock_in_head(new: Snapshot, history: History) -> Miss | None:
@@ -50,9 +48,4 @@ def _clock_in_head(new: Snapshot, history: History) -> Miss | None:
 
 
 def _predicted_read(old: Snapshot, new: Snapshot, explicit: bool) -> int:
-    reach = [readable_weight(old, difference, explicit) for difference in differences(old, new)]
-    return min([*reach, _cached_weight(old, explicit)]) // _WEIGHT_PER_TOKEN
-
-
-def _cached_weight(old: Snapshot, explicit: bool) -> int:
-    return max(marker_offsets(old), default=0) if explicit else total_weight(old)
+    return readable_weight(old, new, explicit) // WEIGHT_PER_TOKEN

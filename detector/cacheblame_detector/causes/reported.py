@@ -55,9 +55,12 @@ _HINTS = {
 }
 
 
-def reported_reason(snapshot: Snapshot) -> Reason | None:
+def reported_reason(snapshot: Snapshot, head_was_read: bool = False) -> Reason | None:
+    """An event in a log is no cause if it concerns the start of the prompt, and that was read."""
     reports = [("The provider", _DIAGNOSES.get(snapshot.diagnosis))]
-    reports += [("The response" if snapshot.all_messages else "The log", _HINTS.get(hint)) for hint in snapshot.hints]
+    hinted = [part for hint in snapshot.hints if (part := _HINTS.get(hint))]
+    reporter = "The response" if snapshot.all_messages else "The log"
+    reports += [(reporter, part) for part in hinted if part is _MESSAGES or not head_was_read]
     for reporter, part in reports:
         if part:
             return Reason(

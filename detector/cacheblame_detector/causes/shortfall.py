@@ -10,7 +10,8 @@ from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.causes import explain
 from cacheblame_detector.causes.cache_state import left_cached, needs_markers, was_surely_cached
 from cacheblame_detector.causes.explain import Miss
-from cacheblame_detector.diff.alignment import split, weight_of
+from cacheblame_detector.causes.inferred import inferred_reason
+from cacheblame_detector.diff.alignment import repeated_weight, split, weight_of
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import total_weight
 from cacheblame_detector.results import NotFlagged, Thresholds
@@ -26,7 +27,8 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
         return "baseline_usage_unknown"
     before, after = measured.closing_usage, new.opening_usage
     read, prompt = after.cache_read_tokens or 0, after.prompt_tokens
-    expected = min(left_cached(measured), prompt)
+    explicit = needs_markers(new, history)
+    expected = min(left_cached(measured, explicit), prompt)
     if baseline.relation == "answered":
         expected = min(expected, int(before.prompt_tokens * _share_resent(old, new)))
     drop = measured is old and thresholds.exceeded(before.cache_read_tokens or 0, read)
@@ -42,20 +44,22 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     only_shrank = not short and (not head_changed or (new.all_messages is not None and read > prompt / 2))
     if evidence := _sign_of_compaction(old, new, only_shrank):
         return Miss(baseline, explain.compacted(evidence), expected, read, drop)
-    explicit = needs_markers(new, history)
     breaks = explain.within_cached(old, found, explicit)
-    last_used = _renewed(old, baseline.sibling, new, thresholds)
-    reason = explain.explain(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)
-    doubtful = reason.cause == "unexplained" or (reason.cause == "expired" and not rules_for(old).automatic)
-    if doubtful and not drop and not was_surely_cached(measured, history):
+    last_used = _renewed(old, baseline.sibling, new, explicit, thresholds)
+    reason = explain.visible_reason(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)
+    # A fault that shows in the requests is worth fixing on any cache. For the rest there must have been an entry.
+    is_fault = new.diagnosis or (reason and (reason.cause != "expired" or rules_for(old).automatic))
+    if not (is_fault or drop or was_surely_cached(measured, new, history)):
         return "cache_unproven"
+    reason = reason or inferred_reason(last_used, new, history, thresholds)
     return Miss(baseline, reason, expected, read, drop, breaks)
 
 
 def _share_resent(old: Snapshot, new: Snapshot) -> float:
     """What was cut from the last question once it was answered, such as retrieved context, is no loss."""
-    parted = split(old.messages or EMPTY, new.messages or EMPTY).before_new_turns()
-    return 1 - max(weight_of(parted.old) - weight_of(parted.new), 0) / (total_weight(old) or 1)
+    parted = split(old.messages or EMPTY, new.messages or EMPTY)
+    kept = max(weight_of(parted.before_new_turns().new), repeated_weight(parted.new, parted.old))
+    return 1 - max(weight_of(parted.old) - kept, 0) / (total_weight(old) or 1)
 
 
 def _sign_of_compaction(old: Snapshot, new: Snapshot, only_shrank: bool) -> str | None:
@@ -66,12 +70,14 @@ def _sign_of_compaction(old: Snapshot, new: Snapshot, only_shrank: bool) -> str 
     return "The read fell only because the prompt shrank." if only_shrank else None
 
 
-def _renewed(old: Snapshot, sibling: Snapshot | None, new: Snapshot, thresholds: Thresholds) -> Snapshot:
+def _renewed(
+    old: Snapshot, sibling: Snapshot | None, new: Snapshot, explicit: bool, thresholds: Thresholds
+) -> Snapshot:
     """The baseline as of the last time that its entry was read: a side request keeps it alive."""
     if not sibling or not may_have_lapsed(old, new):
         return old
     # A longer read ended at a later entry, and renewed only that.
-    less, more = sorted((left_cached(old), sibling.opening_usage.cache_read_tokens or 0))
+    less, more = sorted((left_cached(old, explicit), sibling.opening_usage.cache_read_tokens or 0))
     return old if thresholds.exceeded(more, less) else replace(old, time_us=sibling.time_us, duration_ms=0)
 
 

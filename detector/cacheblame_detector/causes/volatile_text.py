@@ -14,7 +14,8 @@ from cacheblame_detector.diff.words import looks_the_same
 from cacheblame_detector.results import Reason
 
 _REACH = 80  # characters searched on each side of the first change: more than any time or id is long
-_SECTIONS: dict[str, Section] = {"tools_changed": "tools", "system_changed": "system"}
+_SECTIONS: dict[str, Section] = {"tools_changed": "tools", "system_changed": "system", "messages_changed": "messages"}
+_NOT_IN_TEXT = ("set", "order", "key order")  # places at which no one text changed
 
 
 class VolatileText(NamedTuple):
@@ -41,13 +42,18 @@ _PATTERNS = (
     ),
     (r"\d[\d,.]*", VolatileText("it holds a counter", "Move the number out of the shared text.")),
 )
+_BILLING_LINE = VolatileText(
+    "it is Claude Code's billing line, which only Anthropic's own API ignores",
+    "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0, or have the server or gateway drop that line.",
+)
 _INVISIBLE = VolatileText("only whitespace or invisible characters differ", "Build the text the same way every time.")
 
 
 def volatile_text_behind(old: Snapshot, new: Snapshot, reason: Reason, history: History) -> VolatileText | None:
-    """What kind of text changed in a tool or system block, if both versions' text was kept."""
+    """What kind of text changed in a tool, system block or message, if both versions' text was kept."""
     section = _SECTIONS.get(reason.cause)
-    pair = comparable(old, new, section) if section and reason.place not in ("set", "order", "key order") else None
+    in_text = reason.place == "text" if section == "messages" else reason.place not in _NOT_IN_TEXT
+    pair = comparable(old, new, section) if section and in_text else None
     if not pair:
         return None
     parted = split(*pair)
@@ -62,6 +68,8 @@ def volatile_text_in(old: str, new: str) -> VolatileText | None:
     if looks_the_same(old, new):
         return _INVISIBLE
     at = Prefix.similarity(old, new)
+    if new.startswith("x-anthropic-billing-header:", new.rfind("\n", 0, at) + 1):
+        return _BILLING_LINE
     start = max(at - _REACH, 0)
     for pattern, kind in _PATTERNS:
         if all(_covers(pattern, text[start : at + _REACH], at - start) for text in (old, new)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from cacheblame.model.chunks import unpack_chunks
+from cacheblame.model.chunks import common_start, sized_checksums
 from cacheblame.model.prompt import EMPTY, Block, Node
 
 # Characters, about a sentence. Shorter text ("Done.") recurs by chance, so it does not link two requests.
@@ -102,9 +102,32 @@ def has_model_turn(messages: Node) -> bool:
     return any(any(map(is_model_output, node.blocks)) for node in messages.ancestry())
 
 
-def shared_size(old: Iterable[Block], new: Iterable[Block]) -> int:
-    """How much of the new system text or tools is somewhere in the old, line by line."""
-    old_chunks, new_chunks = (
-        Counter(chunk[:2] for block in blocks for chunk in unpack_chunks(block.chunks)) for blocks in (old, new)
+def differing_size(old: Node | None, new: Node | None) -> int:
+    """The characters of a system prompt or list of tools that the other version lacks, for the one that has more.
+
+    It counts by line, wherever the line stands. Only the lines between the first and last difference are unpacked.
+    """
+    parted = split(old or EMPTY, new or EMPTY)
+    before, after = (Counter(block.chunks for block in blocks) for blocks in (parted.old, parted.new))
+    ours, theirs = (b"".join(only.elements()) for only in (before - after, after - before))
+    start = common_start(ours, theirs)
+    end = common_start(ours[start:][::-1], theirs[start:][::-1])
+    old_lines, new_lines = (Counter(sized_checksums(packed[start : len(packed) - end])) for packed in (ours, theirs))
+    return max(
+        sum(size * count for (_, size), count in only.items())
+        for only in (old_lines - new_lines, new_lines - old_lines)
     )
-    return sum(size * count for (_, size), count in (old_chunks & new_chunks).items())
+
+
+def content_of(block: Block) -> list[tuple[int, int]]:
+    """Checksums and weights that find a block's content again under another name, or inside another block."""
+    if not block.pieces:
+        return [(block.fingerprint, block.weight)]
+    pieces = sized_checksums(block.pieces)
+    return [(pieces[0][0], block.weight)] if block.media else pieces
+
+
+def repeated_weight(old: Iterable[Block], new: Iterable[Block]) -> int:
+    """How much of the new message blocks is somewhere in the old."""
+    known = {checksum for block in old for checksum, _ in content_of(block)}
+    return sum(weight for block in new for checksum, weight in content_of(block) if checksum in known)

@@ -3,6 +3,9 @@
 from cacheblame.model.prompt import SECTIONS, Block, Marker, Section
 from cacheblame.model.snapshot import Snapshot
 
+WEIGHT_PER_TOKEN = 4  # the providers' own rule of thumb for English, for use where there is no usage to go by
+SLACK = 1.25  # weight only estimates tokens, so a read within this factor of a place may have ended there
+
 
 def section_start(snapshot: Snapshot, section: Section) -> int:
     return sum(node.weight for name in SECTIONS[: SECTIONS.index(section)] if (node := getattr(snapshot, name)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from cacheblame.files.copied_rows import LONG_PAUSE, CopiedRows
 from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import Label
@@ -102,6 +103,7 @@ class ClaudeCodeReader:
         self._latest: dict[tuple[str | None, str | bool], _Turn] = {}  # by session and agent
         self._tools: dict[str | None, str | None] = {}  # names, by call id
         self._changed: dict[str, Snapshot] = {}
+        self._copied = CopiedRows()
 
     def read(self, text: bytes) -> bool:
         row = parse_as(_ROW, text)
@@ -117,7 +119,7 @@ class ClaudeCodeReader:
         if row.type == "assistant" and row.message:
             turn = self._read_answer(row, row.message, turn, text)
         elif row.type == "user" and row.message:
-            self._read_prompt(row, row.message, turn.since)
+            self._read_prompt(row, row.message, turn.since, text)
         else:
             _read_event(row, turn.since)
         if row.permission_mode:
@@ -141,7 +143,7 @@ class ClaudeCodeReader:
         # Version 1.0 gives subagents no id, so the first row of each stands for one.
         return _Turn(row.agent_id or ((row.uuid or "sidechain") if row.is_sidechain else None), Interval())
 
-    def _read_prompt(self, row: _Row, message: _Message, since: Interval) -> None:
+    def _read_prompt(self, row: _Row, message: _Message, since: Interval, text: bytes) -> None:
         since.prompt(_time_us(row))
         typed = not row.is_meta
         for part in message.content if isinstance(message.content, list) else ():
@@ -151,6 +153,10 @@ class ClaudeCodeReader:
                 since.add_result(part.tool_use_id, self._tools.pop(part.tool_use_id, None), output)
         if typed:
             since.hint("user_turn")
+            if not row.is_sidechain and self._copied.paused_before(_time_us(row)):
+                since.hint(LONG_PAUSE)
+            if b'"[Request interrupted by user' in text:
+                since.hint("interrupted")
             _hint_command(since, message.content)
             since.state("thinking_change", row.thinking_metadata)
         if row.is_compact_summary:
@@ -170,6 +176,8 @@ class ClaudeCodeReader:
             response = self._first_row(name, row, message, before, written_us)
             turn = self._by_response[name] = _Turn(before.agent, before.since.following())
             before.since, before.continued = before.since.following(), True
+            if not row.is_sidechain:
+                self._mark_paused(self._copied.add(response, before.response))
         ordinary = not (message.diagnostics or message.context_management) and _has_one_step(usage)
         for part in message.content if isinstance(message.content, list) else ():
             if part.type == "tool_use":
@@ -179,6 +187,13 @@ class ClaudeCodeReader:
             response = _with_reply(response, parse(text)["message"])
         turn.response = self._changed[name] = response
         return turn
+
+    def _mark_paused(self, names: list[str]) -> None:
+        for name in names:
+            turn = self._by_response[name]
+            if response := turn.response:
+                hints = (*response.hints, LONG_PAUSE)
+                turn.response = self._changed[name] = msgspec.structs.replace(response, hints=hints)
 
     def _own_name(self, name: str, usage: Json, before: _Turn) -> str:
         """A unique id, where a relay gives every response the same one.

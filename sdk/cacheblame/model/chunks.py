@@ -3,8 +3,10 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from cacheblame.model.fingerprints import fingerprint
 
 # A long line is cut after sentences, where the cuts fall the same whatever was inserted before them.
 _CHUNK = re.compile(r"[^\n]{0,200}\n|[^\n]{1,400}?(?:[.!?;] |\u3002)|[^\n]{1,400}")
@@ -15,6 +17,8 @@ _SHORTEST_IN_PIECES = 2_000  # no provider caches less
 _PACKED = struct.Struct("<IH")
 _ENDS_LINE = 0x8000
 CHUNK_BYTES = _PACKED.size
+# The pieces of an image or document are its content and then these fields. They are stored, so new ones go last.
+MEDIA_FIELDS = ("name", "title", "filename", "context", "citations", "detail", "url")
 
 
 class Chunk(NamedTuple):
@@ -54,10 +58,17 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def pack_whole(fingerprint: int, size: int) -> bytes:
+def pack_media(content: object, fields: Mapping[str, object]) -> bytes:
+    """For an image or document. Its fields are hashed with its content, so a short name cannot be guessed."""
+    seed = fingerprint(content)
+    hashes = [fingerprint("content", seed), *(fingerprint(fields.get(name), seed) for name in MEDIA_FIELDS)]
+    return b"".join(_PACKED.pack(each & 0xFFFFFFFF, 0) for each in hashes)
+
+
+def pack_whole(identity: int, size: int) -> bytes:
     """Stands in for the chunks of a block that has none."""
     full, rest = divmod(size, _ENDS_LINE - 1)
-    return b"".join(_PACKED.pack(fingerprint & 0xFFFFFFFF, each) for each in [*[_ENDS_LINE - 1] * full, rest])
+    return b"".join(_PACKED.pack(identity & 0xFFFFFFFF, each) for each in [*[_ENDS_LINE - 1] * full, rest])
 
 
 def iter_chunks(packed: bytes) -> Iterator[Chunk]:

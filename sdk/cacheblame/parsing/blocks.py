@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from cacheblame.model.chunks import pack_media
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import Block
 from cacheblame.parsing.masking import is_credential, mask_named
 from cacheblame.parsing.values import LONGEST_LABEL, Json, in_name_order, indented, label, string, without
 
 _ROLES = {"assistant": "assistant", "model": "assistant", "system": "system", "developer": "system"}
+_MEDIA_LABELS = ("name", "title", "filename")
 _SAVED = re.compile(
     r"\s*(?:<persisted[-_]output>|Output too large \([^)\n]{1,40}\)\. Full output saved to"
     r"|Error: result \([\d,]+ characters[^)\n]{0,40}\) exceeds maximum allowed tokens\. Output has been saved to)"
@@ -90,7 +92,26 @@ def thinking(words: str, sealed: object, path: str) -> Piece:
 
 def media(kind: str, source: object, path: str, role: str) -> Piece:
     identity = fingerprint((kind, in_name_order(source)))
-    return Piece(Block(identity, kind, path, 0, role, media=1), f"[{kind} {identity & 0xFFFFFF:06x}]")
+    fields = dict(_fields(source))
+    # The content is the longest value. An address stands for it without its query, which is often a signature.
+    content = max((value for name, value in fields.items() if name not in _MEDIA_LABELS), key=_length, default="")
+    content = without_credentials(content) if isinstance(content, str) and content[:4] == "http" else content
+    labels = "".join(f"\n{name}: {fields[name]}" for name in _MEDIA_LABELS if isinstance(fields.get(name), str))
+    block = Block(identity, kind, path, 0, role, media=1, pieces=pack_media(content, fields))
+    return Piece(block, f"[{kind} {identity & 0xFFFFFF:06x}]{labels}")
+
+
+def _fields(value: object, name: str = "") -> Iterator[tuple[str, object]]:
+    """The values of an image or document by name, however deep its API nests them."""
+    if isinstance(value, dict) and name != "citations":
+        for inner, member in value.items():
+            yield from _fields(member, "url" if inner in ("image_url", "file_url") else inner)
+    else:
+        yield name, value
+
+
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, str) else 1_000 * isinstance(value, list)  # a list of text blocks
 
 
 def tool_call(call_id: object, name: object, arguments: object, path: str, kind: str = "tool_use") -> Piece:
