@@ -6,10 +6,11 @@ from fastapi.testclient import TestClient
 
 from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.otlp import json_export
+from cacheblame.otlp.calls import read_calls
+from cacheblame.otlp.nesting import Nesting
+from cacheblame.otlp.prompts import SpanPromptReader
 from cacheblame_collector.app import create_app
-from cacheblame_collector.ingest.otlp import signals
-from cacheblame_collector.ingest.otlp.calls import read_calls
-from cacheblame_collector.ingest.otlp.nesting import Nesting
 from tests.support.wire import ANSWERS, ANTHROPIC, MARK, REQUESTS, read
 
 START_NS = 1_800_000_000 * 10**9
@@ -47,15 +48,16 @@ def span(attributes, number=1, parent=0, **fields):
     } | fields
 
 
-def export(*spans):
-    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}], "newField": 1}]}).encode()
+def export(*spans, emitter=""):
+    scope = {"scope": {"name": emitter}, "spans": spans}
+    return json.dumps({"resourceSpans": [{"scopeSpans": [scope], "newField": 1}]}).encode()
 
 
 def calls(*exports, content="all"):
-    nesting = Nesting()
-    return distinct_calls(
-        call for body in exports for call in read_calls(signals.spans(body, is_json=True), content, nesting)
-    )
+    nesting, prompts = Nesting(), SpanPromptReader(content)
+    found = [read_calls(list(json_export.spans(body)), prompts) for body in exports]
+    assert not any(each.rejected for each in found)
+    return distinct_calls(call for each in found for call in nesting.resolve(each.signals))
 
 
 def renamed(attributes, old, new):
@@ -71,6 +73,59 @@ def test_each_convention_gives_the_same_usage(attributes):
     assert (call.usage, call.model, call.duration_ms) == (Usage(10, 900, 90, 7), "claude-sonnet-4-5", 2)
     assert call.id == "span_5b8efff798038103d269b633813fc60c_0000000000000001"
     assert (call.system, call.messages, call.markers) == (None, None, None)
+
+
+TOTALS = {name: value for name, value in CHAT.items() if "cache" not in name}
+SPLIT = {"ephemeral_1h_input_tokens": 90, "ephemeral_5m_input_tokens": 0}
+LITELLM_DETAILS = {
+    "cached_tokens": 900,
+    "cache_creation_tokens": 90,
+    "cache_creation_token_details": SPLIT,
+    "audio_tokens": None,
+}
+LITELLM = TOTALS | {
+    "gen_ai.operation.name": "acompletion",
+    "metadata.usage_object": repr(
+        {"prompt_tokens": 1_000, "completion_tokens": 7, "prompt_tokens_details": LITELLM_DETAILS}
+    ),
+}
+VERCEL_USAGE = ANSWERS[ANTHROPIC]["usage"] | {"cache_creation": SPLIT}
+VERCEL_DETAILS = {"ai.usage.inputTokenDetails.cacheReadTokens": 900, "ai.usage.inputTokenDetails.cacheWriteTokens": 90}
+
+
+@pytest.mark.parametrize(
+    ("emitter", "attributes", "long_write"),
+    [
+        ("litellm", LITELLM, 90),
+        ("ai", TOTALS | VERCEL_DETAILS, None),
+        ("ai", TOTALS | {"ai.response.providerMetadata": json.dumps({"anthropic": {"usage": VERCEL_USAGE}})}, 90),
+        ("pydantic-ai", CHAT | {"gen_ai.usage.details.ephemeral_1h_input_tokens": 90}, 90),
+    ],
+)
+def test_counts_as_libraries_really_write_them(emitter, attributes, long_write):
+    (call,) = calls(export(span(attributes), emitter=emitter))
+    assert (call.usage, call.lifetime_unstated) == (Usage(10, 900, 90, 7, long_write or 0), long_write is None)
+
+
+@pytest.mark.parametrize(
+    ("emitter", "attributes"),
+    [("opentelemetry.instrumentation.bedrock", {}), ("", {"gen_ai.usage.total_tokens": 1_997})],
+)
+def test_an_input_count_that_leaves_out_the_cached_tokens(emitter, attributes):
+    assert calls(export(span(CHAT | attributes), emitter=emitter))[0].usage == Usage(1_000, 900, 90, 7)
+
+
+def test_litellms_call_is_known_by_the_providers_id_and_the_real_model():
+    named = {"gen_ai.response.id": "made-up", "gen_ai.system": "anthropic", "litellm.provider.model": "anthropic/real"}
+    inner = span({"llm.anthropic.id": "msg_1"}, 1, parent=2, name="raw_gen_ai_request")
+    (call,) = calls(export(span(LITELLM | named, 2), inner))
+    assert (call.provider_request_id, call.model) == ("msg_1", "real")
+
+
+def test_protobufs_own_json_is_read_like_otlps():
+    saved = span(CHAT, traceId="W47/95gDgQPSabYzgT/GDA==", spanId="AAAAAAAAAAE=")
+    body = export(saved).replace(b"resourceSpans", b"resource_spans").replace(b"intValue", b"int_value")
+    assert calls(body) == calls(export(span(CHAT)))
 
 
 def test_a_span_without_cache_counts_leaves_them_unknown():
@@ -190,6 +245,24 @@ def test_no_attribute_value_crashes_the_reader():
 @pytest.fixture
 def api(sqlite_store):
     return TestClient(create_app(sqlite_store), base_url="http://127.0.0.1")
+
+
+def test_nested_spans_count_once_whichever_collector_gets_each(open_store, database_url):
+    collectors = [TestClient(create_app(open_store(database_url)), base_url="http://127.0.0.1") for _ in range(2)]
+    orders = [[1, 2, 3], [3, 2, 1]]
+    for trace, order in enumerate(orders):
+        spans = {
+            1: span(CHAT, 1, parent=2),
+            2: span({}, 2, parent=3),
+            3: span(LLM | {"gen_ai.response.id": f"r{trace}"}, 3),
+        }
+        for number in order:
+            body = export(spans[number] | {"traceId": f"{trace + 1:032x}"})
+            answer = collectors[number // 2].post(
+                "/v1/traces", content=body, headers={"content-type": "application/json"}
+            )
+            assert answer.json() == {}
+    assert collectors[0].get("/api/v1/summary").json()["requests"] == len(orders)
 
 
 def test_json_is_answered_in_json_and_a_bad_span_costs_only_itself(api):

@@ -358,6 +358,20 @@ deliveries = Table(
     Index("ix_deliveries_due", "project", "state", "due_us"),
 )
 
+# The OpenTelemetry spans of the past hour that are model calls, or lie around or inside one. See `otlp.nesting`.
+spans = Table(
+    "spans",
+    metadata,
+    project(),
+    text("trace_id", key=True),
+    text("span_id", key=True),
+    text("parent_id"),
+    text("call_id"),  # empty unless it is a model call
+    number("output_tokens", nullable=True),
+    number("seen_us"),
+    Index("ix_spans_seen", "project", "seen_us"),
+)
+
 # Counts of records that never became a stored request: dropped by a sender, or rejected here.
 outcomes = Table(
     "outcomes",

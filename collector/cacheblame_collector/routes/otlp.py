@@ -1,6 +1,6 @@
 """OTLP over HTTP, at the paths that exporters use by default."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -9,16 +9,18 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from cacheblame.model.snapshot import Snapshot
+from cacheblame.otlp import json_export
+from cacheblame.otlp.calls import read_calls
+from cacheblame.otlp.prompts import SpanPromptReader
+from cacheblame.otlp.signals import Signal
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.transport.envelope import Rejection
 from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.ingest import protobuf
 from cacheblame_collector.ingest.limits import MAX_RECORDS
-from cacheblame_collector.ingest.otlp import signals
-from cacheblame_collector.ingest.otlp.calls import read_calls
-from cacheblame_collector.ingest.otlp.nesting import Nesting
 from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.ingest.spans import resolve_nesting
 from cacheblame_collector.routes.dependencies import Body, IngestGrant, TheStore
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -34,14 +36,14 @@ _DESCRIPTION: dict[str, Any] = {
 }
 
 router = APIRouter(prefix="/v1", tags=["OpenTelemetry"])
-_nesting = Nesting()
 
 
 @router.post("/traces", **_DESCRIPTION)
 def export_traces(request: Request, store: TheStore, grant: IngestGrant, body: Body) -> Response:
     """Stores the model calls among GenAI, OpenInference and Claude Code spans."""
     answer = ExportTraceServiceResponse()
-    if rejected := _store(request, store, grant, body, signals.spans):
+    decode = json_export.spans if _is_json(request) else protobuf.spans
+    if rejected := _store(request, store, grant, decode(body)):
         answer.partial_success.rejected_spans = len(rejected)
     return _respond(request, answer, rejected)
 
@@ -50,23 +52,22 @@ def export_traces(request: Request, store: TheStore, grant: IngestGrant, body: B
 def export_logs(request: Request, store: TheStore, grant: IngestGrant, body: Body) -> Response:
     """Stores Claude Code's `api_request` events and GenAI inference events."""
     answer = ExportLogsServiceResponse()
-    if rejected := _store(request, store, grant, body, signals.events):
+    decode = json_export.events if _is_json(request) else protobuf.events
+    if rejected := _store(request, store, grant, decode(body)):
         answer.partial_success.rejected_log_records = len(rejected)
     return _respond(request, answer, rejected)
 
 
-def _store(
-    request: Request, store: Store, grant: Grant, body: bytes, decode: Callable[..., Iterator[signals.Signal]]
-) -> list[Rejection]:
+def _store(request: Request, store: Store, grant: Grant, signals: Iterator[Signal]) -> list[Rejection]:
     try:
-        found = list(islice(decode(body, is_json=_is_json(request)), MAX_RECORDS + 1))
+        decoded = list(islice(signals, MAX_RECORDS + 1))
     except UnreadableError as error:
         raise HTTPException(400, f"The body is not an OTLP export: {error}") from None
-    if len(found) > MAX_RECORDS:
+    if len(decoded) > MAX_RECORDS:
         raise HTTPException(413, f"An export may hold at most {MAX_RECORDS:,} spans or log records.")
-    results = list(read_calls(found, store.content, _nesting))
-    receipt = ingest(store, [call for call in results if isinstance(call, Snapshot)], project=grant.project)
-    receipt.rejected += [result for result in results if isinstance(result, Rejection)]
+    found = read_calls(decoded, SpanPromptReader(store.content))
+    receipt = ingest(store, resolve_nesting(store, found.signals, grant.project), project=grant.project)
+    receipt.rejected += found.rejected
     request.state.receipt = receipt
     return receipt.rejected
 

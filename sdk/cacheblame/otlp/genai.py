@@ -3,39 +3,23 @@
 from msgspec.structs import replace
 
 from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.otlp.nesting import span_name
+from cacheblame.otlp.prompts import SpanPromptReader
+from cacheblame.otlp.signals import Signal
+from cacheblame.otlp.usage import read_usage
 from cacheblame.parsing.settings import beta_names
 from cacheblame.parsing.values import Json, count, label, without
 from cacheblame.providers.endpoints import host_of
-from cacheblame.providers.usage import inclusive_usage
-from cacheblame_collector.ingest.otlp.nesting import span_name
-from cacheblame_collector.ingest.otlp.prompts import SpanPromptReader
-from cacheblame_collector.ingest.otlp.signals import Signal
 
-_OPERATIONS = ("chat", "text_completion", "generate_content", "completion", "")
+_OPERATIONS = ("chat", "text_completion", "generate_content", "completion", "responses", "anthropic_messages", "")
 _EVENT = "gen_ai.client.inference.operation.details"
-_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
-_READ = (
-    "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_tokens",
-    "llm.token_count.prompt_details.cache_read",
-)
-_WRITE = (
-    "gen_ai.usage.cache_write.input_tokens",
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.details.cache_creation_input_tokens",
-    "gen_ai.usage.details.cache_write_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
 
 
 def read(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
     if not _is_model_call(signal):
         return None
-    usage = _usage(signal)
+    provider = _provider(signal)
+    usage, lifetime_unstated, reported_cost_usd = read_usage(signal, provider)
     request_id = signal.text("anthropic.request.id")
     response_id = signal.text("gen_ai.response.id") or prompts.response_id(signal) or request_id
     if usage == Usage() and not response_id:
@@ -46,14 +30,16 @@ def read(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
         time_us=signal.start_us,
         duration_ms=None if signal.is_event else count((signal.end_us - signal.start_us) // 1_000),
         tags={
-            "conversation": signal.text("gen_ai.conversation.id", "session.id"),
+            "conversation": signal.text("gen_ai.conversation.id", "session.id", "ai.telemetry.metadata.sessionId"),
             "agent": signal.text("gen_ai.agent.id", "gen_ai.agent.name", "agent.name"),
+            "source": signal.text("ai.telemetry.functionId"),
         },
-        api="anthropic" if _provider(signal) == "anthropic" else "",
+        api="anthropic" if provider == "anthropic" else "",
         host=host_of(signal.text("server.address"), signal.number("server.port"))
         if signal.text("server.address")
         else "",
-        model=signal.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model"),
+        seller=provider,
+        model=_model(signal, provider),
         max_tokens=signal.number("gen_ai.request.max_tokens"),
         settings=_settings(signal),
         scope=without(
@@ -63,6 +49,8 @@ def read(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
             }
         ),
         usage=usage,
+        lifetime_unstated=lifetime_unstated,
+        reported_cost_usd=reported_cost_usd,
     )
     if signal.number("anthropic.usage.compaction.input_tokens"):
         call = replace(call, compacted=True, compaction_level="autocompact")
@@ -75,24 +63,21 @@ def _is_model_call(signal: Signal) -> bool:
         return signal.name == _EVENT
     if kind := signal.text("openinference.span.kind"):
         return kind.upper() == "LLM"
-    return signal.text("gen_ai.operation.name", "llm.request.type") in _OPERATIONS
+    if signal.attributes.get("litellm.cache_hit") is True:  # answered from LiteLLM's own store, with no provider
+        return False
+    operation = signal.text("gen_ai.operation.name", "llm.request.type")
+    return operation in _OPERATIONS or operation.removeprefix("a").removesuffix("_stream") in _OPERATIONS  # async
 
 
 def _provider(signal: Signal) -> str:
-    return signal.text("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system").lower()
+    name = signal.text("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system").lower()
+    return name.partition(".")[0] if signal.emitter == "ai" else name  # Vercel's AI SDK says "anthropic.messages"
 
 
-def _usage(signal: Signal) -> Usage:
-    prompt, read, write, output = (signal.number(*names) for names in (_INPUT, _READ, _WRITE, _OUTPUT))
-    if write:
-        read = read or 0  # emitters leave out a count of zero
-    if read and _provider(signal) == "anthropic":
-        write = write or 0
-    cached = (read or 0) + (write or 0)
-    if prompt is not None and prompt < cached:  # against the conventions, this emitter counts uncached input alone
-        prompt += cached
-    long_write = signal.number("anthropic.usage.cache_creation.ephemeral_1h_input_tokens")
-    return inclusive_usage(prompt, read, write, output, write_1h=long_write)
+def _model(signal: Signal, provider: str) -> str:
+    """LiteLLM's gateway gives an alias as the model, and the real one in an attribute of its own."""
+    real = signal.text("litellm.provider.model").removeprefix(f"{provider}/")
+    return real or signal.text("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
 
 
 def _settings(signal: Signal) -> Json:

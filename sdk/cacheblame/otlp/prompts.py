@@ -12,6 +12,7 @@ from cacheblame.model.content import Content
 from cacheblame.model.exchange import Exchange
 from cacheblame.model.fingerprints import FINGERPRINT_VERSION, fingerprint
 from cacheblame.model.snapshot import Snapshot, Usage
+from cacheblame.otlp.signals import Signal
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part
 from cacheblame.parsing.body import Body
@@ -21,7 +22,6 @@ from cacheblame.parsing.reader import Reader
 from cacheblame.parsing.values import Json, dig, label, mapping, parse_field, string, without
 from cacheblame.providers import openai_chat
 from cacheblame.providers.openai_common import opening_items
-from cacheblame_collector.ingest.otlp.signals import Signal
 
 # How a provider's response names its own format.
 _PATHS = {
@@ -40,7 +40,7 @@ class SpanPromptReader:
         self._chains = Chains(content)
 
     def response_id(self, signal: Signal) -> str:
-        response = mapping(_json(signal, "output.value"))
+        response = mapping(signal.json("output.value"))
         return label(response.get("id")) if "usage" in response or _path_of(response) else ""
 
     def complete(self, call: Snapshot, signal: Signal) -> Snapshot:
@@ -55,8 +55,8 @@ class SpanPromptReader:
 
     def _from_bodies(self, call: Snapshot, signal: Signal) -> Snapshot | None:
         """OpenInference records an SDK's arguments and result, which are all but the request and response."""
-        path = _path_of(mapping(_json(signal, "output.value")))
-        arguments = mapping(_json(signal, "input.value")) if path else {}
+        path = _path_of(mapping(signal.json("output.value")))
+        arguments = mapping(signal.json("input.value")) if path else {}
         if "model" not in arguments:
             return None
         request = msgspec.json.encode({name: value for name, value in arguments.items() if name not in _CLIENT_OPTIONS})
@@ -66,6 +66,7 @@ class SpanPromptReader:
             read,
             id=call.id,
             duration_ms=call.duration_ms,
+            seller=call.seller,
             tags=read.tags | without(call.tags),
             host=call.host,
             usage=call.usage if read.usage == Usage() else read.usage,
@@ -75,9 +76,11 @@ class SpanPromptReader:
     def _from_parts(self, call: Snapshot, signal: Signal) -> Snapshot | None:
         indexed = _indexed(signal)
         recorded = {
-            "tools": _json(signal, "gen_ai.tool.definitions") or indexed["tools"],
-            "system": _json(signal, "gen_ai.system_instructions"),
-            "messages": _json(signal, "gen_ai.input.messages") or indexed["input_messages"],
+            "tools": signal.json("gen_ai.tool.definitions") or indexed["tools"] or _vercel_tools(signal),
+            "system": signal.json("gen_ai.system_instructions"),
+            "messages": signal.json("gen_ai.input.messages")
+            or indexed["input_messages"]
+            or signal.json("ai.prompt.messages"),
         }
         if not any(recorded.values()):
             return None
@@ -97,12 +100,11 @@ class SpanPromptReader:
         )
 
 
-def _json(signal: Signal, name: str) -> Any:
-    """Spans hold structured values as JSON text, which an attribute length limit may have cut."""
-    value = signal.attributes.get(name)
-    with suppress(UnreadableError):
-        return parse_field(value.encode(), name) if isinstance(value, str) else value
-    return None
+def _vercel_tools(signal: Signal) -> list[Json]:
+    """Vercel's AI SDK records a list of JSON texts, in which cache markers are among the `providerOptions`."""
+    texts = signal.attributes.get("ai.prompt.tools")
+    tools = [parse_field(string(text).encode(), "ai.prompt.tools") for text in texts] if isinstance(texts, list) else []
+    return [without(mapping(tool), "providerOptions") for tool in tools]
 
 
 def _path_of(response: Json) -> str:
@@ -114,7 +116,7 @@ def _indexed(signal: Signal) -> dict[str, list[Any]]:
     found: dict[str, dict[int, Json]] = {"input_messages": {}, "tools": {}}
     for name, value in signal.attributes.items() if signal.complete else ():
         if (match := _INDEXED.fullmatch(name)) and value != "__REDACTED__":
-            member = _json(signal, name) if match[3] == "json_schema" else value
+            member = signal.json(name) if match[3] == "json_schema" else value
             found[match[1]].setdefault(int(match[2]), {})[match[3]] = member
     messages, tools = ([entries[index] for index in sorted(entries)] for entries in found.values())
     return {
@@ -154,7 +156,12 @@ def _part(value: Any, path: str, role: str) -> Iterator[Part]:
         case "text":
             yield from blocks.bare(value.get("content", value.get("text")), path, role)
         case "reasoning" | "thinking":
-            yield blocks.thinking(string(value.get("content")), None, path)
+            yield blocks.thinking(string(value.get("content", value.get("text"))), None, path)
+        case "tool-call":  # this and the next are Vercel's
+            yield blocks.tool_call(value.get("toolCallId"), value.get("toolName"), value.get("input"), path)
+        case "tool-result":
+            result = blocks.bare(dig(value, "output", "value"), path, role)
+            yield from blocks.tool_result(value.get("toolCallId"), result, path, name=value.get("toolName"))
         case "tool_call":
             yield blocks.tool_call(value.get("id"), value.get("name"), value.get("arguments"), path)
         case "tool_call_response":

@@ -1,34 +1,41 @@
 """Finds the model calls among spans and events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cacheblame.model.content import Content
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.otlp import claude_code, genai
+from cacheblame.otlp.prompts import SpanPromptReader
+from cacheblame.otlp.signals import Signal
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.times import LATEST_US
 from cacheblame.transport.envelope import Rejection
-from cacheblame_collector.ingest.otlp import claude_code, genai
-from cacheblame_collector.ingest.otlp.nesting import Nesting
-from cacheblame_collector.ingest.otlp.prompts import SpanPromptReader
-from cacheblame_collector.ingest.otlp.signals import Signal
 
 _TAGS = ("project", "environment", "conversation", "agent", "source", "release")
+_LITELLM_INNER = "raw_gen_ai_request"
 
 
-def read_calls(signals: Iterable[Signal], content: Content, nesting: Nesting) -> Iterator[Snapshot | Rejection]:
-    """Whatever is not a successful model call is passed over."""
-    prompts = SpanPromptReader(content)
-    # A span ends after those inside it.
-    for index, signal in sorted(enumerate(signals), key=lambda entry: (entry[1].end_us, -entry[1].start_us)):
+class FoundCalls(NamedTuple):
+    signals: list[tuple[Signal, Snapshot | None]]  # for `Nesting`: each with its call, if it is a successful one
+    rejected: list[Rejection]
+
+
+def read_calls(signals: Sequence[Signal], prompts: SpanPromptReader) -> FoundCalls:
+    found = FoundCalls([], [])
+    # LiteLLM makes up a response id. It gives the provider's, by which the hook knows the call, in a span inside.
+    provider_ids = {each.parent_id: each.text("llm.anthropic.id") for each in signals if each.name == _LITELLM_INNER}
+    for index, signal in enumerate(signals):
         try:
             call = _call(signal, prompts)
         except UnreadableError as error:
-            yield Rejection(index, error.field, error.reason)
+            found.rejected.append(Rejection(index, error.field, error.reason))
             continue
-        if call := call if signal.is_event else nesting.resolve(signal, call):
-            yield call
+        if call and (provider_id := provider_ids.get(signal.span_id)):
+            call = replace(call, provider_request_id=provider_id)
+        found.signals.append((signal, call))
+    return found
 
 
 def _call(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
@@ -47,4 +54,4 @@ def _call(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
     }
     for overrides in (call.tags, {name: signal.text(f"cacheblame.{name}") for name in _TAGS}):
         tags |= {name: value for name, value in overrides.items() if value}
-    return replace(call, tags={name: value for name, value in tags.items() if value})
+    return replace(call, trace_id=signal.trace_id, tags={name: value for name, value in tags.items() if value})

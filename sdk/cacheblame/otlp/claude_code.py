@@ -2,8 +2,8 @@
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot, Usage
-from cacheblame.parsing.values import Json, count, label
-from cacheblame_collector.ingest.otlp.signals import Signal
+from cacheblame.otlp.signals import Signal
+from cacheblame.parsing.values import Json, cost, count, label
 
 
 def read(signal: Signal) -> Snapshot | None:
@@ -27,8 +27,11 @@ def read(signal: Signal) -> Snapshot | None:
         tags={"conversation": session, "agent": _agent(signal, call_id), "source": signal.text("query_source")},
         api="anthropic",
         model=signal.text("model").removesuffix("[1m]"),
+        context_window=1_000_000 if signal.text("model").endswith("[1m]") else None,
         settings=_settings(signal),
         usage=usage,
+        reported_cost_usd=cost(signal.attributes.get("cost_usd")) or None,  # 0 is for a model that it has no price for
+        lifetime_unstated=True,  # one hour within a subscription's allowance, and otherwise mostly five minutes
     )
 
 
