@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.pages.headline import answer
+from cacheblame_dashboard.parts.amounts import Amount
 from cacheblame_dashboard.parts.tiles import change_tile
 from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.results import Summary
@@ -44,16 +45,16 @@ def test_recent_times_are_relative_and_old_ones_have_their_year(seconds, words):
         (150, 100, dollars, ["$150.00", "▲ 50%", "from $100.00"]),
         (5, 0, dollars, ["$5.00", "▲ $5.00", "from $0.00"]),
         (None, 3, dollars, ["unknown", "Before: $3.00"]),
-        (2, 2, formatting.exact, ["2", "Same as before"]),
+        (2, 2, dollars, ["$2.00", "Same as before"]),
     ],
 )
 def test_a_tile_sets_its_figure_against_the_one_before(new, old, write, words):
-    assert texts(change_tile("Figure", new, old, write))[1:] == words
+    assert texts(change_tile("Figure", Amount(new, write), Amount(old, write)))[1:] == words
 
 
 def totals(requests, cost_usd, lost_usd, unpriced=0):
     tokens = dict.fromkeys(("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"), 1)
-    lost = {"lost_usd": lost_usd, "lost_tokens": 0 if lost_usd == 0 else 50_000}
+    lost = {"lost_usd": lost_usd, "lost_tokens": 0 if lost_usd == 0 else 50_000, "unpriced_findings": lost_usd is None}
     return Summary.of(requests=requests, cost_usd=cost_usd, unpriced_requests=unpriced, **lost, **tokens)
 
 

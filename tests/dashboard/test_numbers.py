@@ -98,7 +98,7 @@ def test_an_unknown_price_is_never_a_number(filled, path):
 
 def test_the_export_has_the_incidents_and_no_formula(filled):
     incidents = filled.get("/api/v1/incidents")["items"]
-    export = filled.http.get("/incidents.csv").raise_for_status()
+    export = filled.http.get("/incidents.csv?sort=lost_usd").raise_for_status()
     rows = {row["id"]: row for row in csv.DictReader(io.StringIO(export.content.decode("utf-8-sig")))}
     assert list(rows) == [incident["id"] for incident in incidents]
     for incident in incidents:

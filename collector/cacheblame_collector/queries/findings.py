@@ -61,7 +61,7 @@ def losses_by(connection: Connection, where: Filter, by: str, incident_id: str |
     found = []
     for (name,), each in sums(connection, LOSSES, where, measures, [by], {"incident_id": one(incident_id)}).items():
         lost, cost = (known_dollars(each[usd], each["findings"], each["unpriced_findings"]) for usd in measures[2:])
-        found.append(Loss(name, each["findings"], each["lost_tokens"], lost, cost))
+        found.append(Loss(name, each["findings"], each["lost_tokens"], lost, cost, each["unpriced_findings"]))
     return sorted(found, key=lambda loss: (-(loss.lost_usd or 0), -loss.lost_tokens, loss.name))
 
 

@@ -92,7 +92,9 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
         savings = _savings(connection, where, [row])
         lost_usd = known_dollars(own["lost_usd"], own["findings"], own["unpriced_findings"])
         facts = replace(
-            _incident(row, savings), findings=own["findings"], lost_tokens=own["lost_tokens"], lost_usd=lost_usd
+            _incident(row, savings),
+            lost_usd=lost_usd,
+            **{name: own[name] for name in ("findings", "unpriced_findings", "lost_tokens")},
         )
         latest = _latest(store, connection, where, row)
         by_release = losses_by(connection, where, "release", row.id)
@@ -170,6 +172,7 @@ def _incident(row: Row[Any], savings: dict[str, float]) -> StoredIncident:
         source=row.first_source or None,
         advice=lifetime_advice(savings[row.id]) if row.id in savings else None,
         state=row.state,
+        unpriced_findings=row.unpriced_findings,
     )
 
 

@@ -56,6 +56,7 @@ class Loss(msgspec.Struct, frozen=True):
     lost_tokens: int
     lost_usd: float | None
     cost_usd: float | None  # of the shortfalls, also where they do not count as lost
+    unpriced_findings: int  # which the dollars leave out
 
 
 class StoredFinding(Finding, frozen=True, kw_only=True):
@@ -79,6 +80,7 @@ class StoredIncident(Incident, frozen=True, kw_only=True):
     """Counts and losses are those within the filter; first and last seen are of all time."""
 
     state: State
+    unpriced_findings: int  # which `lost_usd` leaves out
 
 
 class IncidentDetail(StoredIncident, frozen=True, kw_only=True):
@@ -196,13 +198,14 @@ class Side(msgspec.Struct, frozen=True):
 
 
 class PromptChange(msgspec.Struct, frozen=True):
-    """How one source's system prompt, tools and settings differ between its latest requests in two releases."""
+    """How one workload's system prompt, tools and settings differ between two releases."""
 
     project: str
     source: str
     dimensions: list[str]  # those that changed
     diff: str  # as unified text
     diff_parts: Diff
+    opening: str  # of its system prompt, which tells the workloads of one source apart
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -212,3 +215,4 @@ class Comparison(msgspec.Struct, frozen=True):
     cost_per_request_change_usd: float | None
     cost_change_usd: float | None  # what the requests of `after` cost more than as many of `before`
     changes: list[PromptChange]
+    unmatched_workloads: int  # seen in only one of the two releases, and so not compared

@@ -1,6 +1,7 @@
 """Totals of requests: overall, over time and by tag."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,8 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.extents import outermost_minutes
-from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in
+from cacheblame_collector.queries.fetching import fetch
+from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in, within
 from cacheblame_collector.queries.results import Extent, Release, Share, Slot
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
 from cacheblame_collector.queries.sums import Sums, sums
@@ -26,6 +28,8 @@ _COUNTS = (
     "unmeasured_tokens",
 )
 _LOSS_COUNTS = ("lost_tokens", "unpriced_findings")
+# What `summary_of` needs, besides the counts of requests and findings.
+USAGE_MEASURES, LOSS_MEASURES = (*_COUNTS, "cost_usd"), (*_LOSS_COUNTS, "lost_usd")
 
 
 def projects(store: Store) -> list[str]:
@@ -59,7 +63,11 @@ def breakdown(store: Store, where: Filter, tag: Tag) -> list[Share]:
     """Costliest first. Where a day has more values than rollups keep apart, the rest are summed under OTHER."""
     with store.read() as connection:
         totals = _totals(connection, where, by=[tag])
-    shares = [Share(value, summary_of(each), each["findings"]) for (value,), each in totals.items()]
+    return shares_of({value: each for (value,), each in totals.items()})
+
+
+def shares_of(totals: Mapping[str, Sums]) -> list[Share]:
+    shares = [Share(value, summary_of(each), each["findings"]) for value, each in totals.items()]
     return sorted(shares, key=lambda share: (-(share.summary.cost_usd or 0), -share.summary.requests, share.value))
 
 
@@ -78,14 +86,36 @@ def extent(store: Store, where: Filter) -> Extent | None:
 
 def releases(store: Store, where: Filter) -> list[Release]:
     """The releases that were first seen in the filter's time range, oldest first."""
+    since, until = where.period
     with store.read() as connection:
         firsts = outermost_minutes(connection, where, "release", latest=False)
-    since, until = where.period
-    return [
-        Release(release, first)
-        for release, first in sorted(firsts.items(), key=lambda item: item[::-1])
-        if release not in ("", OTHER) and since - SPANS_US[0] < first < until
-    ]
+        firsts = {
+            release: first
+            for release, first in firsts.items()
+            if release not in ("", OTHER) and since - SPANS_US[0] < first < until
+        }
+        crowded = [minute for minute, count in Counter(firsts.values()).items() if count > 1]
+        moments = {minute: _first_moments(connection, where, minute) for minute in crowded}
+    order = {release: (first, moments.get(first, {}).get(release, 0), release) for release, first in firsts.items()}
+    return [Release(release, firsts[release]) for release in sorted(firsts, key=order.__getitem__)]
+
+
+def _first_moments(connection: Connection, where: Filter, minute_us: int) -> dict[str, int]:
+    """Rollups know only the minute, so the order of releases that began in the same one comes from its requests."""
+    requests = tables.requests
+    statement = select(requests.c.release, func.min(requests.c.time_us).label("first_us")).where(
+        *matching(requests, {**where.tags, "project": projects_in(connection, where.project)}),
+        within(requests.c.time_us, minute_us, minute_us + SPANS_US[0]),
+    )
+    return {row.release: row.first_us for row in fetch(connection, statement.group_by(requests.c.release))}
+
+
+def releases_by_project(store: Store, where: Filter) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    with store.read() as connection:
+        for project, release in sums(connection, USAGE, where, (), ["project", "release"]):
+            found[project] |= {release} - {"", OTHER}
+    return found
 
 
 def summary_of(totals: Sums) -> Summary:
@@ -98,7 +128,7 @@ def summary_of(totals: Sums) -> Summary:
 def _totals(
     connection: Connection, where: Filter, by: Sequence[str] = (), edges: Sequence[int] | None = None
 ) -> dict[tuple[Any, ...], Sums]:
-    totals = sums(connection, USAGE, where, (*_COUNTS, "cost_usd"), by, edges=edges)
-    for key, losses in sums(connection, LOSSES, where, (*_LOSS_COUNTS, "lost_usd"), by, edges=edges).items():
+    totals = sums(connection, USAGE, where, USAGE_MEASURES, by, edges=edges)
+    for key, losses in sums(connection, LOSSES, where, LOSS_MEASURES, by, edges=edges).items():
         totals[key].update(losses)
     return totals

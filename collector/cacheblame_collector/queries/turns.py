@@ -16,20 +16,9 @@ from cacheblame_collector.queries.requests import REQUEST_ROWS, requests_of
 from cacheblame_collector.queries.results import Conversation, Request, Share
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE, same_request
 from cacheblame_collector.queries.sums import Sums
-from cacheblame_collector.queries.traffic import summary_of
+from cacheblame_collector.queries.traffic import LOSS_MEASURES, USAGE_MEASURES, shares_of
 
 _REQUESTS, _FINDINGS = tables.requests, tables.findings
-USAGE_MEASURES = (
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "cost_usd",
-    "unpriced_requests",
-    "unmeasured_requests",
-    "unmeasured_tokens",
-)
-LOSS_MEASURES = ("lost_tokens", "lost_usd", "unpriced_findings")
 
 
 class Turn(NamedTuple):
@@ -77,8 +66,7 @@ def agents(store: Store, conversation: Conversation) -> list[Share]:
             statement = select(_REQUESTS.c.agent, *sums).select_from(rows).where(_is_of(conversation))
             for row in fetch(connection, statement.group_by(_REQUESTS.c.agent)):
                 totals[row.agent].update(row._asdict())
-    shares = [Share(agent, summary_of(each), each["findings"]) for agent, each in totals.items()]
-    return sorted(shares, key=lambda share: (-(share.summary.cost_usd or 0), -share.summary.requests, share.value))
+    return shares_of(totals)
 
 
 def _is_of(conversation: Conversation) -> Condition:

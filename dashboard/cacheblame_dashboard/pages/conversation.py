@@ -14,15 +14,16 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_incident, to_request
 from cacheblame_dashboard.pages.view import View
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import field, filter_menu, form
 from cacheblame_dashboard.parts.elements import Child, box, card, cause_label, link, name, switch, text
 from cacheblame_dashboard.parts.lanes import Numbered, agent_name, lanes_card
 from cacheblame_dashboard.parts.listings import events_table, summary_columns, when
 from cacheblame_dashboard.parts.paging import PAGE_ROWS, Paging, cursor_pager
 from cacheblame_dashboard.parts.tables import Column, table
-from cacheblame_dashboard.parts.tiles import tile
+from cacheblame_dashboard.parts.tiles import amount_tile, tile
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_detector.formatting import counted, dollars, percent, unit_price
+from cacheblame_detector.formatting import counted, unit_price
 
 _CHART_REQUESTS = 500  # more bars than this are thinner than two pixels
 _CHART_EVENTS = 2_000
@@ -86,10 +87,10 @@ def _tiles(conversation: Conversation) -> Component:
     return box(
         "tiles",
         tile("Requests", exact(totals.requests)),
-        tile("Hit rate", percent(totals.hit_rate)),
-        tile("Spend", dollars(totals.cost_usd)),
-        tile("Misses", exact(conversation.findings)),
-        tile("Lost to misses", dollars(totals.lost_usd)),
+        amount_tile("Hit rate", amounts.hit_rate(totals)),
+        amount_tile("Spend", amounts.spend(totals)),
+        tile("Misses", exact(amounts.misses(totals, conversation.findings))),
+        amount_tile("Lost to misses", amounts.lost(totals)),
     )
 
 
@@ -99,7 +100,7 @@ def _agents(url: PageUrl, agents: Sequence[Share]) -> Component:
 
     columns: list[Column[Share]] = [
         Column("Agent", opened, "wide"),
-        Column("Misses", lambda agent: exact(agent.findings), "number", needs=600),
+        Column("Misses", lambda agent: exact(amounts.misses(agent.summary, agent.findings)), "number", needs=600),
         *summary_columns(lambda agent: agent.summary),
     ]
     paging = Paging(url, len(agents), _AGENT_ROWS, "agents_page")
@@ -145,7 +146,7 @@ def _requests(context: PageContext, rows: Sequence[Numbered], paging: Paging, ta
         Column("Miss", lambda row: outcome(row[1]), "wide"),
         Column("Read", lambda row: exact(row[1].usage.cache_read_tokens), "number"),
         Column("Written", lambda row: exact(row[1].usage.cache_write_tokens), "number", needs=600),
-        Column("Uncached", lambda row: exact(row[1].usage.input_tokens), "number", needs=900),
+        Column("Uncached", lambda row: exact(amounts.uncached(row[1].usage)), "number", needs=900),
         Column("Cost", lambda row: unit_price(row[1].cost_usd), "number"),
         Column("Diff", lambda row: pick(row[1]), "number"),
     ]

@@ -11,6 +11,7 @@ from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import INPUT_KINDS
 from cacheblame_dashboard.links import to_conversation
 from cacheblame_dashboard.pages.view import View
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import no_match, scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
@@ -36,7 +37,7 @@ def draw(context: PageContext) -> View:
         Column("Conversation", title, "wide"),
         Column("Input tokens", _input_mix, needs=900),
         Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen", 600),
-        Column("Misses", lambda row: exact(row.findings), "number", needs=600),
+        Column("Misses", lambda row: exact(amounts.misses(row.summary, row.findings)), "number", needs=600),
         *summary_columns(lambda row: row.summary, sortable=True),
     ]
     listing = box(
@@ -44,10 +45,11 @@ def draw(context: PageContext) -> View:
         table(columns, page.items, no_match(url, "No conversation matches."), Order(url, sort, None)),
         cursor_pager(url, page.next),
     )
-    toolbar = box("controls", search_box(url, "Search conversations"), box("end", legend(INPUT_KINDS.values())))
+    key = [*INPUT_KINDS.values(), *([amounts.UNMEASURED] * any(row.summary.unmeasured_tokens for row in page.items))]
+    toolbar = box("controls", search_box(url, "Search conversations"), box("end", legend(key)))
     return View("Conversations", [toolbar, listing], scope_controls(context))
 
 
 def _input_mix(row: Conversation) -> Component:
-    counts = {colour: getattr(row.summary, kind) for kind, (_, colour) in INPUT_KINDS.items()}
+    counts = {colour: count for (_, colour), count in amounts.input_tokens(row.summary).items()}
     return box("mix", meter((count / (sum(counts.values()) or 1), colour) for colour, count in counts.items()))

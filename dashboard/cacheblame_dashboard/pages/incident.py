@@ -12,7 +12,7 @@ from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import OWNERS, cause_colour
 from cacheblame_dashboard.links import to_comparison, to_conversation, to_request
 from cacheblame_dashboard.pages.view import View
-from cacheblame_dashboard.parts import evidence
+from cacheblame_dashboard.parts import amounts, evidence
 from cacheblame_dashboard.parts.controls import scope_controls
 from cacheblame_dashboard.parts.elements import (
     Child,
@@ -88,7 +88,10 @@ def _impact(context: PageContext, incident: IncidentDetail) -> Component:
     if incident.release and incident.previous_release:
         href = to_comparison(context.url, incident.project, incident.previous_release, incident.release)
         comparison = link("Compare with the release before", href, "button")
-    amount = box("amount", dollars(incident.lost_usd), text("muted", "lost in this range"))
+    caveat = amounts.lost_by(incident).caveat
+    amount = box(
+        "amount", dollars(incident.lost_usd), text("muted", ", ".join(filter(None, ["lost in this range", caveat])))
+    )
     if incident.owner == "expected" and incident.findings:
         cost = known_sum(loss.cost_usd for loss in incident.releases)
         amount = box("amount", dollars(cost), text("muted", "spent in this range, not lost"))
@@ -112,7 +115,7 @@ def _by_release(context: PageContext, incident: IncidentDetail) -> Component | N
     columns: list[Column[Loss]] = [
         Column("Release", lambda loss: tag_link(context, "release", loss.name), "wide"),
         Column("Misses", lambda loss: exact(loss.findings), "number"),
-        Column("Lost", lambda loss: dollars(loss.lost_usd), "number"),
+        Column("Lost", lambda loss: amounts.lost_by(loss).cell(), "number"),
     ]
     return card("By release", table(columns, incident.releases, ""), style="flush")
 
@@ -126,7 +129,9 @@ def _occurrences(context: PageContext, incident: IncidentDetail) -> Component:
         Column("Time", lambda miss: link(when(context, miss.time), to_request(url, miss.project, miss.request_key))),
         Column(
             "Conversation",
-            lambda miss: name(miss.conversation, to_conversation(url, miss.project, miss.conversation)),
+            lambda miss: name(
+                miss.conversation, to_conversation(url, miss.project, miss.conversation, at=miss.request_key)
+            ),
         ),
         Column("Where", lambda miss: optional_name(miss.location), "wide", needs=600),
         Column("Expected", lambda miss: exact(miss.expected_tokens), "number"),

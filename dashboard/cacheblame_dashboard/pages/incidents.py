@@ -10,6 +10,7 @@ from cacheblame_collector.queries.results import Page, State, StoredIncident
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import filter_menu, no_match, scope_controls, search_box
 from cacheblame_dashboard.parts.elements import box, switch, text
 from cacheblame_dashboard.parts.listings import incident_columns, state_buttons, when
@@ -41,7 +42,7 @@ class Selection:
             url.choice("state", _TABS) or "all",
             url.choice("cause", CAUSES),
             (url.get("q") or "").strip(),
-            url.choice("sort", get_args(incidents.Sort)) or "lost_usd",
+            url.choice("sort", get_args(incidents.Sort)) or _default_sort(context),
             url.choice("order", ("desc", "asc")) != "asc",
         )
 
@@ -63,6 +64,10 @@ class Selection:
         return incidents.count_incidents(
             self.context.store, self.context.where, states=_TABS[tab], cause=self.cause, search=self.search
         )
+
+
+def _default_sort(context: PageContext) -> incidents.Sort:
+    return "lost_tokens" if amounts.ranks_by_tokens(amounts.unpriced_share(context)) else "lost_usd"
 
 
 def draw(context: PageContext) -> View:

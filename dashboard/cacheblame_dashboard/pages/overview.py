@@ -10,13 +10,15 @@ from cacheblame_collector.queries.filters import TAGS, Tag
 from cacheblame_collector.queries.results import Loss, Share, Slot
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact
-from cacheblame_dashboard.labels import INPUT_KINDS, cause_colour
+from cacheblame_dashboard.labels import cause_colour
 from cacheblame_dashboard.pages.headline import headline
 from cacheblame_dashboard.pages.view import View
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, cause_label, legend, link, meter, notice, text
 from cacheblame_dashboard.parts.listings import incident_columns, summary_columns, tag_link
-from cacheblame_dashboard.parts.tables import Column, table
+from cacheblame_dashboard.parts.paging import Paging
+from cacheblame_dashboard.parts.tables import FOOTNOTE, Column, table
 from cacheblame_dashboard.parts.timelines import events_card, hit_rate_card, stacked_bars
 from cacheblame_detector.formatting import counted, dollars
 from cacheblame_detector.results import Summary
@@ -33,12 +35,20 @@ def draw(context: PageContext) -> View:
         empty = notice("No requests here", "Nothing stored matches this time range and these filters.", everything)
         return View("Overview", [empty], scope_controls(context))
     slots = traffic.series(store, where, context.edges())
-    costliest = incidents.incidents(store, where, limit=_COSTLIEST).items
+    unpriced = amounts.unpriced_share(context) if totals.unpriced_findings else 0
+    by_tokens = amounts.ranks_by_tokens(unpriced)
+    costliest = incidents.incidents(
+        store, where, sort="lost_tokens" if by_tokens else "lost_usd", limit=_COSTLIEST
+    ).items
     body = [
-        *headline(context, totals, costliest[0] if costliest else None),
-        box("row major", hit_rate_card(context, slots, traffic.releases(store, where)), _causes(context)),
+        *headline(context, totals, costliest[0] if costliest else None, unpriced),
+        box(
+            "row major",
+            hit_rate_card(context, slots, traffic.releases(store, where)),
+            _causes(context, totals, by_tokens),
+        ),
         card(
-            "Costliest incidents",
+            "Incidents that lost the most tokens" if by_tokens else "Costliest incidents",
             table(incident_columns(context, costliest), costliest, "No incident in this range."),
             aside=link("All incidents", url.to("/incidents")),
             style="flush",
@@ -53,26 +63,38 @@ def draw(context: PageContext) -> View:
     return View("Overview", body, scope_controls(context))
 
 
-def _causes(context: PageContext) -> Component:
+def _causes(context: PageContext, totals: Summary, by_tokens: bool) -> Component:
     losses = findings.losses(context.store, context.where, by="cause")
-    priced = any(loss.lost_usd for loss in losses)
-    sizes = [(loss.lost_usd or 0) if priced else loss.lost_tokens for loss in losses]
+    by_tokens = by_tokens or not any(loss.lost_usd for loss in losses)
 
-    def row(loss: Loss, size: float) -> Component:
+    def size(loss: Loss) -> float:
+        return loss.lost_tokens if by_tokens else loss.lost_usd or 0
+
+    def row(loss: Loss) -> Component:
         content = [cause_label(loss.name), text("muted", f"cost {dollars(loss.cost_usd)}, not lost")]
         if loss.name != "compacted":
-            bar = meter([(size / (max(sizes) or 1), cause_colour(loss.name))])
-            content[1:] = [text("muted", counted(loss.findings, "miss")), html.B(dollars(loss.lost_usd)), bar]
+            bar = meter([(size(loss) / (max(map(size, losses)) or 1), cause_colour(loss.name))])
+            count = f"{compact(loss.lost_tokens)} tokens" if by_tokens else counted(loss.findings, "miss")
+            content[1:] = [text("muted", count), html.B(amounts.lost_by(loss).cell()), bar]
         href = context.url.to("/incidents", cause=loss.name)
         return html.A(content, href=href, title=f"{loss.lost_tokens:,} tokens lost")
 
-    rows = list(map(row, losses, sizes))
-    return card("Loss by cause", box("ranking", *rows) if rows else blank("No cache miss in this range."))
+    if not losses:
+        unknown = totals.unmeasured_requests == totals.requests
+        return card(
+            "Loss by cause",
+            blank("Unknown without counts of cache use." if unknown else "No cache miss in this range."),
+        )
+    footnote = box("footnote", FOOTNOTE) if any(amounts.lost_by(loss).caveat for loss in losses) else None
+    return card("Loss by cause", box("ranking", *map(row, sorted(losses, key=size, reverse=True))), footnote)
 
 
 def _input_tokens(context: PageContext, slots: Sequence[Slot], totals: Summary) -> Component:
-    series = {look: [getattr(slot.summary, kind) for slot in slots] for kind, look in INPUT_KINDS.items()}
-    key = [(f"{label} {compact(getattr(totals, kind))}", colour) for kind, (label, colour) in INPUT_KINDS.items()]
+    counts, whole = [amounts.input_tokens(slot.summary) for slot in slots], amounts.input_tokens(totals)
+    series = {look: [each[look] for each in counts] for look, count in whole.items() if count}
+    if not series:
+        return card("Input tokens", blank("No request in this range reported its tokens."))
+    key = [(f"{label} {compact(whole[label, colour])}", colour) for label, colour in series]
     return card("Input tokens", stacked_bars(context, "Input tokens", context.edges(), series, height=180), legend(key))
 
 
@@ -80,17 +102,9 @@ def _breakdown(context: PageContext, tag: Tag) -> Component | None:
     shares = traffic.breakdown(context.store, context.where, tag)
     if not any(share.value for share in shares):
         return None
-    whole = context.url.get("all") == tag
+    paging = Paging(context.url, len(shares), _SHARES, f"{tag}_page")
     columns: list[Column[Share]] = [
         Column(tag.capitalize(), lambda share: tag_link(context, tag, share.value), "wide"),
         *summary_columns(lambda share: share.summary),
     ]
-    more = link(
-        "Show fewer" if whole else f"Show all {len(shares):,}", context.url.changed({"all": None if whole else tag})
-    )
-    return card(
-        f"By {tag}",
-        table(columns, shares if whole else shares[:_SHARES], "No requests."),
-        aside=more if len(shares) > _SHARES else None,
-        style="flush",
-    )
+    return card(f"By {tag}", table(columns, paging.of(shares), ""), paging.pager(tag), style="flush")

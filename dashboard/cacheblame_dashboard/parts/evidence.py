@@ -12,6 +12,7 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import duration, exact
 from cacheblame_dashboard.labels import BLUE, GREY, VERMILION
 from cacheblame_dashboard.links import to_conversation, to_request
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
@@ -120,7 +121,8 @@ def request_card(
         "Release": request.release,
         "Read from cache": exact(usage.cache_read_tokens),
         "Written to cache": exact(usage.cache_write_tokens),
-        "Uncached": exact(usage.input_tokens),
+        "Uncached": exact(amounts.uncached(usage)),
+        "Input": exact(usage.input_tokens) if usage.cache_read_tokens is None else None,
         "Cost": unit_price(request.cost_usd),
     }
     return card(title, facts({**values, **(more or {})}))

@@ -13,6 +13,7 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import EVENTS, GREEN, INPUT_KINDS, PINK, VERMILION
 from cacheblame_dashboard.links import to_request
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers
 from cacheblame_dashboard.parts.elements import Child, box, card, legend, name, text
 from cacheblame_detector.formatting import CAUSE_NAMES, counted, unit_price
@@ -44,6 +45,8 @@ def lanes_card(
             charts.append(box("lane", name(label), text("muted", counted(len(lane), "request"))))
         charts.append(_lane(context, label, lane, by_request, axis, first=len(charts) < 2))
     key = [*INPUT_KINDS.values(), ("Miss", VERMILION, "down"), ("Budget event", GREEN, "diamond")]
+    if any(request.usage.cache_read_tokens is None for _, request in requests):
+        key.insert(len(INPUT_KINDS), amounts.UNMEASURED)
     if any(request.compaction_line for _, request in requests):
         key.append(("Compaction line", PINK, "dashed"))
     return card("Context of each request, in tokens", *charts, pager, aside=legend(key))
@@ -79,16 +82,17 @@ def _lane(
     # A line far above the bars would flatten them, so it is then named instead of drawn.
     drawn = 0 < line <= 4 * tallest
     top = max(tallest, line if drawn else 0)
+    counts = [amounts.input_tokens(request.usage) for request in requests]
     traces: list[Spec] = [
         {
             "type": "bar",
             "x": numbers,
-            "y": [getattr(request.usage, kind) for request in requests],
+            "y": [each[kind, colour] for each in counts],
             "width": 0.8,
             "marker": {"color": colour, "line": {"width": 0}},
             "hoverinfo": "skip",
         }
-        for kind, (_, colour) in INPUT_KINDS.items()
+        for kind, colour in counts[0]
     ]
     traces.append(
         {"type": "scatter", "mode": "markers", "x": numbers, "y": sizes, "marker": {"size": 2, "opacity": 0}}
@@ -123,7 +127,7 @@ def _lane(
 def _note(context: PageContext, number: int, request: Request, events: Sequence[StoredEvent]) -> list[str]:
     time = f", {formatting.minute(context.local(request.time), context.now)}" if request.time else ""
     lines = [f"Request {number:,}{time}", f"Context: {exact(request.context_tokens)}"]
-    lines += [f"{label}: {exact(getattr(request.usage, kind))}" for kind, (label, _) in INPUT_KINDS.items()]
+    lines += [f"{label}: {count:,}" for (label, _), count in amounts.input_tokens(request.usage).items() if count]
     if finding := request.finding:
         lines.append(chart_text(f"▼ {CAUSE_NAMES[finding.cause]}, lost: {unit_price(finding.lost_usd)}"))
     return lines + [chart_text(f"◆ {EVENTS[event.kind][0]} {event.tool or ''}") for event in events[:5]]

@@ -17,6 +17,7 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.labels import EVENTS, cause_colour
 from cacheblame_dashboard.links import to_conversation, to_incident, to_request
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import form
 from cacheblame_dashboard.parts.elements import (
     Child,
@@ -31,7 +32,6 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.tables import Column, table
-from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.results import Summary
 
 Row = TypeVar("Row")
@@ -59,9 +59,9 @@ def tag_link(context: PageContext, tag: Tag, value: str) -> Component:
 def summary_columns(of: Callable[[Row], Summary], *, sortable: bool = False) -> list[Column[Row]]:
     return [
         Column("Requests", lambda row: exact(of(row).requests), "number", "requests" if sortable else None),
-        Column("Hit rate", lambda row: percent(of(row).hit_rate), "number"),
-        Column("Spend", lambda row: dollars(of(row).cost_usd), "number", "cost_usd" if sortable else None),
-        Column("Lost", lambda row: dollars(of(row).lost_usd), "number", "lost_usd" if sortable else None),
+        Column("Hit rate", lambda row: amounts.hit_rate(of(row)).cell(), "number"),
+        Column("Spend", lambda row: amounts.spend(of(row)).cell(), "number", "cost_usd" if sortable else None),
+        Column("Lost", lambda row: amounts.lost(of(row)).cell(), "number", "lost_usd" if sortable else None),
     ]
 
 
@@ -70,8 +70,7 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
     edges = slot_edges(context.period.since_us, context.period.until_us, most=32)
     trends = incidents.trends(context.store, context.where, [row.id for row in rows], edges)
     several_projects = not context.project and len(context.projects) > 1
-
-    priced = all(row.lost_usd is not None for row in rows)
+    priced = not any(row.unpriced_findings for row in rows)
 
     def title(row: StoredIncident) -> Component:
         return subject(
@@ -90,7 +89,7 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
         Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen", 600),
         Column("Misses", lambda row: exact(row.findings), "number", "findings", 600),
         Column("Tokens lost", lambda row: tokens(row.lost_tokens), "number", "lost_tokens", 900 if priced else 0),
-        Column("Lost", lambda row: html.B(dollars(row.lost_usd)), "number", "lost_usd"),
+        Column("Lost", lambda row: amounts.lost_by(row).cell(), "number", "lost_usd"),
     ]
 
 

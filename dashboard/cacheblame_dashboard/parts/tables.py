@@ -11,6 +11,8 @@ from cacheblame_dashboard.parts.elements import Child, attributes, blank, box, f
 from cacheblame_dashboard.urls import PageUrl
 
 Row = TypeVar("Row")
+INCOMPLETE = "incomplete"  # the class of a figure that leaves something out, which the style sheet gives a star
+FOOTNOTE = "* Leaves out requests whose price or cache use is unknown."
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: Child, ord
     shown = [(column, values) for column, values in filled if any(value is not None for value in values)]
     head = html.Thead(html.Tr([_heading(column, order) for column, _ in shown]))
     body = html.Tbody([html.Tr([_cell(column, values[row]) for column, values in shown]) for row in range(len(rows))])
-    return box("table", html.Table([head, body]))
+    starred = any(getattr(value, "className", None) == INCOMPLETE for _, values in shown for value in values)
+    return box("table", html.Table([head, body]), *([box("footnote", FOOTNOTE)] if starred else []))
 
 
 def _cell(column: Column[Row], value: Child) -> Component:

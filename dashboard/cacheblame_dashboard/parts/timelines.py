@@ -10,8 +10,9 @@ from cacheblame_collector.queries.results import Release, Slot
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.labels import BLUE, EVENTS, GREY, VERMILION
+from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers, wall_clock
-from cacheblame_dashboard.parts.elements import Child, blank, card, legend
+from cacheblame_dashboard.parts.elements import Child, blank, box, card, legend
 from cacheblame_dashboard.period import DAY
 from cacheblame_detector.formatting import counted, dollars, percent
 
@@ -48,6 +49,10 @@ def stacked_bars(
 def hit_rate_card(context: PageContext, slots: Sequence[Slot], releases: Sequence[Release]) -> Component:
     edges = [slots[0].since_us, *(slot.until_us for slot in slots)]
     rates = [slot.summary.hit_rate for slot in slots]
+    title = "Hit rate over time"
+    unmeasured = sum(slot.summary.unmeasured_requests for slot in slots)
+    if unmeasured and all(rate is None for rate in rates):
+        return card(title, blank("Unknown: no request in this range reported its use of the cache."))
     # A line needs two points, so one with no neighbour is drawn as a dot.
     alone = [
         before is None and after is None for before, after in zip([None, *rates], [*rates[1:], None], strict=False)
@@ -70,8 +75,12 @@ def hit_rate_card(context: PageContext, slots: Sequence[Slot], releases: Sequenc
         "yaxis2": {"domain": [0, 0.17], "range": [0, most or 1], "showgrid": False, **scale},
     }
     key = [("Hit rate", BLUE, "line"), ("Misses", VERMILION), *([("Release", GREY, "dashed")] if releases else [])]
-    title = "Hit rate over time"
-    return card(title, chart(title, [line, misses], layout, height=212, kind="zoom"), aside=legend(key))
+    note = (
+        box("footnote", f"Without {counted(unmeasured, 'request')} that did not report cache use.")
+        if unmeasured
+        else None
+    )
+    return card(title, chart(title, [line, misses], layout, height=212, kind="zoom"), note, aside=legend(key))
 
 
 def events_card(context: PageContext, *, height: int, aside: Child = None) -> Component:
@@ -86,11 +95,12 @@ def events_card(context: PageContext, *, height: int, aside: Child = None) -> Co
 
 
 def _slot_note(context: PageContext, slot: Slot) -> list[str]:
-    totals = slot.summary
+    totals, loss = slot.summary, amounts.lost(slot.summary)
     return [
         _span(context, slot.since_us, slot.until_us),
         f"Hit rate {percent(totals.hit_rate)} on {counted(totals.requests, 'request')}",
-        chart_text(f"{counted(slot.findings, 'miss')}, lost: {dollars(totals.lost_usd)}"),
+        chart_text(f"{counted(slot.findings, 'miss')}, lost: {dollars(loss.value)}"),
+        *filter(None, [loss.caveat]),
     ]
 
 
