@@ -331,6 +331,15 @@ result_rollups = _rollup(
     *_sums(ResultSums),
 )
 
+# The result of the latest replay of each project's traffic. It quotes no prompt.
+forecasts = Table(
+    "forecasts",
+    metadata,
+    project(),
+    number("signature"),  # of the traffic that was replayed: see `savings.window`
+    text("body"),  # JSON of `Savings`
+)
+
 # The key lets only one collector raise each alert.
 alerts = Table(
     "alerts",
