@@ -101,8 +101,10 @@ def print_facts(console: Console, facts: Iterable[tuple[str, str | None]], inden
     console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def print_finding(console: Console, finding: Finding, *, brief: bool = False) -> None:
-    """Prints the verdict, the fix and the diff."""
+def print_finding(
+    console: Console, finding: Finding, *, brief: bool = False, more: Iterable[tuple[str, str | None]] = ()
+) -> None:
+    """Prints the verdict, the fix, any `more` facts and the diff."""
     console.print(
         Text.assemble(
             (finding.cause, OWNER_STYLES[finding.owner]),
@@ -119,10 +121,11 @@ def print_finding(console: Console, finding: Finding, *, brief: bool = False) ->
         ("What", finding.summary),
         ("Where", finding.location),
         ("Read", f"{finding.read_tokens:,} of {finding.expected_tokens:,} expected tokens; {loss}"),
-        ("After", finding.baseline_id),
-        ("Evidence", " ".join(finding.evidence)),
+        ("After", None if brief else finding.baseline_id),
+        ("Evidence", " ".join(each for each in finding.evidence if not each.startswith("It read "))),  # said above
         ("Next", "; ".join(finding.breaks_next)),
         ("Fix", finding.fix),
+        *more,
     ]
     print_facts(console, facts, indent=2)
     print_diff(console, finding.diff_parts or (), brief=brief)

@@ -1,7 +1,9 @@
 """Judges a whole set of snapshots at once, in memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,7 +15,9 @@ from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import Finding, Summary, Verdict, known_sum, time_of
+from cacheblame_detector.preceding_events import PrecedingEvent, preceding_events
+from cacheblame_detector.results import Finding, NotFlagged, Summary, Verdict, time_of
+from cacheblame_detector.totals import Judged, Totals, add_up
 
 
 class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,10 +41,31 @@ class Analysis(msgspec.Struct, frozen=True):
     findings: list[Finding]
     incidents: list[Incident]  # costliest first
     budget_events: list[RequestEvent]
+    totals: Totals
+    preceding_events: list[PrecedingEvent]
+    not_flagged: dict[NotFlagged, int]  # how many requests have no finding for each reason
+
+
+class Period(NamedTuple):
+    """What to report on. Earlier requests still serve as baselines."""
+
+    since_us: int | None = None
+    until_us: int | None = None
+    zone: tzinfo | None = None  # of the days in the totals; None is the machine's
+
+    def holds(self, snapshot: Snapshot) -> bool:
+        return (self.since_us or 0) <= snapshot.time_us and (self.until_us is None or snapshot.time_us < self.until_us)
+
+
+ALL_TIME = Period()
 
 
 def analyze(
-    snapshots: Iterable[Snapshot], detector: Detector, limits: Limits = DEFAULT_LIMITS, predict: bool = False
+    snapshots: Iterable[Snapshot],
+    detector: Detector,
+    limits: Limits = DEFAULT_LIMITS,
+    predict: bool = False,
+    period: Period = ALL_TIME,
 ) -> Analysis:
     if predict:  # a mock's ids and usage mean nothing
         calls = [msgspec.structs.replace(snapshot, usage=Usage(), steps=(), summed=False) for snapshot in snapshots]
@@ -51,9 +76,11 @@ def analyze(
     identities: set[tuple[str, int]] = set()
     members: dict[str, tuple[Snapshot, list[Finding]]] = {}
     savings: dict[tuple[str, str | None], float] = defaultdict(float)
-    costs: list[float | None] = []
+    judged: list[Judged] = []
     for snapshot, verdict in verdicts(calls, detector, limits, predict):
-        costs.append(None if predict else detector.prices.cost_usd(snapshot))
+        if not period.holds(snapshot):
+            continue
+        judged.append(Judged(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
         savings[_environment(snapshot)] += verdict.longer_lifetime_saving_usd
         if finding := verdict.finding:
             findings.append(finding)
@@ -69,7 +96,9 @@ def analyze(
                 )
     incidents = [Incident.of(found, first, savings[_environment(first)]) for first, found in members.values()]
     incidents.sort(key=lambda incident: (-(incident.lost_usd or 0), -incident.lost_tokens, incident.id))
-    return Analysis(_summary(calls, costs, findings), findings, incidents, events)
+    summary, totals = add_up(judged, period.zone)
+    not_flagged = Counter(reason for each in judged if (reason := each.verdict.not_flagged))
+    return Analysis(summary, findings, incidents, events, totals, preceding_events(judged), dict(not_flagged))
 
 
 def event_causes(kind: str, cause: str) -> bool:
@@ -97,21 +126,3 @@ def verdicts(
 
 def _environment(snapshot: Snapshot) -> tuple[str, str | None]:
     return snapshot.project, snapshot.tags.get("environment")
-
-
-def _summary(calls: list[Snapshot], costs: list[float | None], findings: list[Finding]) -> Summary:
-    unmeasured = [call.usage.prompt_tokens for call in calls if call.usage.cache_read_tokens is None]
-    return Summary.of(
-        requests=len(calls),
-        input_tokens=sum(call.usage.input_tokens or 0 for call in calls),
-        cache_read_tokens=sum(call.usage.cache_read_tokens or 0 for call in calls),
-        cache_write_tokens=sum(call.usage.cache_write_tokens or 0 for call in calls),
-        output_tokens=sum(call.usage.output_tokens or 0 for call in calls),
-        cost_usd=known_sum(costs),
-        unpriced_requests=costs.count(None),
-        unmeasured_requests=len(unmeasured),
-        unmeasured_tokens=sum(unmeasured),
-        unpriced_findings=sum(finding.lost_usd is None for finding in findings),
-        lost_tokens=sum(finding.lost_tokens for finding in findings),
-        lost_usd=known_sum(finding.lost_usd for finding in findings),
-    )

@@ -18,6 +18,7 @@ from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
 from cacheblame_detector.grouping import longer_lifetime_saving_usd
+from cacheblame_detector.preceding_events import EVENT_TEXT
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import (
     Finding,
@@ -106,7 +107,7 @@ def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *
         summary=f"{reason.what}{f': {volatile.what}' if volatile else ''}.",
         fix=fix_for_agent_user(old, new, reason) or (f"{volatile.fix} {reason.fix}" if volatile else reason.fix),
         breaks_next=tuple(difference.location for difference in miss.breaks if difference.reason != reason),
-        evidence=reason.evidence + (() if predicted else _evidence(old, new, miss)),
+        evidence=reason.evidence if predicted else _evidence(old, new, miss),
         diagnosis=new.diagnosis or None,
         expected_tokens=miss.expected_tokens,
         read_tokens=miss.read_tokens,
@@ -120,6 +121,7 @@ def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *
 
 def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:
     evidence = [f"It read {miss.read_tokens:,} tokens from the cache, of {miss.expected_tokens:,} that it could have."]
+    evidence += miss.reason.evidence
     if (gap := gap_seconds(old, new)) is not None:
         seconds = lifetime_seconds(old, new)
         lifetime = "not known" if seconds == CacheRules().lifetime_seconds else spell_duration(seconds)
@@ -127,7 +129,7 @@ def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:
     if new.diagnosis:
         evidence.append(f"The provider's own diagnosis is {new.diagnosis}.")
     if new.hints:
-        evidence.append(f"Recorded since the baseline: {', '.join(new.hints)}.")
+        evidence.append(f"Just before it: {'; '.join(EVENT_TEXT.get(hint, hint) for hint in new.hints)}.")
     if not (old.all_messages and new.all_messages):
         evidence.append("The messages were not recorded, so they could not be compared.")
     return tuple(evidence)

@@ -89,7 +89,8 @@ def test_thousands_of_findings_make_a_short_report_unless_all_are_asked_for(tmp_
         log.answer(f"msg_{number}", 0, 20_000)
     short = run("analyze", log.save(tmp_path / "log.jsonl")).stdout
     assert len(short.splitlines()) < 60
-    assert "and 1,974 more findings" in short
+    assert "lost in 2,000 misses" in short
+    assert len(set(re.findall(r"msg_\d+", short))) == 1
     assert len(set(re.findall(r"msg_\d+", run("analyze", tmp_path, "--all").stdout))) >= 2_000
 
 

@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from cacheblame_cli.files.period import LocalTime
 from cacheblame_cli.options import detector_options, json_option
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from cacheblame.files import Reading
     from cacheblame.model.snapshot import Snapshot
     from cacheblame_detector.detector import Detector
 
@@ -21,22 +25,37 @@ if TYPE_CHECKING:
     type=click.Path(file_okay=False, path_type=Path),
     help="Write one file for each finding there.",
 )
-@click.option("--all", "everything", is_flag=True, help="Print every incident and finding, and whole diffs.")
+@click.option("--since", type=LocalTime(), help="Report only from this local time on: 2027-01-02, 12h or 7d.")
+@click.option("--until", type=LocalTime(), help="Report only before this local time.")
+@click.option("--all", "everything", is_flag=True, help="Print every incident and finding, and whole diffs and tables.")
 @detector_options
-def command(paths: tuple[Path, ...], as_json: bool, diffs: Path | None, everything: bool, detector: "Detector") -> None:
+def command(
+    paths: tuple[Path, ...],
+    as_json: bool,
+    diffs: Path | None,
+    since: int | None,
+    until: int | None,
+    everything: bool,
+    detector: "Detector",
+) -> None:
     """Explain the cache misses in files or folders.
 
     Reads captures, plain snapshots, Claude Code logs and Codex logs. Needs no server and stores nothing.
     """
     from cacheblame_cli.files.inputs import load_inputs
 
-    snapshots = [snapshot for reading in load_inputs(paths) for snapshot in reading.snapshots]
-    report_on(snapshots, detector, as_json=as_json, diffs=diffs, everything=everything)
+    if since is not None and until is not None and since >= until:
+        raise click.UsageError("--since must be earlier than --until.")
+    readings = load_inputs(paths)
+    snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
+    report_on(snapshots, detector, readings, (since, until), as_json=as_json, diffs=diffs, everything=everything)
 
 
 def report_on(
     snapshots: "list[Snapshot]",
     detector: "Detector",
+    readings: "Sequence[Reading]" = (),
+    period: tuple[int | None, int | None] = (None, None),
     *,
     as_json: bool,
     diffs: Path | None = None,
@@ -44,19 +63,21 @@ def report_on(
     stderr: bool = False,
 ) -> None:
     """Judges the calls and prints the report, as `run` does too. `stderr` does not apply to JSON."""
-    from msgspec.structs import replace
+    from msgspec.structs import asdict
 
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.inputs import judging_status
+    from cacheblame_cli.files.origins import Origins
     from cacheblame_cli.files.report import print_report
     from cacheblame_cli.terminal import open_console, print_json
-    from cacheblame_detector.analysis import analyze
+    from cacheblame_detector.analysis import Period, analyze
 
     with judging_status(len(snapshots)):
-        report = analyze(snapshots, detector)
+        report = analyze(snapshots, detector, period=Period(*period))
+    origins = Origins(readings, report.findings)
     if diffs:
         write_diffs(report.findings, diffs)
     if as_json:
-        print_json(replace(report, findings=[finding.without_diff_parts() for finding in report.findings]))
+        print_json(asdict(report) | {"findings": [origins.record(finding) for finding in report.findings]})
     else:
-        print_report(open_console(stderr=stderr), report, everything=everything)
+        print_report(open_console(stderr=stderr), report, origins, everything=everything)

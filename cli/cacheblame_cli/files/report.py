@@ -1,46 +1,50 @@
-"""The report of `analyze`, for people: the costliest first, and short however much was found."""
+"""The report of `analyze`, for people: what matters first, on a screen or two however much was found."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
-from cacheblame_cli.terminal import OWNER_STYLES, print_facts, print_finding, printable
+from cacheblame_cli.files.origins import Origin, Origins
+from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
+from cacheblame_cli.terminal import print_facts, print_finding, printable
 from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.formatting import counted, dollars, percent
-from cacheblame_detector.results import Finding, Summary
+from cacheblame_detector.grouping import Incident
+from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged, Summary
 
-_INCIDENTS_LISTED = 20
-_INCIDENTS_SHOWN = 8
-_FINDINGS_LISTED = 25
-_EVENT_GROUPS = 15
+_EXPLAINED = 3  # incidents that are shown with their costliest finding
+_LISTED = 6  # the others among these get only their fix
+# With these reasons a miss could not have been seen, so "no misses" would claim too much.
+_INCONCLUSIVE: tuple[NotFlagged, ...] = ("usage_unknown", "cache_unproven", "conversation_unknown", "markers_unknown")
 
 
-def print_report(console: Console, report: Analysis, *, everything: bool) -> None:
-    def most(limit: int) -> int | None:
-        return None if everything else limit
-
+def print_report(console: Console, report: Analysis, origins: Origins, *, everything: bool) -> None:
+    if not report.summary.requests:
+        console.print("No requests.")
+        return
     _print_summary(console, report.summary)
-    if not report.findings:
-        console.print("\nNo cache misses.", style="green")
-    else:
-        _print_incidents(console, report, most(_INCIDENTS_LISTED))
+    _print_verdict(console, report)
     findings = defaultdict(list)
     for finding in sorted(report.findings, key=lambda each: (-(each.cost_usd or 0), -each.lost_tokens)):
         findings[finding.incident_id].append(finding)
-    for rank, incident in enumerate(report.incidents[: most(_INCIDENTS_SHOWN)], 1):
-        console.print(f"\n{rank}. {printable(incident.title)}", style="bold underline")
-        if incident.advice:
-            console.print(printable(incident.advice))
+    for rank, incident in enumerate(report.incidents[: None if everything else _LISTED], 1):
         costliest, *others = findings[incident.id]
-        print_finding(console, costliest, brief=not everything)
-        _print_other_findings(console, others, most(_FINDINGS_LISTED))
-    if not everything and len(report.incidents) > _INCIDENTS_SHOWN:
-        console.print(f"\nThose are the {_INCIDENTS_SHOWN} costliest incidents: --all prints the others.", style="dim")
-    _print_events(console, report, most(_EVENT_GROUPS))
+        _print_heading(console, rank, incident)
+        if everything or rank <= _EXPLAINED:
+            print_finding(console, costliest, brief=not everything, more=_facts(origins.of(costliest), incident))
+        else:
+            print_facts(console, [("Fix", costliest.fix)], indent=2)
+        if everything:
+            _print_other_findings(console, others, origins)
+    print_preceding_events(console, report.preceding_events, everything)
+    print_totals(console, report.totals, origins.repositories, everything)
+    print_budget_events(console, report.budget_events, everything)
+    if not everything and len(report.findings) > 1:
+        unlisted = len(report.incidents) - _LISTED
+        more = f"{counted(unlisted, 'more incident')}, " if unlisted > 0 else ""
+        console.print(f"\n--all lists {more}every finding with its session and file, and whole tables.", style="dim")
 
 
 def _print_summary(console: Console, summary: Summary) -> None:
@@ -64,58 +68,45 @@ def _print_summary(console: Console, summary: Summary) -> None:
     print_facts(console, facts.items())
 
 
-def _print_incidents(console: Console, report: Analysis, most: int | None) -> None:
-    drops = sum(finding.drop for finding in report.findings)
-    heading = f"{counted(len(report.incidents), 'incident')}, {counted(len(report.findings), 'finding')}"
-    console.print(f"\n{heading} ({counted(drops, 'drop')})", style="bold")
-    table = _table(["#", "Lost", "Tokens", "Findings"], ["Cause"], "Incident")
-    for rank, incident in enumerate(report.incidents[:most], 1):
-        numbers = (str(rank), dollars(incident.lost_usd), f"{incident.lost_tokens:,}", f"{incident.findings:,}")
-        table.add_row(*numbers, Text(incident.cause, OWNER_STYLES[incident.owner]), printable(incident.title))
-    console.print(table)
-    _print_remainder(console, len(report.incidents) - table.row_count, "incident")
+def _print_verdict(console: Console, report: Analysis) -> None:
+    blind = [(reason, report.not_flagged[reason]) for reason in _INCONCLUSIVE if reason in report.not_flagged]
+    if report.findings:
+        drops = counted(sum(finding.drop for finding in report.findings), "drop")
+        heading = f"{counted(len(report.incidents), 'incident')}, {counted(len(report.findings), 'finding')} ({drops})"
+        console.print(f"\n{heading}", style="bold")
+    elif blind:
+        console.print("\nNo cache miss was found, but some requests could not be judged.", style="yellow")
+    else:
+        console.print("\nNo cache misses.", style="green")
+    for reason, count in blind:
+        console.print(f"Not judged ({counted(count, 'request')}): {NOT_FLAGGED_TEXT[reason]}", style="dim")
 
 
-def _print_other_findings(console: Console, findings: Sequence[Finding], most: int | None) -> None:
-    lines = [
-        f"  {dollars(each.cost_usd):>8}  {(each.time or '')[:19]:19}  {printable(each.request_id)}  "
-        f"read {each.read_tokens:,} of {each.expected_tokens:,}{', a drop' * each.drop}"
-        for each in findings[:most]
-    ]
+def _print_heading(console: Console, rank: int, incident: Incident) -> None:
+    lost = f"{incident.lost_tokens:,} tokens" if incident.lost_usd is None else dollars(incident.lost_usd)
+    figures = f"{lost} lost in {counted(incident.findings, 'miss')}"
+    if incident.owner == "expected":
+        figures = counted(incident.findings, "time")
+    source = f" of {printable(incident.source)}" if incident.source else ""
+    console.print(Text.assemble((f"\n{rank}. {printable(incident.title)}", "bold"), f": {figures}{source}"))
+
+
+def _facts(origin: Origin, incident: Incident) -> list[tuple[str, str | None]]:
+    session = " in ".join(filter(None, (origin.session, origin.repository)))
+    return [("Lifetime", incident.advice), ("Session", session), ("File", _file(origin))]
+
+
+def _file(origin: Origin) -> str:
+    return f"{origin.file}:{origin.line}" if origin.line else origin.file or ""
+
+
+def _print_other_findings(console: Console, findings: Sequence[Finding], origins: Origins) -> None:
+    lines = []
+    for each in findings:
+        origin = origins.of(each)
+        read = f"read {each.read_tokens:,} of {each.expected_tokens:,}{', a drop' * each.drop}"
+        cells = ((each.time or "")[:19], each.request_id, read, origin.session, origin.repository, _file(origin))
+        lines.append(f"  {dollars(each.cost_usd):>8}  {printable('  '.join(filter(None, cells)))}")
     if lines:
         console.print("\n  Also in this incident (times in UTC):", style="dim")
         console.out("\n".join(lines))
-    _print_remainder(console, len(findings) - len(lines), "finding")
-
-
-def _print_events(console: Console, report: Analysis, most: int | None) -> None:
-    groups = defaultdict(list)
-    for event in report.budget_events:
-        groups[event.kind, event.tool or event.level or ""].append(event)
-    if not groups:
-        return
-    console.print(f"\n{counted(len(report.budget_events), 'budget event')}", style="bold")
-    table = _table(["Count", "Largest", "Limit"], ["Kind"], "Tool or level", "Largest in")
-    for (kind, subject), events in sorted(groups.items(), key=lambda group: -len(group[1]))[:most]:
-        largest = max(events, key=lambda event: event.size or 0)
-        sizes = ("" if size is None else f"{size:,}" for size in (largest.size, largest.limit))
-        table.add_row(f"{len(events):,}", *sizes, kind, printable(subject), printable(largest.request_id))
-    console.print(table)
-    _print_remainder(console, len(groups) - table.row_count, "group")
-
-
-def _table(numbers: list[str], words: list[str], *texts: str) -> Table:
-    return Table(
-        *(Column(name, justify="right", no_wrap=True) for name in numbers),
-        *(Column(name, no_wrap=True) for name in words),
-        *(Column(name, overflow="fold") for name in texts),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        padding=(0, 0, 0, 1),
-        header_style="dim",
-    )
-
-
-def _print_remainder(console: Console, count: int, noun: str) -> None:
-    if count:
-        console.print(f"  ... and {counted(count, f'more {noun}')}: --all prints them", style="dim")

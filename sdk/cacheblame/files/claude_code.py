@@ -57,6 +57,7 @@ class _Row(msgspec.Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     timestamp: Timestamp = None
     version: str | None = None
+    cwd: Any = None
     request_id: Label | None = None
     effort: Any = None
     permission_mode: str | None = None
@@ -104,6 +105,7 @@ class ClaudeCodeReader:
         self._tools: dict[str | None, str | None] = {}  # names, by call id
         self._changed: dict[str, Snapshot] = {}
         self._copied = CopiedRows()
+        self.directories: dict[str, str] = {}  # in which each session started
 
     def read(self, text: bytes) -> bool:
         row = parse_as(_ROW, text)
@@ -111,6 +113,8 @@ class ClaudeCodeReader:
             row.session_id, row.agent_id = label(row.printed_session), label(row.printed_agent)
         if not (row.uuid or row.session_id or row.message):
             return False
+        if row.session_id and row.session_id not in self.directories and isinstance(row.cwd, str):
+            self.directories[label(row.session_id)] = row.cwd
         lane = (row.session_id, row.agent_id or bool(row.is_sidechain))
         if row.uuid in self._by_row and row.type != "assistant":  # a resumed session writes rows again
             self._latest[lane] = self._by_row[row.uuid]

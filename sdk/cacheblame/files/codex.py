@@ -54,6 +54,7 @@ class _Payload(msgspec.Struct, gc=False):
     parent_thread_id: str | None = None
     source: Any = None
     cli_version: str | None = None
+    cwd: Any = None
     model_provider: Label | None = None
     # turn_context
     turn_id: str | None = None
@@ -116,7 +117,7 @@ class _Thread:
         self.lineage = _Lineage(self.id, meta.forked_from_id or spawner, time_us)
         is_subagent = isinstance(meta.source, dict) and "subagent" in meta.source
         self._agent = self.id if is_subagent else None
-        self._conversation = (is_subagent and (spawner or meta.parent_thread_id)) or self.id
+        self.conversation = (is_subagent and (spawner or meta.parent_thread_id)) or self.id
         self._release = meta.cli_version
         self._turn = self._model = ""
         self._seller = meta.model_provider or ""
@@ -236,7 +237,7 @@ class _Thread:
             time_us=start_us,
             duration_ms=duration_ms(start_us, answered_us),
             usage=inclusive_usage(*map(count, msgspec.structs.astuple(tokens))),
-            tags=log_tags("codex", self._conversation, self._agent, self._release),
+            tags=log_tags("codex", self.conversation, self._agent, self._release),
             api="openai-responses",
             model=self._model,
             seller=self._seller,
@@ -258,6 +259,7 @@ class CodexReader:
         self._time_us = default_time_us
         self._thread = _Thread(_Payload(), default_time_us)  # for a log that has lost its head
         self._new: list[Snapshot] = []
+        self.directories: dict[str, str] = {}  # in which each thread started
 
     def read(self, text: bytes) -> bool:
         row = parse_as(_ROW, text)
@@ -271,6 +273,8 @@ class CodexReader:
                 lineage.ancestors.add(payload.forked_from_id or _spawner(payload))
             else:
                 self._thread = _Thread(payload, self._time_us)
+                if isinstance(payload.cwd, str):
+                    self.directories[label(self._thread.conversation)] = payload.cwd
         if snapshot := self._thread.read(row.type, payload, self._time_us):
             self._new.append(snapshot)
         return True

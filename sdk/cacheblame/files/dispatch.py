@@ -66,6 +66,10 @@ class RowReader:
     def drain(self) -> list[Snapshot]:
         return self._claude_code.drain() + self._codex.drain()
 
+    @property
+    def directories(self) -> dict[str, str]:
+        return self._claude_code.directories | self._codex.directories
+
     def _read_log(self, log: LogReader, text: bytes) -> None:
         self.recognised, self._log = True, log
         log.read(text)

@@ -37,7 +37,7 @@ class FileReader:
         except OSError as error:
             self._bookmark = None
             return Reading(self._path, problems=[Problem(self._path, None, error.strerror or str(error))])
-        reading.recognised = self._rows.recognised
+        reading.recognised, reading.directories = self._rows.recognised, self._rows.directories
         reading.snapshots += self._rows.drain()
         if self._row_count and not reading.recognised and all(problem.line for problem in reading.problems):
             reading.problems = [Problem(self._path, None, UNKNOWN_FORMAT)]

@@ -28,3 +28,4 @@ class Reading(msgspec.Struct):
     snapshots: list[Snapshot] = []
     lines: dict[str, int] = {}  # by request id, where a request is one row
     problems: list[Problem] = []
+    directories: dict[str, str] = {}  # where an agent ran, by conversation. It is shown locally and never sent

@@ -98,7 +98,7 @@ def media(kind: str, source: object, path: str, role: str) -> Piece:
     content = without_credentials(content) if isinstance(content, str) and content[:4] == "http" else content
     labels = "".join(f"\n{name}: {fields[name]}" for name in _MEDIA_LABELS if isinstance(fields.get(name), str))
     block = Block(identity, kind, path, 0, role, media=1, pieces=pack_media(content, fields))
-    return Piece(block, f"[{kind} {identity & 0xFFFFFF:06x}]{labels}")
+    return Piece(block, f"[{kind} {block.pieces[:3].hex()}]{labels}")
 
 
 def _fields(value: object, name: str = "") -> Iterator[tuple[str, object]]:
