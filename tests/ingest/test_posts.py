@@ -16,6 +16,7 @@ from cacheblame_collector.maintenance.deletion import delete_conversation
 from tests.support.messy import plain_record
 from tests.support.scenes import Scene
 from tests.support.stored import assert_totals_equal_rows, rows, stored_findings, stored_snapshots, take, text_ids
+from tests.support.wire import CHAT, read
 
 
 def post(store, route, body, **headers):
@@ -136,3 +137,26 @@ def test_an_event_counts_once_whether_it_is_repeated_or_also_derived(store):
     delete_conversation(store, "default", "c")
     assert [(row.kind, row.request_id) for row in rows(store, tables.budget_events)] == [(derived.kind, None)]
     assert_totals_equal_rows(store)
+
+
+def test_snapshots_with_neither_id_nor_time_are_each_a_call(store):
+    record = {"usage": {"input_tokens": 5, "cache_read_tokens": 0}}
+    assert [post(store, "snapshots", [record] * size).json()["accepted"] for size in (30, 1, 1)] == [30, 1, 1]
+
+
+def test_snapshots_with_equal_times_keep_the_order_of_their_batch_and_can_be_sent_again(store):
+    def record(effort, read):
+        usage = {"input_tokens": 5, "cache_read_tokens": read, "cache_write_tokens": 9_000 - read}
+        return {"time": 1_800_000_000, "tags": {"conversation": "c"}, "dimensions": {"effort": effort}, "usage": usage}
+
+    batch = [record("high", 9_000), record("high", 9_000), record("low", 0)]
+    assert [post(store, "snapshots", batch).json()["accepted"] for _ in range(2)] == [3, 0]
+    judge_all(store)
+    assert [row.cause for row in rows(store, tables.findings)] == ["settings_changed"]
+
+
+def test_a_collector_at_none_keeps_no_free_text_from_a_sender_that_sends_it(open_store, database_url):
+    store = open_store(database_url, content="none")
+    snapshot = read(CHAT, {"web_search_options": {"user_location": {"city": "Lyon"}}})
+    assert post(store, "snapshots", b"[%b]" % EnvelopeEncoder("prompts").pack(snapshot)).json()["accepted"] == 1
+    assert "Lyon" not in str(stored_snapshots(store))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from cacheblame.model.content import CONTENT_LEVELS
 from cacheblame.parsing.masking import mask
 from cacheblame.transport.envelope import EnvelopeEncoder
-from tests.support.wire import ANTHROPIC, GEMINI, REQUESTS, RESPONSES, read
+from cacheblame_detector.diff.compare import setting_changes
+from tests.support.wire import ANTHROPIC, CHAT, GEMINI, REQUESTS, RESPONSES, read
 
 SECRET = "Zq81xWv7Lm40PtRs92KbYh35NcDf66Gj"
 CREDENTIALS = [
@@ -127,10 +128,59 @@ def test_each_content_setting_keeps_only_its_own_text(content, visible):
 @pytest.mark.parametrize("url", REQUESTS)
 def test_all_but_the_text_is_the_same_at_every_content_setting(url):
     snapshots = [read(url, LEAKY.get(url), content=content) for content in CONTENT_LEVELS]
-    bare = [msgspec.structs.replace(snapshot, digest_texts={}) for snapshot in snapshots]
+    assert setting_changes(snapshots[0], snapshots[2]) == setting_changes(snapshots[1], snapshots[2]) == []
+    bare = [msgspec.structs.replace(snapshot, digest_texts={}, settings={}) for snapshot in snapshots]
     assert bare[0] == bare[1] == bare[2]
 
 
 def test_stored_prompt_variables_count_as_message_text():
     snapshot = read(RESPONSES, {"prompt": {"id": "pmpt_1", "variables": {"customer": "Annabel"}}}, content="all")
     assert [b"Annabel" in EnvelopeEncoder(content).pack(snapshot) for content in CONTENT_LEVELS] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "personal",
+    [
+        "ana@example.com",
+        "o'brien+tag@mail.example.co.uk",
+        "zoë@bücher.example",
+        "4242 4242 4242 4242",
+        "5555-5555-5555-4444",
+        "378282246310005",
+        "3782 822463 10005",
+        "2223003122003222",
+    ],
+)
+@pytest.mark.parametrize("around", ["{}", "Customer: {}.", "('{}', 123)", '"a\\n {}"'])
+def test_addresses_and_card_numbers_are_masked(personal, around):
+    assert re.sub(r"\[masked:\w{4}\]", "{}", mask(around.format(personal))) == around
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        "git@github.com:a/b.git",
+        "react@18.2.0",
+        "icon@2x.png",
+        "\\n@app.route",
+        "@ana.b",
+        "4242 4242 4242 4241",
+        "1799053200000000002",
+        "0.4242424242424242",
+        "20270104090000008",
+    ],
+)
+def test_what_only_looks_like_an_address_or_card_number_is_kept(harmless):
+    assert mask(harmless) == harmless
+
+
+def test_no_free_text_is_kept_in_the_settings_at_none_and_a_change_still_shows():
+    def located(city, content):
+        request = {"web_search_options": {"user_location": {"city": city}}, "reasoning_effort": "low"}
+        return read(CHAT, request, content=content, dimensions={"customer": city, "cached_mc": f"Keep {city}"})
+
+    lyon = located("lyon", "none")
+    assert b"lyon" not in EnvelopeEncoder("none").pack(lyon)
+    assert lyon.settings["effort"] == "low"
+    assert len(setting_changes(lyon, located("nice", "none"))) == 3
+    assert setting_changes(lyon, located("lyon", "prompts")) == []

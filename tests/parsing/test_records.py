@@ -23,7 +23,7 @@ def from_record(record, now=5, indent=None):
 
 
 def from_plain(record, now=5):
-    return read_plain(json.dumps(record).encode(), "prompts", default_time_us=now)
+    return read_plain(json.dumps(record).encode(), "prompts", default_time_us=now, untimed_capture=now)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record
+from cacheblame.parsing.settings import without_free_text
 from cacheblame.transport.envelope import Envelope, allowed_texts, snapshot_decoder
 from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.transaction import ProjectTransaction
@@ -60,6 +61,8 @@ class EnvelopeDecoder:
             raise UnreadableError("id", "expected the id of the response")
         if snapshot.digest_texts:  # text travels only where the content setting can be applied to it
             snapshot = msgspec.structs.replace(snapshot, digest_texts={})
+        if "none" in (self._cap, envelope.content):  # a sender at another setting, or an older one, sends more
+            snapshot.settings = {name: without_free_text(name, value) for name, value in snapshot.settings.items()}
         return Call(snapshot, self._take_texts(envelope, snapshot, ()))
 
     def _node(self, node_id: int) -> Node:

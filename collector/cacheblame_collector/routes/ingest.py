@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 
 from cacheblame.model.exchange import Exchange
 from cacheblame.model.fingerprints import fingerprint_bytes
+from cacheblame.parsing.batch_order import BatchOrder
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record, read_exchange
 from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
@@ -44,13 +45,14 @@ _TAKES_RECORDS = {"requestBody": {"required": True, "content": {"application/jso
 @router.post("/snapshots", openapi_extra=_TAKES_RECORDS)
 def post_snapshots(request: Request, store: TheStore, grant: IngestGrant, body: Body) -> Response:
     """Snapshots, plain or as the hook packs them."""
-    batch, received_us = Batch(store, grant.project), now_us()
+    batch, received_us, order = Batch(store, grant.project), now_us(), BatchOrder()
 
     def add(index: int, record: bytes) -> None:
         if _is_envelope(record):
             batch.add_envelope(index, record)
         else:
-            batch.add_plain(index, read_plain(record, store.content, default_time_us=received_us + index))
+            snapshot = read_plain(record, store.content, default_time_us=received_us + index)
+            batch.add_plain(index, order.place_plain(snapshot))
 
     return _receive(request, split_records(body), add, batch)
 
@@ -60,12 +62,13 @@ def post_exchanges(request: Request, store: TheStore, grant: IngestGrant, body: 
     """Calls to a provider. Failed ones, and those that are not to a model, are passed over."""
     batch, received_us, reader = Batch(store, grant.project), now_us(), Reader(store.content)
     records = split_records(body)
-    capture = fingerprint_bytes(records[0]) if records else 0  # for rows without a time, the body is their file
+    capture = fingerprint_bytes(b"".join(records))  # for rows without a time, the body is their file
+    order = BatchOrder(capture)
 
     def add(index: int, record: bytes) -> None:
         exchange = read_exchange(record, untimed_capture=capture, default_time_us=received_us + index)
         if snapshot := reader.read(exchange):
-            batch.add_snapshot(index, snapshot)
+            batch.add_snapshot(index, order.place_untimed(snapshot) if snapshot.untimed_capture else snapshot)
         else:
             receipt.passed_over += 1
             reasons[_why_passed_over(exchange)] += 1

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from cacheblame.model.prompt import EMPTY, Node, Section
-from cacheblame.model.snapshot import DIMENSIONS, Snapshot
+from cacheblame.model.snapshot import DIMENSIONS, Snapshot, digest
 from cacheblame_detector.causes.edits import first_change, history_edit, system_edit, tools_edit
 from cacheblame_detector.diff.alignment import Split, split
 from cacheblame_detector.diff.offsets import section_start
@@ -134,9 +134,11 @@ def dimension_states(old: Snapshot, new: Snapshot) -> dict[str, State]:
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[SettingChange]:
-    return [
+    changes = [
         SettingChange(name, old[name], new[name]) for name in sorted(old.keys() & new.keys()) if old[name] != new[name]
     ]
+    # One sender may give a value, and another, whose content setting is stricter, its digest.
+    return [change for change in changes if digest(change.old) != change.new and digest(change.new) != change.old]
 
 
 def _section_difference(old: Snapshot, new: Snapshot, section: Section) -> Iterator[Difference]:

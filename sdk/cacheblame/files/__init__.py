@@ -7,6 +7,7 @@ from cacheblame.files.file import FileReader
 from cacheblame.files.paths import Found, find_files
 from cacheblame.files.pool import read_in_pool
 from cacheblame.files.reading import UNKNOWN_FORMAT, Problem, Reading
+from cacheblame.files.untimed import UntimedFiles
 from cacheblame.model.content import Content
 
 __all__ = ["UNKNOWN_FORMAT", "Problem", "Reading", "read_paths"]
@@ -33,8 +34,9 @@ def read_paths(
         readings = read_in_pool([file.path for file in files], content, processes)
     else:
         readings = (FileReader(file.path, content).read(lambda offset: report(done + offset, total)) for file in files)
+    untimed = UntimedFiles()
     for file, reading in zip(files, readings, strict=True):
-        yield reading
+        yield untimed.separate(reading)
         done += file.size
         report(done, total)
 

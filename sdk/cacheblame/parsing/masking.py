@@ -1,10 +1,11 @@
-"""Keeps credentials out of the text that leaves a process."""
+"""Keeps credentials, e-mail addresses and card numbers out of the text that leaves a process."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from cacheblame.model.fingerprints import fingerprint
+from cacheblame.parsing.personal_data import personal_data
 
 # Every pattern starts with a literal and never backtracks, so masking takes linear time.
 _ISSUED = re.compile(
@@ -67,15 +68,20 @@ _SCHEMA_WORDS = frozenset({"type", "description", "title", "format", "pattern", 
 
 
 def mask(text: str) -> str:
-    """The text with each credential replaced, line for line. Different secrets get different masks."""
+    """The text with each secret replaced, line for line. Different secrets get different masks."""
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub(lambda key: _KEY_LINE.sub(lambda line: _mask_of(line[0]), key[0]), text)
     # Most text has no key, which its long words alone show in half the time.
     if _ISSUED.search(" ".join([word for word in text.split() if len(word) >= _SHORTEST_ISSUED])):
         text = _ISSUED.sub(lambda found: _mask_of(found[0]), text)
+    text = _with_masks(text, _introduced_secrets(text))
+    return _with_masks(text, personal_data(text))
+
+
+def _with_masks(text: str, spans: Iterator[tuple[int, int]]) -> str:
     kept: list[str] = []
     position = 0
-    for start, end in sorted(_introduced_secrets(text)):
+    for start, end in sorted(spans):
         if end > position:
             kept += text[position:start], _mask_of(text[start:end])
             position = end

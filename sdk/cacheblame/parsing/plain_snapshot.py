@@ -1,5 +1,6 @@
 """The plain snapshot: dimensions and usage as JSON, which any language can send."""
 
+import secrets
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -15,7 +16,7 @@ from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import NULL, decode_record, read_tags, read_time
 from cacheblame.parsing.jsontext import parse_as
-from cacheblame.parsing.reader import derived_id
+from cacheblame.parsing.reader import derived_id, id_from
 from cacheblame.parsing.settings import MAX_SETTINGS, PROMPT_DIMENSIONS, Settings
 from cacheblame.parsing.values import Json, label
 from cacheblame.providers import anthropic, openai_chat
@@ -49,8 +50,10 @@ _DECODER = msgspec.json.Decoder(PlainSnapshot, strict=False)
 _CHAINS = {content: Chains(content, max_bytes=8_000_000) for content in CONTENT_LEVELS}
 
 
-def read_plain(raw_json: bytes | msgspec.Raw, content: Content, *, default_time_us: int) -> Snapshot:
-    """Raises `UnreadableError`, which names the field."""
+def read_plain(
+    raw_json: bytes | msgspec.Raw, content: Content, *, default_time_us: int, untimed_capture: int = 0
+) -> Snapshot:
+    """The two keywords apply to a record without a time. Raises `UnreadableError`, which names the field."""
     record = decode_record(_DECODER, raw_json)
     declared = bytes(record.dimensions)
     read = _remembered_dimensions if len(declared) <= _LONGEST_REMEMBERED else _dimensions
@@ -60,6 +63,7 @@ def read_plain(raw_json: bytes | msgspec.Raw, content: Content, *, default_time_
         id=label(str(record.id or record.provider_request_id or "")),
         provider_request_id=label(record.provider_request_id),
         time_us=default_time_us if time_us is None else time_us,
+        untimed_capture=untimed_capture if time_us is None else 0,
         duration_ms=record.duration_ms,
         tags=read_tags(record.tags),
         usage=_checked_usage(record.usage or Usage(), dimensions),
@@ -72,7 +76,11 @@ def read_plain(raw_json: bytes | msgspec.Raw, content: Content, *, default_time_
         compacted=bool(record.compaction),
         compaction_level=record.compaction if isinstance(record.compaction, str) else None,
     )
-    return snapshot if snapshot.id else msgspec.structs.replace(snapshot, id=derived_id(snapshot, timed=bool(time_us)))
+    if snapshot.id:
+        return snapshot
+    # A record that is sent as its call ends, with neither id nor time, is a new call however much it is like another.
+    is_live = time_us is None and not untimed_capture
+    return msgspec.structs.replace(snapshot, id=id_from(secrets.randbits(63)) if is_live else derived_id(snapshot))
 
 
 def _dimensions(declared: bytes, content: Content) -> _Dimensions:

@@ -31,6 +31,8 @@ from cacheblame.providers import (
 from cacheblame.providers.endpoints import Endpoint, endpoint_of
 from cacheblame.providers.routes import BY_BODY
 
+DERIVED_ID = re.compile(r"call_[0-9a-f]{16}")
+
 _FORMATS: dict[str, Format] = {
     "anthropic": anthropic,
     "openai-chat": openai_chat,
@@ -147,12 +149,16 @@ class Reader:
                 del self._open_calls[next(iter(self._open_calls))]
 
 
-def derived_id(snapshot: Snapshot, *, timed: bool = True) -> str:
+def derived_id(snapshot: Snapshot) -> str:
     """A name for a call that has none, the same however its record was formatted and whenever it is read."""
-    time_us = snapshot.time_us if timed and not snapshot.untimed_capture else None
+    time_us = None if snapshot.untimed_capture else snapshot.time_us
     prompt = [node and node.prefix for node in snapshot.sections.values()]
     setup = [sorted(values.items()) for values in (snapshot.tags, snapshot.settings, snapshot.scope)]
-    return f"call_{fingerprint((time_us, snapshot.duration_ms, snapshot.model, prompt, setup, snapshot.usage)):016x}"
+    return id_from(fingerprint((time_us, snapshot.duration_ms, snapshot.model, prompt, setup, snapshot.usage)))
+
+
+def id_from(number: int) -> str:
+    return f"call_{number:016x}"
 
 
 def _model(exchange: Exchange, endpoint: Endpoint, body: Body, reply: Reply) -> str:

@@ -1,5 +1,6 @@
 """The settings of a snapshot: short values as they are, long or private ones as digests."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,7 @@ import msgspec
 
 from cacheblame.model.content import Content, allows
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.snapshot import digest
+from cacheblame.model.snapshot import DIMENSIONS, digest, digest_key
 from cacheblame.parsing.masking import is_credential, mask, mask_named
 from cacheblame.parsing.values import Json, in_name_order, indented, label, mapping
 
@@ -18,6 +19,20 @@ PROMPT_DIMENSIONS = ("system_prompt", "tool_schemas", "model")  # these have fie
 CLIENT_METADATA = frozenset({"metadata", "client_metadata", "litellm_metadata", "user", "session_id", "trace"})
 _LONGEST_VALUE = 160  # bytes of JSON
 _ALWAYS_DIGESTED = ("output_format", "prompt")  # prompt text, however short
+_HOLD_NAMES = ("extra_body", "betas", "cache_control")  # of fields, betas and lifetimes
+_HOLD_KEYWORDS = frozenset(
+    {
+        *DIMENSIONS,
+        "thinking",
+        "tool_choice",
+        "task_budget",
+        "verbosity",
+        "prompt_cache_retention",
+        "cache_ttl",
+        "cache_mode",
+    }
+)
+_KEYWORDS = re.compile(rb'[\w.:,"{}\[\]-]+')  # JSON whose strings are single ASCII words
 
 
 class Settings:
@@ -28,7 +43,8 @@ class Settings:
 
     def update(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
-            self.values[name] = self._stored_form(name, value) if value else value
+            stored = self._stored_form(name, value) if value else value
+            self.values[name] = without_free_text(name, stored) if self._content == "none" else stored
 
     def declare(self, dimensions: Mapping[str, Any]) -> None:
         """Overrides settings with what the application declared. Declaring one off leaves an unset one as it is."""
@@ -60,6 +76,13 @@ class Settings:
         if allows(self._content, needed):
             self.texts[fingerprint(value)] = _shown(name, value)
         return digest(value)
+
+
+def without_free_text(name: str, value: Any) -> Any:
+    """A setting as `content="none"` keeps it: numbers and the providers' own keywords stay, other text is digested."""
+    if not value or isinstance(value, int | float) or name in _HOLD_NAMES or digest_key(value) is not None:
+        return value
+    return value if name in _HOLD_KEYWORDS and _KEYWORDS.fullmatch(msgspec.json.encode(value)) else digest(value)
 
 
 def beta_names(*sources: object) -> list[str] | None:
