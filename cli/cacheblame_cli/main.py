@@ -7,6 +7,7 @@ import click
 from cacheblame_cli.commands import (
     alerts,
     analyze,
+    blame,
     check,
     compare,
     database,
@@ -28,6 +29,7 @@ _IN_HELP_ORDER = (
     demo,
     analyze,
     savings,
+    blame,
     import_,
     check,
     incidents,

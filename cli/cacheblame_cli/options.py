@@ -16,6 +16,9 @@ Query = Callable[..., Any]  # takes the parts of a path below /api/v1, and query
 
 CONTENT_CHOICE = click.Choice(["none", "prompts", "all"], case_sensitive=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+markdown_option = click.option(
+    "--markdown", "as_markdown", is_flag=True, help="Print complete briefs, for a colleague or a coding agent."
+)
 
 
 def collector_options(command: Command) -> Command:

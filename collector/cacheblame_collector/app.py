@@ -22,6 +22,7 @@ from cacheblame_collector.ingest.bodies import Intake
 from cacheblame_collector.monitoring.metrics import Refusals
 from cacheblame_collector.routes import (
     alerts,
+    briefs,
     budgets,
     incidents,
     ingest,
@@ -58,7 +59,20 @@ def create_app(
     app.state.alerting = alerting or Alerting()
     app.state.refusals = Refusals()
     app.state.wake_judge = wake_judge
-    for module in (ingest, otlp, reports, incidents, traffic, budgets, links, alerts, status, operations, sign_in):
+    for module in (
+        ingest,
+        otlp,
+        reports,
+        incidents,
+        briefs,
+        traffic,
+        budgets,
+        links,
+        alerts,
+        status,
+        operations,
+        sign_in,
+    ):
         app.include_router(module.router)
     if dashboard:
         app.router.default = _with_dashboard(app.router.default, dashboard)

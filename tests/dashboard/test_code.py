@@ -80,3 +80,13 @@ def test_a_call_site_is_stored_once_at_every_content_setting_and_goes_with_its_r
         assert client.get("/api/v1/requests/msg_11?project=default").json()["origin"]["libraries"] == ["anthropic"]
         client.delete("/api/v1/conversations/a").raise_for_status()
         assert stored_texts() == for_prompts
+
+
+def test_an_incidents_page_has_the_call_site_the_command_the_code_and_the_brief(store):
+    client = holding(store, ticking(call_site=CALL_SITE))
+    (incident,) = client.get("/api/v1/incidents").json()["items"]
+    shown = page_text(client, f"https://cache.example/incidents/{incident['id']}")
+    assert "shop/agent.py:8" in shown
+    assert f"cacheblame blame {incident['id']} --url https://cache.example Copy" in shown
+    assert "With the anthropic SDK:" in shown
+    assert client.get(f"/api/v1/briefs/{incident['id']}/markdown").text.strip() in shown

@@ -24,7 +24,7 @@
       const draft = drafts.get(keyOf(form));
       const input = field.firstChild ?? field.appendChild(document.createElement("input"));
       const { name, type, placeholder, flag } = field.dataset;
-      Object.assign(input, { name, type, placeholder, autocomplete: "off", maxLength: 256 });
+      Object.assign(input, { name, type, placeholder, autocomplete: "off", maxLength: type === "url" ? 2000 : 256 });
       Object.assign(input, { disabled: flag === "disabled", required: flag === "required" });
       const value = draft?.fields.get(name) ?? field.dataset.value;
       if (input.value !== value) input.value = value;

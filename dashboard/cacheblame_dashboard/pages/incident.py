@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from dash.development.base_component import Component
 
-from cacheblame_collector.queries import findings, incidents, requests, traffic
+from cacheblame_collector.queries import briefs, findings, incidents, requests, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.results import IncidentDetail, Loss, RequestDetail, StoredFinding
 from cacheblame_dashboard.context import PageContext
@@ -13,6 +13,7 @@ from cacheblame_dashboard.labels import OWNERS, cause_colour
 from cacheblame_dashboard.links import to_comparison, to_conversation, to_request
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import amounts, evidence
+from cacheblame_dashboard.parts.code import call_site_card, fix_card
 from cacheblame_dashboard.parts.controls import scope_controls
 from cacheblame_dashboard.parts.elements import (
     Child,
@@ -48,13 +49,16 @@ def draw(context: PageContext) -> View:
         text("muted", OWNERS[incident.owner][0]),
         state_buttons(context, incident),
     ]
+    diff, *details = evidence.evidence_cards(context, finding, detail)
     main = [
         evidence.verdict(incident.title, finding, *labels, advice=incident.advice),
-        *evidence.evidence_cards(context, finding, detail),
+        diff,
+        fix_card(context, briefs.of_incident(context.store, incident, finding)) if finding else None,
+        *details,
         _over_time(context, incident),
         _occurrences(context, incident),
     ]
-    side = [_impact(context, incident)]
+    side = [_impact(context, incident), call_site_card(context, detail)]
     if detail:
         title = "Chosen miss" if context.url.get("request") else "Latest miss"
         side += [evidence.request_card(context, title, detail.request), evidence.baseline_card(context, detail)]

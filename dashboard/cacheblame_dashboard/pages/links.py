@@ -24,7 +24,7 @@ def draw(context: PageContext) -> View:
         html.Label(
             [
                 label,
-                field(key, getattr(links, key), flag="disabled" if locked else ""),
+                field(key, getattr(links, key), "url", flag="disabled" if locked else ""),
                 html.Small(example),
             ]
         )

@@ -1,5 +1,6 @@
-"""Cards about the application's code: where a request was made."""
+"""Cards about the application's code: where a request was made, and how to fix it."""
 
+import shlex
 from typing import Any
 
 from dash import html
@@ -8,9 +9,38 @@ from dash.development.base_component import Component
 from cacheblame_collector.queries.origins import LinkedFrame
 from cacheblame_collector.queries.results import RequestDetail
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.parts.elements import Child, box, card, facts, link, name, text
+from cacheblame_dashboard.parts.elements import Child, attributes, box, card, facts, link, name, text
+from cacheblame_detector.fixes.brief import Brief
+from cacheblame_detector.fixes.markdown import as_markdown
 
 _NEW_TAB: dict[str, Any] = {"target": "_blank", "rel": "noreferrer"}
+
+
+def copyable(label: str, lines: str) -> Component:
+    return box(
+        "snippet", html.Pre(lines), html.Button("Copy", className="button", **attributes(aria_label=f"Copy: {label}"))
+    )
+
+
+def fix_card(context: PageContext, brief: Brief) -> Component:
+    return card("Fix it", box("prose", *how_to_fix(context, brief)))
+
+
+def how_to_fix(context: PageContext, brief: Brief) -> list[Child]:
+    """The command that finds the line, the code to paste, and the whole brief."""
+    steps: list[Child] = []
+    if brief.can_be_blamed:
+        command = shlex.join(
+            ["cacheblame", "blame", brief.id, *(["--url", context.url.origin] * context.url.origin.startswith("http"))]
+        )
+        steps += [
+            html.P("To find the line and its commit, run this in the application's checkout."),
+            copyable("the command", command),
+        ]
+    if brief.snippet:
+        steps += [html.P(f"With {brief.snippet.library}:"), copyable("the code", brief.snippet.code)]
+    summary = html.Summary("A brief for a colleague or a coding agent")
+    return [*steps, html.Details([summary, copyable("the brief", as_markdown(brief))], className="brief")]
 
 
 def call_site_card(context: PageContext, detail: RequestDetail | None) -> Component | None:

@@ -1,0 +1,1 @@
+"""Finds the lines and commits behind an incident, in a checkout on this machine."""

@@ -1,0 +1,118 @@
+"""Decides what to look for, from an incident's cause and diff."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cacheblame_cli.blame.checkout import Candidate, Checkout
+from cacheblame_cli.blame.code import PATTERNS, pattern_lines, setting_lines, tool_definitions
+from cacheblame_cli.blame.fragments import fragment_index
+from cacheblame_cli.blame.passages import Passage, passages_of
+from cacheblame_cli.blame.templates import find_templates
+from cacheblame_cli.blame.trail import Trail
+from cacheblame_cli.blame.uses import follow
+from cacheblame_detector.diff.parts import Part
+from cacheblame_detector.fixes.brief import Brief
+
+_SETTINGS = ("model_changed", "settings_changed", "scope_changed")
+_WITHOUT_TEXT = ("text not captured", "differs outside its text", "under another call id", "reordered")
+_FOLLOWED_MATCHES = 3
+_CALL_SCORE = 0.25  # below that of any line that is found for what it says
+_DEFINITION_LINES = 40
+
+
+class SearchResult(NamedTuple):
+    candidates: list[Candidate]
+    passages: list[Passage] = []  # noqa: RUF012 (the text that was searched for, if any)
+    beside: list[Candidate] = []  # noqa: RUF012 (lines that only stand next to that text, or hand it on)
+
+
+def search(checkout: Checkout, trail: Trail, brief: Brief) -> SearchResult:
+    part = brief.changed_part()
+    if pattern := PATTERNS.get((brief.cause, brief.place)) or PATTERNS.get((brief.cause, "")):
+        return SearchResult([*_by_pattern(checkout, trail, *pattern), *_calls(trail, brief)])
+    if brief.cause in _SETTINGS:
+        return SearchResult([*_settings(checkout, trail, brief, part), *_calls(trail, brief)])
+    if brief.cause == "tools_changed" and part:
+        return _tool(checkout, trail, part)
+    if brief.cause == "system_changed":
+        return _text(checkout, trail, part, brief.lead)
+    found = _text(checkout, trail, part, brief.lead) if brief.cause == "messages_changed" else SearchResult([])
+    # Messages are mostly the user's and the model's words, so not to find them says nothing of where they come from.
+    return SearchResult([*found.candidates, *_calls(trail, brief)])
+
+
+def _calls(trail: Trail, brief: Brief) -> Iterator[Candidate]:
+    for number, (file, line) in enumerate(trail.calls):
+        reason = "makes the call" if not number else "made the call before it"
+        yield Candidate(file, line, _CALL_SCORE * 0.9**number, reason)
+        for tools_line, _ in file.matching_lines(re.compile(r"\b(bind_)?tools\b[\"']?\s*[=:(]")):
+            if brief.cause == "tools_changed":
+                yield Candidate(file, tools_line, _CALL_SCORE * 1.1, "passes the tools")
+
+
+def _by_pattern(checkout: Checkout, trail: Trail, pattern: str, reason: str) -> list[Candidate]:
+    """Such code is common, so a match far from the call is believed only if it is the only one."""
+    if near := list(pattern_lines(trail.related, pattern, reason)):
+        return near
+    anywhere = list(pattern_lines([file for file in checkout.files.values() if file.role == "source"], pattern, reason))
+    return anywhere if trail.related and len({each.file for each in anywhere}) == 1 else []
+
+
+def _settings(checkout: Checkout, trail: Trail, brief: Brief, part: Part | None) -> Iterator[Candidate]:
+    name = brief.location.removeprefix("extra_body: ").partition(",")[0] or "model"
+    lines = [line for hunk in part.hunks for line in hunk.lines] if part else []
+    old, new = (
+        {word for line in lines if line.kind == kind for word in re.findall(r"\w[\w.-]+", line.text)}
+        for kind in ("removed", "added")
+    )
+    for candidate, has_value in setting_lines(checkout, name, old - new - {"null"}, new - old - {"null"}):
+        if has_value or candidate.file in trail.related:
+            yield candidate
+
+
+def _tool(checkout: Checkout, trail: Trail, part: Part) -> SearchResult:
+    name = part.name.partition(" ")[2]
+    definitions = tool_definitions(checkout, name) if name else []
+    if part.note in ("added", "removed"):
+        return SearchResult(definitions or list(_calls_of(trail)))
+    trail.related.extend(each.file for each in definitions if each.score > 0.6 and trail.is_run(each.file))
+    text = _text(checkout, trail, part, "")
+
+    def is_in_definition(line: Candidate) -> bool:
+        return any(line.file is each.file and -5 <= line.line - each.line <= _DEFINITION_LINES for each in definitions)
+
+    lines = [each._replace(score=each.score * (1.5 if is_in_definition(each) else 0.8)) for each in text.candidates]
+    return text._replace(candidates=[*lines, *(each._replace(score=each.score * 0.45) for each in definitions)])
+
+
+def _calls_of(trail: Trail) -> Iterator[Candidate]:
+    return (
+        Candidate(file, line, _CALL_SCORE, "sends a tool that is not defined here") for file, line in trail.calls[:1]
+    )
+
+
+def _text(checkout: Checkout, trail: Trail, part: Part | None, lead: str) -> SearchResult:
+    if not part or any(note in part.note for note in _WITHOUT_TEXT):
+        return SearchResult([])
+    return search_text(checkout, trail, passages_of(part, lead))
+
+
+def search_text(checkout: Checkout, trail: Trail, passages: list[Passage]) -> SearchResult:
+    found = SearchResult([], passages, [])
+    for number, passage in enumerate(passages):
+        matches = list(find_templates(fragment_index(checkout), passage, trail.related.__contains__))
+        matches.sort(key=lambda match: -match.candidate.score * trail.weight(*match.candidate[:2]))
+        for rank, match in enumerate(matches):
+            followed = list(follow(checkout, match)) if rank < _FOLLOWED_MATCHES else []
+            is_template = not match.is_beside or (match.is_on_changed_line and not match.distance)
+            # Where the changed line has words of its own that are not here, its template is not here either.
+            is_handed_on = match.is_beside and not is_template and passage.has_fixed_words()
+            side = 0.9**number  # the request that missed counts for more than its baseline
+            (found.candidates if is_template else found.beside).append(_scaled(match.candidate, side))
+            (found.beside if is_handed_on else found.candidates).extend(_scaled(each, side) for each in followed)
+    return found
+
+
+def _scaled(candidate: Candidate, factor: float) -> Candidate:
+    return candidate._replace(score=candidate.score * factor)

@@ -1,0 +1,118 @@
+"""Finds the template that wrote a changing part of a prompt, by the fixed words around that part."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from cacheblame_cli.blame.checkout import Candidate, File
+from cacheblame_cli.blame.fragments import FragmentIndex, Hit, occurrences
+from cacheblame_cli.blame.passages import Passage
+
+_TELLING_LETTERS = 12  # fewer, such as "Date:", turn up in code that has nothing to do with the prompt
+_FULL_SUPPORT = 120  # letters of the passage that a template must explain to get the whole score
+_NEARBY = 1_500  # characters of a file, on each side of a hit, that count as the same template
+_SHORT_REACH = 8  # words between the change and a hit that is not telling
+
+# What may stand between two parts of one template: white space, escapes, and quotes with their prefixes.
+_GLUE = r"""(?:\s|\\[nrt"'\n]?|["'`]|\b[fFrR]{1,2}(?=["']))*+"""
+_PLACEHOLDER = r"\$?\{+[-%]?\s*(?P<name>[\w.]*)|%(?:\((?P<key>\w+)\))?[-\d.]*[sdrif]|\$(?P<variable>\w+)"
+_BLANK = r"""(?:\s|\\[nrt])*+"""
+_OPERAND = r"""(?=[\w(])(?![fFrR]{1,2}["'])(?!\w+\s*[=:][^=])(?:\w+\()?(?P<name>[\w.]*)"""
+_APPEND = r"\)?;?\s*\n\s*[\w.]+(?:\.(?:append|push|add|write)\(|\s*\+=)"
+_SEPARATOR = rf"""(?:["'`]{_BLANK}["'`]\s*[+,]\s*)*"""
+_SHORT_FRAGMENT = re.compile(rf"""{_GLUE}([^\s{{$%"'`\\]{{1,2}})""")
+_PLACEHOLDER_AFTER = re.compile(f"{_GLUE}(?P<hole>{_PLACEHOLDER})")
+_JOINED_AFTER = re.compile(rf"""{_BLANK}["'`]+\s*(?:[+,~]|{_APPEND})\s*{_SEPARATOR}(?P<hole>{_OPERAND})""")
+_VALUE_AFTER = re.compile(rf"""["']\s*:\s*(?P<hole>{_OPERAND})""")  # in a dict that is sent as JSON
+_PLACEHOLDER_BEFORE = re.compile(rf"(?P<hole>\{{(?P<name>[\w.]*)[^{{}}]*\}}+|%(?:\(\w+\))?[sdrif]|\$\w+){_GLUE}\Z")
+_JOINED_BEFORE = re.compile(rf"""(?P<hole>(?P<name>\w+)[()\]]*)\s*[+,~]\s*f?["'`]+{_BLANK}\Z""")
+# Text that is only reported or compared is not sent to a model.
+_NOT_SENT = re.compile(
+    r"^\s*(#|//|/?\*|>>>|assert\b|raise\b|throw\b)|\b(print|echo|expect|console\.\w+|_?log(ger|ging)?\.\w+)\(",
+    re.IGNORECASE,
+)
+
+
+class Match(NamedTuple):
+    candidate: Candidate
+    variable: str | None = None  # what fills the template's hole, "" if it has no name, None if there is no hole
+    is_beside: bool = False  # only the text next to the change is here, and something else adds what changes
+    is_on_changed_line: bool = True
+    distance: int = 0  # the words between the match and the change
+
+
+def find_templates(index: FragmentIndex, passage: Passage, is_related: Callable[[File], bool]) -> Iterator[Match]:
+    """`is_related` tells the files that are known to take part in the call, in which a short match is believed."""
+    hits_by_file = index.hits(passage)
+    # If the rest of the prompt was written elsewhere, a short label that is found here is likely a coincidence.
+    sources = (hits for file, hits in hits_by_file.items() if file.role == "source")
+    telling = {hit for hits in sources for hit in hits if hit.letters >= _TELLING_LETTERS}
+    is_homegrown = bool(telling) or sum(map(str.isalpha, passage.text)) < 4 * _TELLING_LETTERS
+    for file, hits in hits_by_file.items():
+        for hit in hits:
+            is_telling, distance = hit.letters >= _TELLING_LETTERS, passage.distance(hit.start, hit.end)
+            if not hit.letters or not (is_telling or distance <= (_SHORT_REACH if is_related(file) else 1)):
+                continue
+            if any(_is_between(other, hit, passage) for other in telling):
+                continue
+            for offset in occurrences(file, hit, whole=not is_telling):
+                match = _match(file, hit, offset, passage)
+                nearby = file.text[max(offset - _NEARBY, 0) : offset + _NEARBY]
+                support = [other for other in hits if other == hit or (len(other.text) > 3 and other.text in nearby)]
+                is_believed = is_telling or (
+                    (match.variable is not None or _fills_line(support, passage))
+                    and (is_related(file) or (is_homegrown and _fills_line(support, passage)))
+                )
+                if is_believed:
+                    strength = 0.7 + 0.3 * min(sum(other.letters for other in support) / _FULL_SUPPORT, 1)
+                    score = match.candidate.score * strength * (0.4 + 0.6 / (1 + distance))
+                    score *= 1 if is_telling or _fills_line(support, passage) else 0.7
+                    score *= 0.1 if file.is_code and _is_not_sent(file, offset) else 1
+                    yield match._replace(candidate=match.candidate._replace(score=score), distance=distance)
+
+
+def _match(file: File, hit: Hit, offset: int, passage: Passage) -> Match:
+    line = file.line_at(offset)
+    if hit.start <= passage.start < hit.end:
+        return Match(Candidate(file, line, 0.65, "holds the text that changed"))
+    is_before, on_changed_line = hit.end <= passage.start, passage.is_on_changed_line(hit.start, hit.end)
+    if is_before:
+        end = offset + len(hit.text)
+        short = _SHORT_FRAGMENT.match(file.text, end)  # too short to be a hit, such as "is" on a line of its own
+        if short and passage.text[hit.end : passage.start].lstrip().startswith(short[1]):
+            end = short.end()
+        placeholder = _PLACEHOLDER_AFTER.match(file.text, end)
+        is_key = passage.text.startswith('":', hit.end)
+        joined = (_VALUE_AFTER if is_key else _JOINED_AFTER).match(file.text, end) if file.is_code else None
+    else:
+        placeholder = _PLACEHOLDER_BEFORE.search(file.text, max(offset - 200, 0), offset)
+        joined = _JOINED_BEFORE.search(file.text, max(offset - 200, 0), offset) if file.is_code else None
+    if not (hole := placeholder or joined):
+        score = 0.5 if on_changed_line else 0.35
+        return Match(Candidate(file, line, score, "holds the text next to it"), None, True, on_changed_line)
+    if placeholder or not on_changed_line:
+        line = file.line_at(hole.start("hole"))
+    variable = next((name for group, name in hole.groupdict().items() if name and group != "hole"), "")
+    score = (1 if placeholder else 0.95) * (1 if is_before else 0.9)
+    return Match(Candidate(file, line, score, "writes the text that changes"), variable)
+
+
+def _is_between(other: Hit, hit: Hit, passage: Passage) -> bool:
+    return (hit.end <= other.start and other.end <= passage.start) or (
+        passage.start < other.start and other.end <= hit.start
+    )
+
+
+def _fills_line(hits: list[Hit], passage: Passage) -> bool:
+    """Whether the hits explain the changed line from its start up to the change, and there is some of it."""
+    start = passage.text.rfind("\n", 0, passage.start) + 1
+    own = sorted((hit for hit in hits if hit.end > start and hit.start < passage.start), key=lambda hit: hit.start)
+    for hit in own:
+        if any(map(str.isalpha, passage.text[start : hit.start])):
+            return False
+        start = max(start, hit.end)
+    return bool(own) and not passage.distance(start, start)
+
+
+def _is_not_sent(file: File, offset: int) -> bool:
+    return bool(_NOT_SENT.search(file.text[file.text.rfind("\n", 0, offset) + 1 : offset]))
