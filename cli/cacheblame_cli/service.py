@@ -23,10 +23,12 @@ from cacheblame_collector.alerts.messages import Target
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.app import create_app
+from cacheblame_collector.child import LOG_FORMAT, InChild
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.sqlite import empty_log
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US
+from cacheblame_collector.detection.judging import judge_task
 from cacheblame_collector.detection.worker import judge_pending
 from cacheblame_collector.maintenance.rejudge import Upgrade
 from cacheblame_collector.maintenance.retention import prune
@@ -60,7 +62,8 @@ def serve(
     url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"
 
     # The judge also looks by itself, for what another collector stored or left behind.
-    judge = Worker("Judging", partial(judge_pending, store), rest_seconds=1)
+    judging = InChild(store, judge_task)
+    judge = Worker("Judging", partial(judge_pending, store, judging), rest_seconds=1)
     workers = [judge, Worker("Upgrading verdicts", Upgrade(store).step, rest_seconds=3_600)]
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
     if alerting.targets:
@@ -94,6 +97,7 @@ def serve(
     for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again when done, which would skip the cleaning up
         signal.signal(stop, server.handle_exit)
     with listener, ExitStack() as running:
+        running.callback(judging.close)
         for worker in workers:
             worker.start()
             running.callback(worker.stop)
@@ -140,7 +144,7 @@ def _listen(family: socket.AddressFamily, address: tuple[str, int]) -> socket.so
 
 
 def _tune_interpreter() -> None:
-    # The store's caches hold many objects and no cycles, which the default thresholds would search again and again.
+    # A batch makes many objects and no cycles, which the default thresholds would search again and again.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     # sqlite3 gives up the interpreter for each row, so beside a busy judge a query waits this long for each row.
@@ -150,7 +154,7 @@ def _tune_interpreter() -> None:
 def _log_to_stderr() -> None:
     # Only the project's own loggers: an HTTP library's would print the webhook's URL.
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(LOG_FORMAT)
     for logger in (_log, logging.getLogger("cacheblame_collector")):
         logger.handlers = [handler]
         logger.setLevel(logging.INFO)

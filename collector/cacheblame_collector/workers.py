@@ -42,7 +42,7 @@ class Worker:
             try:
                 done = self._step()
             except Exception as error:
-                if not failing:  # once for each spell, so that an outage does not fill the log
+                if not failing:  # once for each run of failures, so that an outage does not fill the log
                     self._report(error)
                 failing = True
                 self._stopping.wait(_RETRY_SECONDS)
@@ -58,5 +58,7 @@ class Worker:
     def _report(self, error: Exception) -> None:
         if isinstance(error, OUTAGES):
             _log.warning("%s is waiting for the database: %s", self._name, outage_reason(error))
+        elif isinstance(error, ChildProcessError):
+            _log.warning("%s was interrupted: %s", self._name, error)
         else:
             _log.error("%s failed and will try again", self._name, exc_info=error)

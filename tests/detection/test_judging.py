@@ -5,9 +5,7 @@ from cacheblame.model.events import Limits
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
-from cacheblame_collector.db.projects import set_limits, update_project
-from cacheblame_collector.detection import worker
-from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.db.projects import set_limits
 from cacheblame_collector.incidents.states import set_state
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.queries.errors import NotFoundError
@@ -79,18 +77,6 @@ def test_a_snapshot_that_the_detector_cannot_handle_is_set_aside(open_store, dat
     [aside] = rows(store, tables.set_aside)
     assert (aside.request_id, aside.error.split(":")[0]) == ("plain-9", "ZeroDivisionError")
     assert (len(stored_findings(store)), rows(store, tables.pending)) == (1, [])
-
-
-def test_a_second_collector_judges_only_once_the_lease_has_lapsed(open_store, postgres, monkeypatch):
-    monkeypatch.setattr(worker, "_STEP", 1)
-    monkeypatch.setattr(worker, "LEASE_US", 10**9)
-    url = postgres.create_database()
-    first, second = open_store(url), open_store(url)
-    ingest(first, [plain(number) for number in range(5)])
-    assert [judge_pending(store) for store in (first, second, first)] == [1, 0, 1]
-    with first.write() as connection:
-        update_project(connection, "default", lease_until_us=0)
-    assert [judge_pending(store) for store in (second, first)] == [1, 0]
 
 
 def test_a_projects_limits_decide_its_events(sqlite_store):

@@ -155,13 +155,13 @@ def test_two_collectors_judge_as_one_and_the_survivor_takes_over(start_service, 
     services[0].settle()
     wait_for(lambda: "delivered" in services[0].http.get("/api/v1/alerts").text)
 
-    # The survivor sleeps until the victim has taken the lease, and the victim dies in the middle of its work.
+    # The survivor sleeps until the victim has claimed a stretch, and the victim dies in the middle of its work.
     victim, survivor = services
     backlog = [record for turn in turns[10:] for record in turn] + talk("long", 3_000, edits=(2_999,), pace=0.01)
     survivor.process.send_signal(signal.SIGSTOP)
     send(victim.http, backlog)
     with psycopg.connect(url, autocommit=True) as connection:
-        wait_for(lambda: connection.execute("SELECT lease_holder FROM projects").fetchone()[0])
+        wait_for(lambda: connection.execute("SELECT holder FROM claims").fetchone())
         victim.kill()
         assert connection.execute("SELECT count(*) FROM pending").fetchone()[0] > 0
     survivor.process.send_signal(signal.SIGCONT)

@@ -73,13 +73,12 @@ class Bulk:
     def delete(self, table: Table, keys: Collection[Values], condition: str = "true") -> None:
         """Deletes the rows that have these primary keys and meet the condition."""
         by = tuple(column.name for column in table.primary_key)[1:]
-        if not self._on_sqlite:
-            places = _select(False, table, ("ctid",), by)
-            self.query(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({places})) AND {condition}", keys)
-        elif keys:
-            match = " AND ".join(f'"{name}" = ?' for name in ("project", *by))
-            sql = f"DELETE FROM {table.name} WHERE {match} AND {condition}"
-            self.connection.exec_driver_sql(sql, [(self.project, *key) for key in keys])
+        if self._on_sqlite:
+            key = ("project", *by)
+            chosen = f"({_quoted(key)}) IN ({_select(True, table, key, by)})"
+        else:
+            chosen = f"ctid = ANY(ARRAY({_select(False, table, ('ctid',), by)}))"
+        self.query(f"DELETE FROM {table.name} WHERE {chosen} AND {condition}", keys)
 
     def entries(self, entry_type: type[E], source: str, arguments: Sequence[Values]) -> list[list[E]]:
         """Runs `SELECT ... {source}` once for each tuple of arguments, which it reads as c0, c1...

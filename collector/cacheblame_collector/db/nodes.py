@@ -36,9 +36,10 @@ class NodeLoader:
     def fetch(self, ids: Iterable[int], depth: int = 1) -> None:
         """Reads the rows that are stored, each with up to `depth - 1` rows before it. Each level takes one query."""
         for _ in range(depth):
-            rows = self._bulk.rows(nodes, NodeRow, ("id",), list(zip(set(ids).difference(self.rows, [0]))))
+            ids = set(ids) - {0}
+            rows = self._bulk.rows(nodes, NodeRow, ("id",), list(zip(ids.difference(self.rows))))
             self.rows.update((row.id, row) for row in rows)
-            ids = [row.parent for row in rows]
+            ids = [self.rows[key].parent for key in ids if key in self.rows]
 
     def fetch_pieces(self) -> None:
         """Reads in one query the pieces, and their texts, that the rows read so far would need one at a time."""

@@ -1,5 +1,6 @@
 """Projects: the row that their writers lock, and their limits."""
 
+import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,12 +20,12 @@ class Project(NamedTuple):
 
     limits: str | None = None
     pruned_until_us: int = -1
-    lease_holder: str | None = None
-    lease_until_us: int = 0
+    index_version: int = 0
     detector_version: int = DETECTOR_VERSION
 
 
-_LOCK = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name")).with_for_update()
+_READ = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name"))
+_LOCK = _READ.with_for_update()
 
 
 def lock_project(connection: Connection, name: str) -> Project:
@@ -33,8 +34,24 @@ def lock_project(connection: Connection, name: str) -> Project:
     To lock several, go in order of name.
     """
     while not (row := connection.execute(_LOCK, {"name": name}).first()):
-        Bulk(connection, storable(name)).insert_values(projects, Project._fields, [Project()], "ON CONFLICT DO NOTHING")
+        Bulk(connection, storable(name)).insert_values(
+            projects, Project._fields, [Project(index_version=new_index_version())], "ON CONFLICT DO NOTHING"
+        )
     return Project(*row)
+
+
+def read_project(connection: Connection, name: str) -> Project:
+    return Project(*connection.execute(_READ, {"name": name}).one())
+
+
+def project_exists(connection: Connection, name: str) -> bool:
+    """Ask before locking a project that may have been deleted, which would create it again."""
+    return connection.execute(_READ, {"name": name}).first() is not None
+
+
+def new_index_version() -> int:
+    """Random rather than counted, so that a project that is deleted and made again does not repeat one."""
+    return secrets.randbits(62)
 
 
 def update_project(connection: Connection, name: str, **values: object) -> None:

@@ -10,10 +10,10 @@ from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.codecs import pack_numbers, pack_snapshots, snapshot_text, unpack_numbers
 from cacheblame_collector.db.columns import POSITION, storable
+from cacheblame_collector.db.lineage import Lineage, lineages
 from cacheblame_collector.db.rows import RequestRow, labels_of
 from cacheblame_collector.db.transaction import ProjectTransaction
 from cacheblame_collector.detection.verdicts import queue, withdraw
-from cacheblame_collector.rollups.conversations import conversation_of
 from cacheblame_detector.budgets import composition, context_tokens
 
 _MAX_INTEGER = 2**31 - 1
@@ -47,8 +47,9 @@ def load_requests(transaction: ProjectTransaction, positions: Collection[Positio
 def add_requests(transaction: ProjectTransaction, calls: Sequence[Call]) -> None:
     texts = [snapshot_text(call.snapshot) for call in calls]
     rows = []
-    for call, text, body in zip(calls, texts, pack_snapshots(texts), strict=True):
-        rows.append(row := _request_row(transaction, call, zlib.crc32(text) >> 1, body))
+    found = lineages(transaction.loader, [call.snapshot for call in calls])
+    for call, lineage, text, body in zip(calls, found, texts, pack_snapshots(texts), strict=True):
+        rows.append(row := _request_row(transaction, call, lineage, zlib.crc32(text) >> 1, body))
         transaction.prompts.hold(call.snapshot, call.texts)
         transaction.totals.request(row, call.snapshot, 1)
     transaction.bulk.insert(tables.requests, rows)
@@ -79,7 +80,9 @@ def price(transaction: ProjectTransaction, snapshot: Snapshot) -> float | None:
         return None
 
 
-def _request_row(transaction: ProjectTransaction, call: Call, body_checksum: int, body: bytes) -> RequestRow:
+def _request_row(
+    transaction: ProjectTransaction, call: Call, lineage: Lineage, body_checksum: int, body: bytes
+) -> RequestRow:
     snapshot = call.snapshot
     usage, labels, context = snapshot.usage, labels_of(snapshot.model, snapshot.tags), context_tokens(snapshot)
     weights = {part: min(weight, _MAX_INTEGER) for part, weight in (composition(snapshot) or {}).items()}
@@ -104,7 +107,9 @@ def _request_row(transaction: ProjectTransaction, call: Call, body_checksum: int
         capped=transaction.totals.is_capped(snapshot.time_us, labels),
         id=storable(snapshot.id),
         provider_request_id=storable(snapshot.provider_request_id) or None,
-        conversation=conversation_of(snapshot),
+        conversation=lineage.conversation,
+        turn_key=lineage.turn_key,
+        previous_turn_key=lineage.previous_turn_key,
         agent=storable(snapshot.tags.get("agent", "")),
         held=pack_numbers(call.texts),
         body=body,

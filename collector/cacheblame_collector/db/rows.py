@@ -77,6 +77,8 @@ class RequestRow(Labelled, _OfRequest, frozen=True, kw_only=True):
     id: str
     provider_request_id: str | None
     conversation: str
+    turn_key: int | None
+    previous_turn_key: int | None
     agent: str
     held: bytes
     body: bytes

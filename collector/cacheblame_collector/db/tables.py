@@ -56,8 +56,7 @@ projects = Table(
     project(),
     text("limits", nullable=True),  # JSON of `Limits`; null for the defaults
     number("pruned_until_us"),  # the latest time that retention has deleted; -1 for none
-    text("lease_holder", nullable=True),  # the collector that judges it, on PostgreSQL
-    number("lease_until_us"),
+    _counter("index_version"),  # changes with its verdicts, so that a judge can tell whether it was overtaken
     _detector_version(),  # that all its verdicts have reached
     text("links", nullable=True),  # JSON of `Links`
 )
@@ -77,13 +76,19 @@ requests = Table(
     *capped("requests"),
     text("id"),  # the response id; not unique
     text("provider_request_id", nullable=True),
-    text("conversation"),  # the tag, else "~" and a digest of the first message, else empty
+    text("conversation"),  # the tag, else "~" and a name that `lineage` gives, else empty
+    number("turn_key", nullable=True),  # these two are what `lineage` goes by, if it has no tag
+    number("previous_turn_key", nullable=True),
     text("agent"),
     *_labels(),
     Column("held", LargeBinary, nullable=False),  # the ids of the texts that its settings refer to
     Column("body", LargeBinary, nullable=False),
     Index("ix_requests_id", "project", "id", "prompt"),
     Index("ix_requests_conversation", "project", "conversation", "time_us"),
+    *(
+        partial_index(f"ix_requests_{key}", "project", key, "time_us", where=column(key).is_not(None))
+        for key in ("turn_key", "previous_turn_key")
+    ),
     partial_index(
         "ix_requests_provider_request_id",
         *("project", "provider_request_id", "prompt"),
@@ -124,6 +129,17 @@ pending = Table(
     *position(),
     number("queued_us"),  # by the clock
     sqlite_with_rowid=False,
+)
+
+# The stretch of `pending` that each collector is judging, on PostgreSQL.
+claims = Table(
+    "claims",
+    metadata,
+    project(),
+    text("holder", key=True),
+    number("first_us"),
+    number("last_us"),
+    number("until_us"),  # by the database's clock
 )
 
 # One for each judged request.

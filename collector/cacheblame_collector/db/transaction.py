@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from sqlalchemy import Connection
 
 from cacheblame_collector.db.loader import Loader
-from cacheblame_collector.db.projects import lock_project
+from cacheblame_collector.db.projects import lock_project, new_index_version, update_project
 from cacheblame_collector.db.prompts import Prompts
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.rollups.totals import TotalsUpdate
@@ -22,6 +22,7 @@ class ProjectTransaction:
         self.name = self.bulk.project
         self.totals = TotalsUpdate(self.bulk)
         self.prompts = Prompts(self.loader)
+        self.changes_index = False
         self.rejudging = False  # whether verdicts are replaced because the detector changed, and not the traffic
 
 
@@ -32,3 +33,5 @@ def project_transaction(store: Store, connection: Connection, project: str) -> I
     yield transaction
     transaction.prompts.save()
     transaction.totals.save()
+    if transaction.changes_index:
+        update_project(connection, project, index_version=new_index_version())

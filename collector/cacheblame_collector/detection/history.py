@@ -6,10 +6,11 @@ and notes how many entries each verdict read under each key, so that `invalidati
 a late or deleted request affects.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_detector.baseline.history import DEPTH
@@ -44,10 +45,13 @@ class StoredHistory:
         self._unsaved: dict[int, list[IndexEntry]] = {}  # those that this run has added, latest first
         self._position = Position(0, 0)
         self._depths: dict[int, int] = {}
+        self._offered: dict[int, list[IndexEntry]] = {}  # to the request that is being judged
 
     def prefetch(self, expected: Iterable[tuple[Position, Iterable[int]]]) -> None:
         """Reads in one query the lookups that each request is expected to make, and the latest request of each."""
-        lookups = list({self._lookup(key, position) for position, keys in expected for key in keys})
+        lookups = list(
+            {self._lookup(key, position) for position, keys in expected for key in keys} - self._stored.keys()
+        )
         self._read(lookups)
         self._loader.load(entries[0] for lookup in lookups if (entries := self._stored[lookup]))
 
@@ -56,8 +60,12 @@ class StoredHistory:
 
         Returns a dictionary that is filled in while the detector runs: how many entries it read under each key.
         """
-        self._position, self._depths = position, {}
+        self._position, self._depths, self._offered = position, {}, {}
         return self._depths
+
+    def checksum_of_read(self) -> int:
+        """Of the entries that the detector has read since `start_request`. Compare it with `checksums_now`."""
+        return sum(_checksum(key, self._offered[key], depth) for key, depth in self._depths.items())
 
     def add(self, entry: IndexEntry, keys: Iterable[int]) -> None:
         """Shows a request that was just judged to the later ones of this run."""
@@ -72,6 +80,7 @@ class StoredHistory:
         entries = self._stored[lookup]
         if unsaved := self._unsaved.get(key):
             entries = sorted(unsaved + entries, reverse=True)[:DEPTH] if entries else unsaved
+        self._offered[key] = entries
         depths = self._depths
         for depth, entry in enumerate(entries, 1):
             if depths.get(key, 0) < depth:
@@ -93,3 +102,18 @@ class StoredHistory:
             lookups, self._loader.bulk.entries(IndexEntry, _LATEST_BEFORE, lookups), strict=True
         ):
             self._stored[lookup] = sorted(entries, reverse=True)
+
+
+def checksums_now(bulk: Bulk, depths: Mapping[Position, dict[int, int]]) -> dict[Position, int]:
+    """What `checksum_of_read` would be now for each verdict, given its rows in `lookups`."""
+    read = {Lookup(max(key, ~key), *at): depth for at, keys in depths.items() for key, depth in keys.items() if depth}
+    checksums = dict.fromkeys(depths, 0)
+    for (lookup, depth), entries in zip(
+        read.items(), bulk.entries(IndexEntry, _LATEST_BEFORE, list(read)), strict=True
+    ):
+        checksums[lookup.position] += _checksum(lookup.key, sorted(entries, reverse=True), depth)
+    return checksums
+
+
+def _checksum(key: int, entries: list[IndexEntry], depth: int) -> int:
+    return hash((key, *entries[:depth]))  # of integers alone, so it is the same in every process

@@ -2,86 +2,67 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from operator import attrgetter
 
 import msgspec
 
-from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
+from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.codecs import pack_depths, unpack_depths
-from cacheblame_collector.db.columns import POSITION, storable
+from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.rows import (
     EventRow,
     FindingRow,
     IndexEntry,
     LookupRow,
     PendingRow,
-    SetAsideRow,
     VerdictRow,
     labels_of,
 )
 from cacheblame_collector.db.transaction import ProjectTransaction
-from cacheblame_collector.detection.events import OCCURRENCE_KEY, Origin, event_row, replace_occurrences
+from cacheblame_collector.detection.events import OCCURRENCE_KEY, replace_occurrences
 from cacheblame_collector.detection.history import Lookup
 from cacheblame_collector.detection.invalidation import dependents
+from cacheblame_collector.detection.judgments import Judgment
 from cacheblame_collector.incidents.moves import record_moves
-from cacheblame_collector.rollups.conversations import conversation_of
-from cacheblame_detector.results import DETECTOR_VERSION, Finding, Verdict
+from cacheblame_detector.results import DETECTOR_VERSION
 
 
-class Judgment(NamedTuple):
-    """What the detector made of one request."""
-
-    entry: IndexEntry
-    snapshot: Snapshot
-    verdict: Verdict
-    depths: dict[int, int]  # its rows in `lookups`, by key
-    error: str | None = None  # if the detector raised
+def stored_verdicts(bulk: Bulk, positions: Collection[Position]) -> dict[Position, VerdictRow]:
+    return {row.position: row for row in bulk.rows(tables.verdicts, VerdictRow, POSITION, positions)}
 
 
-def stored_verdicts(transaction: ProjectTransaction, positions: Collection[Position]) -> dict[Position, VerdictRow]:
-    return {row.position: row for row in transaction.bulk.rows(tables.verdicts, VerdictRow, POSITION, positions)}
-
-
-def record(transaction: ProjectTransaction, judgments: Sequence[Judgment], earlier: dict[Position, VerdictRow]) -> None:
-    """`earlier` holds the verdicts that these replace. Judging again mostly changes nothing, and then writes little."""
-    verdicts, outdated, judged_again, findings, errors = [], [], [], [], []
-    lookups: list[LookupRow] = []
-    events: list[EventRow] = []
-    for (position, checksum), snapshot, verdict, depths, error in judgments:
-        row, old = _verdict_row(position, verdict, depths), earlier.get(position)
-        if old:
-            judged_again.append(position)
-        if row != old:
-            verdicts.append(row)
-            lookups += [LookupRow(key, *position, checksum, depth) for key, depth in depths.items()]
-            transaction.totals.saving(snapshot, row.longer_lifetime_saving_usd)
-            if old:
-                outdated.append(old)
-                transaction.totals.saving(snapshot, -old.longer_lifetime_saving_usd)
-        if verdict.finding:
-            findings.append(_finding_row(_origin(transaction, snapshot), snapshot, row, verdict.finding))
-        if verdict.events:
-            origin = _origin(transaction, snapshot)
-            events += [event_row(e.identity or fingerprint((position, e)), e, origin) for e in verdict.events]
-        if error:
-            errors.append(SetAsideRow(*position, storable(snapshot.id), storable(error)))
+def record(transaction: ProjectTransaction, judgments: Sequence[Judgment]) -> None:
+    """Judging again mostly changes nothing, and then writes little."""
+    changed = [each for each in judgments if each.verdict != each.earlier]
+    lookups = []
+    for each in changed:
+        (time_us, tiebreak), checksum = each.entry
+        lookups += [
+            LookupRow(key, time_us, tiebreak, checksum, depth)
+            for key, depth in unpack_depths(each.verdict.lookups).items()
+        ]
+        before_usd = each.earlier.longer_lifetime_saving_usd if each.earlier else 0
+        transaction.totals.saving(time_us, each.labels, each.verdict.longer_lifetime_saving_usd - before_usd)
     bulk = transaction.bulk
-    delete_verdicts(transaction, outdated)
-    bulk.insert(tables.verdicts, verdicts)
-    bulk.insert(tables.lookups, sorted(lookups, key=lambda lookup: lookup.key))  # in the order of the index
+    delete_verdicts(transaction, [each.earlier for each in changed if each.earlier])
+    bulk.insert(tables.verdicts, [each.verdict for each in changed])
+    bulk.insert(tables.lookups, sorted(lookups, key=attrgetter("key")))  # in the order of the index
+    earlier = {each.entry.position: each.earlier for each in judgments if each.earlier}
     rejudged = {at for at, old in earlier.items() if transaction.rejudging or old.detector_version < DETECTOR_VERSION}
-    _replace_results(transaction, judged_again, findings, events, rejudged)
-    bulk.insert(tables.set_aside, errors)
+    findings = [each.finding for each in judgments if each.finding]
+    _replace_results(transaction, earlier, findings, [event for each in judgments for event in each.events], rejudged)
+    bulk.insert(tables.set_aside, [each.set_aside for each in judgments if each.set_aside])
 
 
 def withdraw(transaction: ProjectTransaction, requests: dict[Position, Snapshot]) -> None:
     """Takes back the verdicts of requests that are being removed, and queues the requests that looked at them."""
-    verdicts = stored_verdicts(transaction, requests)
+    verdicts = stored_verdicts(transaction.bulk, requests)
     for position, verdict in verdicts.items():
-        transaction.totals.saving(requests[position], -verdict.longer_lifetime_saving_usd)
+        labels = labels_of(requests[position].model, requests[position].tags)
+        transaction.totals.saving(position.time_us, labels, -verdict.longer_lifetime_saving_usd)
     delete_verdicts(transaction, verdicts.values())
     _replace_results(transaction, verdicts.keys(), [], [])
     entries = [lookup for verdict in verdicts.values() for lookup in _lookups(verdict) if lookup.key >= 0]
@@ -115,6 +96,8 @@ def queue(transaction: ProjectTransaction, positions: Iterable[Position]) -> Non
 
 
 def delete_verdicts(transaction: ProjectTransaction, verdicts: Collection[VerdictRow]) -> None:
+    """Every change to the index begins with a call of this, even if it is with no verdicts."""
+    transaction.changes_index = True
     transaction.bulk.delete(tables.lookups, [lookup for verdict in verdicts for lookup in _lookups(verdict)])
     transaction.bulk.delete(tables.verdicts, [verdict.position for verdict in verdicts])
 
@@ -165,53 +148,3 @@ def _as_found_before(finding: FindingRow, before: FindingRow | None) -> FindingR
         return msgspec.structs.replace(finding, imported=True, found_us=0)
     imported = finding.imported or before.imported or before.cause != finding.cause
     return msgspec.structs.replace(finding, imported=imported, found_us=before.found_us)
-
-
-def _verdict_row(position: Position, verdict: Verdict, depths: dict[int, int]) -> VerdictRow:
-    baseline = verdict.baseline.position if verdict.baseline else None
-    return VerdictRow(
-        time_us=position.time_us,
-        tiebreak=position.tiebreak,
-        baseline_time_us=baseline.time_us if baseline else None,
-        baseline_tiebreak=baseline.tiebreak if baseline else None,
-        longer_lifetime_saving_usd=verdict.longer_lifetime_saving_usd,
-        kinship=verdict.relation,
-        not_flagged=verdict.not_flagged,
-        detector_version=verdict.detector_version,
-        lookups=pack_depths(depths),
-    )
-
-
-def _origin(transaction: ProjectTransaction, snapshot: Snapshot) -> Origin:
-    labels = labels_of(snapshot.model, snapshot.tags)
-    return Origin(
-        *snapshot.position,
-        request_id=storable(snapshot.id),
-        conversation=conversation_of(snapshot),
-        labels=labels,
-        capped=transaction.totals.is_capped(snapshot.time_us, labels),
-        untimed=snapshot.untimed_capture != 0,
-    )
-
-
-def _finding_row(origin: Origin, snapshot: Snapshot, verdict: VerdictRow, finding: Finding) -> FindingRow:
-    # An alert covers all findings up to its latest, so one dated in the future would silence its incident until then.
-    from_the_future = snapshot.time_us > now_us() + tables.DAY_US
-    return FindingRow(
-        *origin.labels,
-        time_us=verdict.time_us,
-        tiebreak=verdict.tiebreak,
-        baseline_time_us=verdict.baseline_time_us,
-        baseline_tiebreak=verdict.baseline_tiebreak,
-        request_id=storable(snapshot.id),
-        incident_id=finding.incident_id,
-        cause=finding.cause,
-        conversation=origin.conversation,
-        lost_tokens=finding.lost_tokens,
-        lost_usd=finding.lost_usd,
-        cost_usd=finding.cost_usd,
-        imported=snapshot.imported or origin.untimed or from_the_future,
-        capped=origin.capped,
-        found_us=now_us(),
-        body=msgspec.json.encode(finding).decode(),
-    )

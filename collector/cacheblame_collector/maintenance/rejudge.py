@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, exists, select, tuple_, update
 
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_collector.db.projects import lock_project, project_names, update_project
+from cacheblame_collector.db.projects import lock_project, project_exists, project_names, update_project
 from cacheblame_collector.db.requests import Stored, load_requests, price
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import findings, incident_moves, incidents, projects, requests, verdicts
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
-from cacheblame_collector.detection.verdicts import queue, reindex, stored_verdicts
-from cacheblame_collector.detection.worker import judge_requests
+from cacheblame_collector.detection.judging import judge_requests
+from cacheblame_collector.detection.verdicts import queue, record, reindex, stored_verdicts
 from cacheblame_collector.incidents.moves import finish_moves
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.results import DETECTOR_VERSION
@@ -88,7 +88,7 @@ def _rejudge_project(store: Store, name: str, counts: Rejudged, *, only_outdated
     """Yields after each transaction."""
     for positions in _positions(store, name, only_outdated=only_outdated):
         with store.write() as connection:
-            if not _exists(connection, name):
+            if not project_exists(connection, name):
                 return
             with project_transaction(store, connection, name) as transaction:
                 stored = load_requests(transaction, positions)
@@ -97,17 +97,12 @@ def _rejudge_project(store: Store, name: str, counts: Rejudged, *, only_outdated
             _end_alerts_quietly(connection, name)
         yield len(positions)
     with store.write() as connection:
-        if _exists(connection, name):
+        if project_exists(connection, name):
             lock_project(connection, name)
             finish_moves(store, connection, name)
             _end_alerts_quietly(connection, name)
             update_project(connection, name, detector_version=DETECTOR_VERSION)
     yield 1
-
-
-def _exists(connection: Connection, name: str) -> bool:
-    """Locking a project that was deleted meanwhile would create it again."""
-    return connection.scalar(select(projects.c.project).where(projects.c.project == name)) is not None
 
 
 def _positions(store: Store, name: str, *, only_outdated: bool = False) -> Iterator[list[Position]]:
@@ -143,16 +138,18 @@ def _reprice(transaction: ProjectTransaction, stored: Sequence[Stored], *, keep_
 
 def _judge_again(transaction: ProjectTransaction, stored: Sequence[Stored]) -> int:
     """Judges here and now, since a collector that is running may have other prices. Skips what still waits."""
-    judged = stored_verdicts(transaction, [row.position for row, _ in stored])
+    judged = stored_verdicts(transaction.bulk, [row.position for row, _ in stored])
     keys = {row.entry: _index_keys(snapshot) for row, snapshot in stored if row.position in judged}
     # Requests that arrived since the upgrade were judged without these entries. The older ones have yet to come.
-    unsettled = stored_verdicts(transaction, reindex(transaction, judged, keys))
+    unsettled = stored_verdicts(transaction.bulk, reindex(transaction, judged, keys))
     queue(transaction, [each for each, verdict in unsettled.items() if verdict.detector_version == DETECTOR_VERSION])
     transaction.rejudging = True
     waiting = list(keys)
     while waiting:
-        done, _ = judge_requests(transaction, waiting)  # none of them is new, so no other verdict can change
-        del waiting[:done]
+        detector = transaction.store.detector
+        step = judge_requests(transaction.connection, transaction.name, transaction.project, detector, waiting)
+        record(transaction, step.judgments)  # none of them is new, so no other verdict can change
+        del waiting[: len(step.done)]
     return len(keys)
 
 

@@ -62,7 +62,7 @@ def _prune_requests(transaction: ProjectTransaction, until_us: int) -> int:
     _keep_diffs(transaction, positions)
     for table in (findings, set_aside):
         transaction.bulk.delete(table, transaction.bulk.select(table, POSITION, POSITION, positions))
-    delete_verdicts(transaction, stored_verdicts(transaction, positions).values())
+    delete_verdicts(transaction, stored_verdicts(transaction.bulk, positions).values())
     delete_requests(transaction, load_requests(transaction, positions))
     _advance(transaction, positions[-1].time_us)
     return len(positions)

@@ -6,9 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 from sqlalchemy import select, update
 
-from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db.bulk import Bulk, added, update_with
-from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.rows import LABELS, Labels
 from cacheblame_collector.db.sums import ConversationSums, total
 from cacheblame_collector.db.tables import conversations, requests
@@ -29,18 +27,6 @@ _MERGE = update_with(
     **_taken_when("excluded.last_seen_us > old.last_seen_us", "last_seen_us"),
     **added(*_SUMS),
 )
-
-
-def conversation_of(snapshot: Snapshot) -> str:
-    """Requests without the tag are grouped by their first message."""
-    if named := snapshot.tags.get("conversation"):
-        return storable(named)
-    node = snapshot.all_messages
-    if not node or not node.parent:
-        return ""
-    while node.parent and node.parent.parent:
-        node = node.parent
-    return f"~{node.prefix:016x}"
 
 
 class _Seen(NamedTuple):

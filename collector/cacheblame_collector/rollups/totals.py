@@ -8,7 +8,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.columns import storable
-from cacheblame_collector.db.rows import EventRow, FindingRow, Labels, RequestRow, labels_of
+from cacheblame_collector.db.rows import EventRow, FindingRow, Labels, RequestRow
 from cacheblame_collector.db.sums import ConversationSums, EventSums, LossSums, ResultSums, UsageSums, signed
 from cacheblame_collector.db.tables import RESULT_SPANS_US, SIZE_CLASSES, SPANS_US
 from cacheblame_collector.incidents.changes import IncidentChanges
@@ -62,11 +62,10 @@ class TotalsUpdate:
             series = (*self._cap.apply(time_us, (*labels, storable(result.name))), size_class)
             self._results.add(time_us, series, ResultSums(results=sign, size=sign * result.text_length))
 
-    def saving(self, snapshot: Snapshot, change_usd: float) -> None:
+    def saving(self, time_us: int, labels: Labels, change_usd: float) -> None:
         """A change in what a longer cache lifetime would have saved on this request."""
         if change_usd:
-            labels = self._cap.apply(snapshot.time_us, labels_of(snapshot.model, snapshot.tags))
-            self._usage.add(snapshot.time_us, labels, UsageSums(longer_lifetime_saving_usd=change_usd))
+            self._usage.add(time_us, self._cap.apply(time_us, labels), UsageSums(longer_lifetime_saving_usd=change_usd))
 
     def finding(self, row: FindingRow, sign: int) -> None:
         loss = LossSums(
