@@ -27,6 +27,7 @@ from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_collector.queries import budgets, incidents, traffic
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.slots import slot_edges
+from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_migrations import upgrade
 from tests.support.agent_workload import agent_exchanges
 from tests.support.dashboard import payload, server_callbacks
@@ -97,6 +98,7 @@ def fill(location: str, size: int, days: float) -> None:
         reader = Reader("prompts")
         ingest(store, [reader.read(each) for each in agent_exchanges(2, start_seconds=END_US / 1e6 - 3_600)])
         judge_all(store)
+        Forecaster(store).catch_up()
 
 
 def prepare(options: argparse.Namespace, location: str, size: int) -> None:
@@ -190,6 +192,8 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "event series": partial(budgets.event_series, store, where, edges),
         "metrics": lambda: service.http.get("/metrics").raise_for_status(),
         "whole page: overview": page("/"),
+        "savings": get("savings"),
+        "whole page: savings": page("/savings"),
         "whole page: incidents": page("/incidents"),
         "whole page: one incident": page(f"/incidents/{ranked[0]}"),
         "whole page: conversations": page("/conversations"),

@@ -18,6 +18,7 @@ from cacheblame_dashboard.pages import (
     overview,
     releases,
     request,
+    savings,
     welcome,
 )
 from cacheblame_dashboard.pages.view import View
@@ -26,6 +27,7 @@ from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 _SECTIONS = {
     "Overview": "/",
+    "Savings": "/savings",
     "Incidents": "/incidents",
     "Conversations": "/conversations",
     "Budgets": "/budgets",
@@ -33,6 +35,7 @@ _SECTIONS = {
 }
 _PAGES: dict[str, Callable[[PageContext], View]] = {
     "/": overview.draw,
+    "/savings": savings.draw,
     "/incidents": incidents.draw,
     "/conversations": conversations.draw,
     "/conversation": conversation.draw,

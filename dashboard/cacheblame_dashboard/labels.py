@@ -32,6 +32,17 @@ INPUT_KINDS = {
     "input_tokens": ("Uncached", GREY),
 }
 
+TOKEN_FLOW_COLOURS = {
+    "read": BLUE,
+    "first_seen": GREEN,
+    "idle_too_long": SKY,
+    "broken_by_change": VERMILION,
+    "never_cached": ORANGE,
+    "written_never_read": YELLOW,
+    "missed_by_provider": INDIGO,
+    "unknown": GREY,
+}
+
 CONTEXT_PARTS = {
     "system": ("System prompt", INDIGO),
     "tools": ("Tools", SKY),

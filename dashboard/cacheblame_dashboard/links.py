@@ -23,6 +23,10 @@ def to_comparison(url: PageUrl, project: str, before: str | None, after: str) ->
     return _to_item(url, "/releases", project, before=before, after=after)
 
 
+def to_workload(url: PageUrl, project: str, workload_id: str) -> str:
+    return _to_item(url, "/savings", project, workload=workload_id)
+
+
 def _to_item(url: PageUrl, path: str, project: str, **params: str | None) -> str:
     """`in` names the item's project for its page alone. `project` would narrow every page that is opened after it."""
     return url.to(path, **{"in": None if project == url.get("project") else project}, **params)

@@ -81,7 +81,7 @@ def test_the_api_has_the_objects_of_analyze(demo, report):
 
 def test_compare_shows_what_the_bad_release_cost_and_what_its_fix_saved(run, snapshots):
     def mean_cost(release):
-        costs = [Detector().prices.cost_usd(each) for each in snapshots if each.tags["release"] == release.name]
+        costs = [Detector().prices.cost_usd(each) for each in snapshots if each.tags.get("release") == release.name]
         return sum(costs) / len(costs)
 
     broken = json.loads(run("compare", "--release", BEFORE.name, BAD.name, "--json").stdout)

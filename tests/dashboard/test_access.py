@@ -11,7 +11,7 @@ from cacheblame_collector.db.store import Store
 from tests.support.dashboard import call, edited_prompt, page_text, payload, send, server_callbacks, show
 from tests.support.service import Service
 
-PAGES = ["/", "/incidents", "/conversations", "/budgets", "/releases", "/connect"]
+PAGES = ["/", "/savings", "/incidents", "/conversations", "/budgets", "/releases", "/connect"]
 
 
 @pytest.fixture(scope="module")

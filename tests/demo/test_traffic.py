@@ -9,6 +9,7 @@ from cacheblame_cli.demo.releases import BAD, BEFORE, CLOCK, FIX
 from cacheblame_cli.demo.traffic import demo_snapshots
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.savings.forecast import forecast
 
 MIDNIGHT = 1_798_761_600
 DAY = 86_400
@@ -25,7 +26,7 @@ def traffic(now, days):
 @at_any_hour
 def test_the_bad_release_takes_the_hit_rate_from_93_to_61_percent_and_the_fix_restores_it(now, days):
     def hit_rate(release):
-        usages = [snapshot.usage for snapshot in traffic(now, days)[0] if snapshot.tags["release"] == release.name]
+        usages = [snapshot.usage for snapshot in traffic(now, days)[0] if snapshot.tags.get("release") == release.name]
         return sum(usage.cache_read_tokens for usage in usages) / sum(usage.prompt_tokens for usage in usages)
 
     assert [hit_rate(BEFORE), hit_rate(BAD), hit_rate(FIX)] == pytest.approx([0.93, 0.61, 0.93], abs=0.015)
@@ -50,6 +51,21 @@ def test_the_incidents_are_exactly_the_scripted_ones(now, days):
     assert {tags["release"] for cause, tags in found if cause == "system_changed"} == {CLOCK.name}
     causes = Counter(cause for cause, _ in found)
     assert (causes["tools_changed"], causes["messages_changed"], causes["compacted"]) == (3, 1, 1)
+
+
+@at_any_hour
+def test_the_savings_lead_with_waste_that_raises_no_incident_and_measure_what_was_followed(now, days):
+    snapshots, report = traffic(now, days)
+    savings = forecast(snapshots, Detector().prices, report.findings)
+    prompt, markers, *others = savings.recommendations
+    assert [(each.source, each.kind) for each in (prompt, markers)] == [
+        ("invoice-check", k) for k in ("prompt", "markers")
+    ]
+    assert markers.monthly_saving_usd > 150
+    assert any(each.change == "stable_system" and each.incident_ids for each in others)
+    assert {each.titles for each in savings.followed} == {("Keep effort the same",), ("Add cache markers",)}
+    for followed in savings.followed:
+        assert followed.measured_share == pytest.approx(followed.forecast_share, abs=0.1)
 
 
 @at_any_hour

@@ -12,12 +12,13 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.events import EventBatch, EventRecord
 from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.savings.worker import Forecaster
 
 _STEPS_BETWEEN_EXTRACTIONS = 19
 
 
 def populate(store: Store, now_seconds: float, days: int = 7) -> None:
-    """Stores the traffic of some days up to now, and returns when all of it is judged."""
+    """Stores the traffic of some days up to now, and returns when all of it is judged and replayed."""
     snapshots = demo_snapshots(now_seconds, days)
     ingest(store, snapshots)
     judge_all(store)
@@ -25,6 +26,7 @@ def populate(store: Store, now_seconds: float, days: int = 7) -> None:
     for index, event in enumerate(_memory_extractions(snapshots)):
         events.add(index, msgspec.json.encode(event))
     events.commit()
+    Forecaster(store).catch_up()
 
 
 def _memory_extractions(snapshots: list[Snapshot]) -> Iterator[EventRecord]:

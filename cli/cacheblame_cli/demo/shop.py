@@ -3,7 +3,7 @@
 import tomllib
 from functools import cache
 from importlib.resources import files
-from itertools import cycle
+from itertools import cycle, product
 from random import Random
 
 from cacheblame_cli.demo.rendering import Json
@@ -37,7 +37,7 @@ QUESTIONS = (
 
 def prompt(name: str, **values: str) -> str:
     text: str = _texts("prompts")[name]
-    return text.format(services=_service_list(), shipping=_shipping_list(), **values)
+    return text.format(services=_service_list(), shipping=_shipping_list(), prices=_price_list(), **values)
 
 
 def anthropic_tools(*names: str) -> list[Json]:
@@ -95,6 +95,16 @@ def _shipping_list() -> str:
         f"{4 + number % 6}.90 euros, or nothing for orders over {60 + 20 * (number % 3)} euros. Express delivery "
         f"takes {2 + number % 2} working days and costs {14 + number % 9}.90 euros."
         for number, country in enumerate(_COUNTRIES)
+    )
+
+
+@cache
+def _price_list() -> str:
+    goods = ("tents", "boots", "stoves", "rucksacks", "jackets", "sleeping bags", "ropes", "lamps")
+    return "\n".join(
+        f"- {item.capitalize()} delivered to our warehouse in {country}: {20 + number * 7 % 90} euros each, or "
+        f"{17 + number * 7 % 90} from {50 * (1 + number % 4)} pieces, payable within {30 + 15 * (number % 3)} days."
+        for number, (country, item) in enumerate(product(_COUNTRIES, goods))
     )
 
 

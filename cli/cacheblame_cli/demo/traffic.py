@@ -9,6 +9,7 @@ from random import Random
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo.agents import ConversationStart, Scenario, coding_session, pull_request_review, support_chat
+from cacheblame_cli.demo.back_office import invoice_check, review_triage
 from cacheblame_cli.demo.conversation import Call
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_cli.demo.releases import DAY_SECONDS
@@ -60,6 +61,8 @@ def _calls(now_seconds: float, days: int) -> Iterator[Call]:
         yield from support_chat(start)
     for start in starts("review", per_day=1):
         yield from pull_request_review(start)
+    yield from map(invoice_check, starts("invoices", per_day=45))
+    yield from map(review_triage, starts("triage", per_day=45))
 
 
 def _starts(

@@ -77,7 +77,7 @@ def _print_recommendations(
 def _print_workloads(console: Console, workloads: Sequence[WorkloadSavings], with_plans: bool) -> None:
     table = plain_table("Workload", ">Requests", ">As it is", ">At best", ">Replay error")
     for each in workloads:
-        error = "" if each.replay_error is None else f"{each.replay_error:+.1%}"
+        error = wording.replay_error(each)
         costs = dollars(each.input_cost_usd), dollars(each.best_input_cost_usd)
         table.add_row(printable(wording.workload_name(each)), f"{each.requests:,}", *costs, error)
     console.print()

@@ -1,4 +1,4 @@
-"""The overview: why the bill went up, then the evidence."""
+"""The overview: what is avoidable, why the bill went up, then the evidence."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,7 @@ from cacheblame_dashboard.parts.controls import scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, cause_label, legend, link, meter, notice, text
 from cacheblame_dashboard.parts.listings import incident_columns, summary_columns, tag_link
 from cacheblame_dashboard.parts.paging import Paging
+from cacheblame_dashboard.parts.recommendations import lead
 from cacheblame_dashboard.parts.tables import FOOTNOTE, Column, table
 from cacheblame_dashboard.parts.timelines import events_card, hit_rate_card, stacked_bars
 from cacheblame_detector.formatting import counted, dollars
@@ -41,6 +42,7 @@ def draw(context: PageContext) -> View:
         store, where, sort="lost_tokens" if by_tokens else "lost_usd", limit=_COSTLIEST
     ).items
     body = [
+        lead(context),
         *headline(context, totals, costliest[0] if costliest else None, unpriced),
         box(
             "row major",

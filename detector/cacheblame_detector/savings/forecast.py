@@ -6,19 +6,18 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.savings.pools import pools
-from cacheblame_detector.savings.report import Miss, Period, WorkloadReport
+from cacheblame_detector.savings.report import Miss, Period, Sample, WorkloadReport
 from cacheblame_detector.savings.results import Followed, Recommendation, Savings
 from cacheblame_detector.savings.totals import add_up
 
 
-def forecast(snapshots: Iterable[Snapshot], prices: Prices, findings: Iterable[Miss] = (), scale: float = 1) -> Savings:
-    """`snapshots` hold each call once. `findings` only link the recommendations to incidents.
-
-    If the snapshots are stretches of the traffic between the first and the last, `scale` is all of it over them.
-    """
+def forecast(
+    snapshots: Iterable[Snapshot], prices: Prices, findings: Iterable[Miss] = (), sample: Sample | None = None
+) -> Savings:
+    """`snapshots` hold each call once. `findings` only link the recommendations to incidents."""
     ordered = sorted(snapshots, key=lambda snapshot: snapshot.position)
     times = [snapshot.time_us / 1e6 for snapshot in ordered if not snapshot.untimed_capture]
-    period = Period(times[0], times[-1]) if times else None
+    period, scale = sample or (Period(times[0], times[-1]) if times else None, 1)
     misses = {finding.request_id: finding for finding in findings}
     workloads, recommendations, followed = [], list[Recommendation](), list[Followed]()
     for id, members in pools(ordered, prices).items():

@@ -8,9 +8,9 @@ from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.rules import rules_for
-from cacheblame_detector.workloads import merge_workloads, prompt_anchor, sender_of, workload_id
+from cacheblame_detector.workloads import merge_workloads, sender_of, workload_id
 
-_DISTINCTIVE_SYSTEM = 1_000  # characters: sources that agree on a shorter system prompt may share nothing else
+_SHORTEST_SHARED_HEAD = 2_000  # characters: no provider caches less
 # No code sends this many prompts. Its system prompt begins with retrieved text, so the anchor says nothing.
 _MOST_WORKLOADS = 12
 _LEAST_SHARE = 0.05
@@ -23,28 +23,44 @@ def has_bodies(snapshot: Snapshot) -> bool:
 def pools(snapshots: Sequence[Snapshot], prices: Prices) -> dict[str, list[Snapshot]]:
     """By an id that stays the same as traffic goes on. The snapshots keep their order."""
     ids = list(map(workload_id, snapshots))
-    samples = dict(zip(ids, snapshots, strict=True))
-    merged = merge_workloads(samples[id] for id, _ in Counter(ids).most_common())
-    counts = Counter(map(merged.__getitem__, ids))
-    by_sender = defaultdict(list)
-    for id in counts:
-        by_sender[sender_of(samples[id])].append(id)
-    prompts: dict[int, object] = {}
-    for sender, own in by_sender.items():
-        least = _LEAST_SHARE * sum(counts[id] for id in own) if len(own) > _MOST_WORKLOADS else 0
-        for id in own:
-            sample = samples[id]
-            is_shareable = (sample.system or EMPTY).weight >= _DISTINCTIVE_SYSTEM
-            prompts[id] = sender if counts[id] < least else (sender[:2], prompt_anchor(sample)) if is_shareable else id
+    workloads = _workloads(snapshots, ids)
+    ids = [workloads[id] for id in ids]
+    sharing = _sharing_a_head(snapshots, ids)
     grouped = defaultdict(list)
     for id, snapshot in zip(ids, snapshots, strict=True):
-        comparable = (
-            has_bodies(snapshot),
-            not prices.rates(snapshot),
-            snapshot.untimed_capture,
-            snapshot.fingerprint_version,
-        )
+        comparable = (has_bodies(snapshot), not prices.rates(snapshot), snapshot.untimed_capture)
         # Without prompts only the lifetime can be advised, and an agent has one setting for all its models.
         model = snapshot.model if comparable[0] else rules_for(snapshot).family
-        grouped[prompts[merged[id]], model, comparable].append(snapshot)
+        grouped[sharing[id], model, comparable, snapshot.fingerprint_version].append(snapshot)
     return {f"{fingerprint(key):016x}"[-12:]: members for key, members in grouped.items()}
+
+
+def _workloads(snapshots: Sequence[Snapshot], ids: Sequence[int]) -> dict[int, int]:
+    """Maps each id to the one that stands for its workload."""
+    samples = dict(zip(ids, snapshots, strict=True))
+    merged = merge_workloads(samples[id] for id, _ in Counter(ids).most_common())
+    by_sender: dict[object, Counter[int]] = defaultdict(Counter)
+    for id, count in Counter(ids).items():
+        by_sender[sender_of(samples[id])][merged[id]] += count
+    strays: dict[int, int] = {}
+    for sender, counts in by_sender.items():
+        if len(counts) > _MOST_WORKLOADS:
+            least, shared_id = _LEAST_SHARE * counts.total(), fingerprint(sender)
+            strays |= {id: shared_id for id, count in counts.items() if count < least}
+    return {id: strays.get(workload, workload) for id, workload in merged.items()}
+
+
+def _sharing_a_head(snapshots: Sequence[Snapshot], ids: Sequence[int]) -> dict[int, int]:
+    """Maps each workload to the busiest one that sends the very same tools and system prompt, as side requests do."""
+    heads: dict[int, set[object]] = defaultdict(set)
+    for id, each in zip(ids, snapshots, strict=True):
+        tools, system = each.tools or EMPTY, each.system or EMPTY
+        if tools.weight + system.weight >= _SHORTEST_SHARED_HEAD:
+            heads[id].add((each.project, each.tags.get("environment"), each.model, tools.prefix, system.prefix))
+    owners: dict[object, int] = {}
+    sharing = {}
+    for id, _ in Counter(ids).most_common():
+        sharing[id] = min((owners[head] for head in heads[id] if head in owners), default=id)
+        for head in heads[id]:
+            owners.setdefault(head, sharing[id])
+    return sharing

@@ -57,6 +57,13 @@ class Period(NamedTuple):
     end_seconds: float
 
 
+class Sample(NamedTuple):
+    """Says that the requests at hand are only stretches of the traffic."""
+
+    period: Period  # of all of it
+    scale: float  # its size over theirs
+
+
 class WorkloadReport:
     def __init__(
         self, id: str, snapshots: Sequence[Snapshot], prices: Prices, period: Period | None, scale: float

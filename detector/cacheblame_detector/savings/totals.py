@@ -53,6 +53,11 @@ def narrowed(
         if environment in (None, each.environment or "") and source in (None, *(each.sources or [""]))
         if model in (None, *each.models)
     ]
+    return of_workloads(forecasts, workloads)
+
+
+def of_workloads(forecasts: Sequence[Savings], workloads: Sequence[WorkloadSavings]) -> Savings:
+    """The part of the forecasts that is about some of their workloads."""
     ids = {each.id for each in workloads}
     return add_up(
         workloads,

@@ -6,6 +6,8 @@ from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.results import known_sum, spell_duration
 from cacheblame_detector.savings.results import Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
 
+NEGLIGIBLE_SHARE = 0.005
+
 
 def avoidable(savings: Savings) -> str:
     share, cost, best = percent(savings.avoidable_share, 0), savings.input_cost_usd, savings.best_input_cost_usd
@@ -39,7 +41,7 @@ def nothing_to_change(savings: Savings) -> str:
 def saving(recommendation: Recommendation) -> str:
     each = recommendation
     own = _amount(each.saving_usd, each.monthly_saving_usd, each.days)
-    if each.saving_share < 0.005 and each.is_needed:
+    if each.saving_share < NEGLIGIBLE_SHARE and each.is_needed:
         unlocked = _amount(each.unlocks_usd, each.unlocks_monthly_usd, each.days)
         return f"Nothing by itself, but it lets the next change save{f' {unlocked}' if unlocked else ''}."
     share = f"{percent(each.saving_share, 0)} of the workload's input cost"
@@ -61,6 +63,10 @@ def sender(each: Recommendation | Followed) -> str:
 def workload_name(workload: WorkloadSavings) -> str:
     names = (_first_of(workload.sources), _first_of(workload.models), workload.environment)
     return ", ".join(filter(None, names)) or "untagged"
+
+
+def replay_error(workload: WorkloadSavings) -> str:
+    return "" if workload.replay_error is None else f"{round(workload.replay_error, 3) + 0.0:+.1%}"
 
 
 def measured(followed: Followed) -> str:

@@ -1,0 +1,1 @@
+"""Replays each project's latest traffic in the background, and keeps the forecast for pages and the API."""

@@ -1,0 +1,104 @@
+"""The collector replays in the background, and agrees with the command."""
+
+from dataclasses import replace
+
+import msgspec
+import pytest
+from pytest import approx
+
+from cacheblame_collector.db import tables
+from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.maintenance.deletion import delete_project
+from cacheblame_collector.queries import savings as queries
+from cacheblame_collector.queries.filters import Filter
+from cacheblame_collector.savings import replay, window, worker
+from cacheblame_collector.savings.worker import Forecaster
+from cacheblame_detector.analysis import analyze
+from cacheblame_detector.savings.forecast import forecast
+from tests.support.applications import Application
+from tests.support.stored import rows
+
+CLOCK = Application(varies="clock", tags=(("source", "agent"), ("environment", "production")))
+EXTRACTION = Application(
+    seed=1,
+    conversations=30,
+    turns=1,
+    instructions_size=9_000,
+    layout="question_first",
+    markers=(),
+    tags=(("source", "extraction"),),
+)
+
+
+def fill(store, *applications):
+    snapshots = [snapshot for each in applications for snapshot in each.snapshots("prompts")]
+    ingest(store, snapshots)
+    judge_all(store)
+    return snapshots
+
+
+def stored_forecast(store, **where):
+    return msgspec.to_builtins(queries.savings(store, Filter(**where)))
+
+
+@pytest.fixture
+def in_the_background(monkeypatch):
+    monkeypatch.setattr(queries, "_AT_ONCE", 0)
+
+
+@pytest.mark.parametrize("where", ["for the reader", "in a thread", "in a process"])
+def test_the_service_agrees_with_the_command(store, where, monkeypatch):
+    snapshots = fill(store, CLOCK, EXTRACTION)
+    if where != "for the reader":
+        monkeypatch.setattr(queries, "_AT_ONCE", 0)
+        monkeypatch.setattr(worker, "_IN_THIS_PROCESS", 0 if where == "in a process" else 10**6)
+        assert Forecaster(store).catch_up() == 1
+    expected = forecast(snapshots, store.detector.prices, analyze(snapshots, store.detector).findings)
+    assert any(each.incident_ids for each in expected.recommendations)
+    assert stored_forecast(store) == msgspec.to_builtins(expected) | {"up_to_date": True}
+
+
+def test_only_a_project_whose_traffic_changed_is_replayed_again(sqlite_store, in_the_background):
+    store, forecaster = sqlite_store, Forecaster(sqlite_store)
+    fill(store, CLOCK, replace(CLOCK, tags=(("project", "other"),)))
+    assert (stored_forecast(store)["requests"], stored_forecast(store)["up_to_date"]) == (0, False)
+    assert [forecaster.catch_up(), forecaster.catch_up()] == [2, 0]
+    fill(store, EXTRACTION)
+    assert (stored_forecast(store)["requests"], stored_forecast(store)["up_to_date"]) == (96, False)
+    assert forecaster.catch_up() == 1
+    assert stored_forecast(store, project="default")["requests"] == 78
+    assert {each["source"] for each in stored_forecast(store, environment="")["recommendations"]} == {
+        "extraction",
+        None,
+    }
+
+
+def test_a_project_that_cannot_be_replayed_does_not_hold_up_the_others(sqlite_store, monkeypatch, caplog):
+    fill(sqlite_store, replace(CLOCK, conversations=1, tags=(("project", "bad"),)), CLOCK)
+    monkeypatch.setattr(replay, "forecast", lambda calls, *rest: forecast(calls if len(calls) > 6 else None, *rest))
+    forecaster = Forecaster(sqlite_store)
+    assert [forecaster.catch_up(), forecaster.catch_up()] == [2, 0]
+    assert [row.project for row in rows(sqlite_store, tables.forecasts)] == ["default"]
+    assert "'bad'" in caplog.text
+
+
+def test_a_project_that_is_deleted_during_its_replay_leaves_nothing(store):
+    fill(store, CLOCK)
+    with store.read() as connection:
+        its_window = window.window_of(connection, "default")
+    replay.replay_and_store(store, its_window)
+    delete_project(store, "default")
+    replay.replay_and_store(store, its_window)
+    assert rows(store, tables.forecasts) == rows(store, tables.projects) == []
+
+
+def test_a_busy_project_is_sampled_in_stretches_and_scaled_to_its_real_bill(sqlite_store, monkeypatch):
+    busy = Application(conversations=500, turns=1, tools=0, seconds_apart=900, markers=(("system", 300),))
+    whole = forecast(fill(sqlite_store, busy), sqlite_store.detector.prices)
+    monkeypatch.setattr(window, "MAX_REPLAYED", 250)
+    sampled = queries.savings(sqlite_store, Filter())
+    assert sampled.replayed_share == approx(0.5, abs=0.01)
+    assert [each.change for each in sampled.recommendations] == ["longer_lifetime"]
+    assert (sampled.days, sampled.input_cost_usd) == (approx(whole.days), approx(whole.input_cost_usd, rel=0.05))
+    assert sampled.monthly_saving_usd == approx(whole.monthly_saving_usd, rel=0.08)
