@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cacheblame_collector.access.grant import UNRESTRICTED, Grant
 from cacheblame_collector.access.keys import Keyring
-from cacheblame_collector.access.origins import from_another_site, why_not_local
+from cacheblame_collector.access.origins import from_another_site, is_local, why_not_local
 from cacheblame_collector.access.sign_in import COOKIE, sign_in_page
 from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.routes.unavailable import unavailable
@@ -26,7 +26,7 @@ _HEADERS = {
 
 
 class Guard:
-    """Checks a request's key or session, and sets `grant`, `keyless` and `signed_in` in its state for the routes."""
+    """Checks a request's key or session, and sets `grant`, `keyless`, `local` and `signed_in` in its state."""
 
     def __init__(
         self,
@@ -72,13 +72,13 @@ class Guard:
         except HTTPException as error:
             if error.status_code == 401 and _wants_page(request):
                 asked_for = filter(None, (request.scope["raw_path"], request.scope["query_string"]))
-                return sign_in_page(b"?".join(asked_for).decode("latin-1"))
+                return sign_in_page(request, b"?".join(asked_for).decode("latin-1"))
             return await http_exception_handler(request, error)
         return None
 
     def _admit(self, request: Request) -> None:
         self._keys_required = self._keys_required or self._keyring.ever_used()
-        request.state.keyless = not self._keys_required
+        request.state.keyless, request.state.local = not self._keys_required, is_local(request)
         if request.state.keyless:
             if reason := why_not_local(request):
                 advice = "To serve it, make a key with `cacheblame keys create`."

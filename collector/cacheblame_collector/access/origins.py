@@ -2,7 +2,7 @@
 
 from starlette.requests import HTTPConnection
 
-from cacheblame.transport.addresses import names_loopback
+from cacheblame.transport.addresses import is_loopback, names_loopback
 
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-envoy-")
 
@@ -15,6 +15,11 @@ def why_not_local(request: HTTPConnection) -> str | None:
     if not names_loopback(request.headers.get("host", "")):
         return "its Host header does not name this machine"
     return None
+
+
+def is_local(request: HTTPConnection) -> bool:
+    """Whether it came from this machine, by its connection as well as its headers."""
+    return request.client is not None and is_loopback(request.client.host) and not why_not_local(request)
 
 
 def from_another_site(request: HTTPConnection, public_url: str | None) -> bool:

@@ -10,7 +10,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
+from cacheblame_collector.access.commands import key_command
 from cacheblame_collector.access.keys import SESSION_SECONDS, Keyring
+from cacheblame_collector.access.origins import is_local
 
 COOKIE = "cacheblame_session"
 _MAX_FORM_BYTES = 16_384
@@ -21,14 +23,15 @@ _LOCAL_PATH = re.compile(r"/(?![/\\])[^\x00-\x1f]*")
 router = APIRouter(include_in_schema=False)
 
 
-def sign_in_page(destination: str, problem: str = "", status: int = 401) -> Response:
-    page = _PAGE.substitute(destination=escape(destination), problem=escape(problem))
+def sign_in_page(request: Request, destination: str, problem: str = "", status: int = 401) -> Response:
+    command = key_command(request.app.state.store, "read", is_local(request))
+    page = _PAGE.substitute(destination=escape(destination), problem=escape(problem), command=escape(command))
     return HTMLResponse(page, status, {"Content-Security-Policy": _POLICY, "WWW-Authenticate": "Bearer"})
 
 
 @router.get("/sign-in")
 async def show_form(request: Request) -> Response:
-    return RedirectResponse("/", 303) if request.state.keyless else sign_in_page("/", status=200)
+    return RedirectResponse("/", 303) if request.state.keyless else sign_in_page(request, "/", status=200)
 
 
 @router.post("/sign-in")
@@ -38,9 +41,9 @@ async def sign_in(request: Request) -> Response:
     secret, destination = form.get("key", "").strip(), form.get("destination", "/")
     grant = await run_in_threadpool(keyring.grant_of_key, secret)
     if grant is None:
-        return sign_in_page(destination, "This key is unknown or revoked.")
+        return sign_in_page(request, destination, "This key is unknown or revoked.")
     if not grant.allows("read"):
-        return sign_in_page(destination, "An ingest key cannot sign in. Use a read, triage or admin key.", 403)
+        return sign_in_page(request, destination, "An ingest key cannot sign in. Use a read, triage or admin key.", 403)
     token = await run_in_threadpool(keyring.open_session, secret)
     response = RedirectResponse(destination if _LOCAL_PATH.fullmatch(destination) else "/", 303)
     address = request.headers.get("origin") or request.app.state.public_url or ""
