@@ -9,6 +9,8 @@ from cacheblame.parsing.body import Body
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.reader import Reader
 from cacheblame.parsing.values import label
+from cacheblame_cli.blame.captured import CapturedBriefs
+from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.terminal import open_console, print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
@@ -42,22 +44,24 @@ class CacheCheck:
 
     def complaint(self) -> str | None:
         try:
-            requests = len(self._snapshots())
+            snapshots = self._snapshots()
         except UnreadableError as error:
             return f"cache_check could not read a request: {printable(error)}"
-        if not requests:
+        if not snapshots:
             return _NO_REQUEST
-        breaks = [found for found in self.findings() if found.owner == "app" and found.cause not in self._allowed]
+        analysis = analyze(snapshots, Detector(), predict=True)
+        breaks = [found for found in analysis.findings if found.owner == "app" and found.cause not in self._allowed]
         if not breaks:
             return None
-        console = open_console()
+        console, briefs = open_console(), CapturedBriefs(snapshots, analysis.incidents, breaks)
         with console.capture() as report:
             shown = {found.incident_id: found for found in reversed(breaks)}
             for finding in reversed(shown.values()):
                 print_finding(console, finding)
+                print_suspect(console, briefs.suspect(finding.incident_id))
         return (
-            f"Prediction, from the requests alone: {len(breaks)} of {counted(requests, 'request')} would miss the "
-            f"prompt cache. The first of each kind:\n\n{report.get()}"
+            f"Prediction, from the requests alone: {len(breaks)} of {counted(len(snapshots), 'request')} would miss "
+            f"the prompt cache. The first of each kind:\n\n{report.get()}"
         )
 
     def _snapshots(self) -> list[Snapshot]:

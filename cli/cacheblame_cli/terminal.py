@@ -1,6 +1,5 @@
 """What commands print. Text from prompts and files stays text: never markup, never an escape sequence."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
@@ -15,6 +14,7 @@ from rich.text import Text
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.diff.unified import SIGNS, unified_outline
 from cacheblame_detector.diff.words import with_changed_words
+from cacheblame_detector.escaping import printable as printable
 from cacheblame_detector.formatting import dollars
 from cacheblame_detector.results import Finding
 
@@ -22,8 +22,6 @@ OWNER_STYLES = {"app": "bold red", "idle": "yellow", "expected": "blue", "provid
 _DIFF_STYLES = {"part": "bold", "hunk": "cyan", "context": "dim", "removed": "red", "added": "green"}
 _LABEL_WIDTH = 10
 _BRIEF_LINES, _BRIEF_RUN, _BRIEF_COLUMNS = 30, 8, 1_000
-# Control characters but the tab, marks that reverse the direction of text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -33,11 +31,6 @@ def open_console(*, stderr: bool = False) -> Console:
     if not console.is_terminal:
         console.width = max(console.width, 160)  # a log or a pipe has no edge to fold tables at
     return console
-
-
-def printable(text: object) -> str:
-    """One line that is safe to print: what a terminal would act on is spelled out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def plain_table(*headings: str) -> Table:

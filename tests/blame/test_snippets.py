@@ -6,12 +6,11 @@ import cacheblame
 from cacheblame.hooks import observe
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.reader import Reader
-from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.fixes.snippets import Edit, snippet_for
 from tests.support import snippet_runner
-from tests.support.snippet_checks import BEDROCK_CLAUDE, CLAUDE, GPT, SnippetChecks
+from tests.support.snippet_checks import BEDROCK_CLAUDE, CLAUDE, GPT, SnippetChecks, briefs_of
 
 
 def recorded(work):
@@ -86,7 +85,7 @@ def test_the_snippet_for_a_side_requests_effort_removes_the_finding(api, model, 
     side = parent | {field: parent[field] + added} | effort("low")
 
     before = recorded(lambda: (create(**parent), create(**side)))
-    briefs = CapturedBriefs(before, analyze(before, Detector()))
+    briefs = briefs_of(before)
     code = briefs.brief(*briefs.incidents).snippet.code
     names = {"client": client, "cacheblame": cacheblame, "parent_request": parent, "new_messages": added}
     provider.reset()

@@ -35,6 +35,11 @@ PLANS = [
 RARE_PLANS = [{"tools": 300}, {"system": 300, "previous": 300, "newest": 300}]  # some frameworks cannot express these
 
 
+def briefs_of(snapshots):
+    analysis = analyze(snapshots, Detector())
+    return CapturedBriefs(snapshots, analysis.incidents, analysis.findings)
+
+
 class SnippetChecks:
     def __init__(self, stack, api, model, execute):
         self._job, self._execute = {"stack": stack, "api": api, "model": model}, execute
@@ -79,7 +84,7 @@ class SnippetChecks:
             assert snapshots[-1].usage.cache_read_tokens > 0.9 * snapshots[-1].usage.prompt_tokens, name
 
     def _suggested(self, snapshots, fault):
-        briefs = CapturedBriefs(snapshots, analyze(snapshots, Detector()))
+        briefs = briefs_of(snapshots)
         brief = briefs.brief(briefs.worth_showing()[0])
         assert brief.snippet, (fault, brief.title)
         assert brief.cause.startswith({"clock": "system", "order": "tools", "no markers": "marker"}[fault])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_cli.blame.blamer import Blamer
-from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.fixes.brief import Brief, Example, incident_brief, recommendation_brief
 from cacheblame_detector.fixes.suspects import Suspect
+from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, time_of
 from cacheblame_detector.savings.results import Recommendation
 
@@ -19,13 +19,14 @@ class CapturedBriefs:
     def __init__(
         self,
         snapshots: Sequence[Snapshot],
-        analysis: Analysis,
+        incidents: Sequence[Incident],
+        findings: Sequence[Finding],
         recommendations: Sequence[Recommendation] = (),
         paths: Collection[Path] = (),
     ) -> None:
         self._snapshots, self._paths = snapshots, paths
-        self._findings = analysis.findings
-        self.incidents = {each.id: each for each in analysis.incidents}
+        self._findings = findings
+        self.incidents = {each.id: each for each in incidents}
         self.recommendations = {each.id: each for each in recommendations}
         self._suspects: dict[str, Suspect | None] = {}
 

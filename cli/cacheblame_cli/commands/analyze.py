@@ -65,6 +65,7 @@ def report_on(
     """Judges the calls and prints the report, as `run` does too. `stderr` does not apply to JSON."""
     from msgspec.structs import asdict
 
+    from cacheblame_cli.blame.captured import CapturedBriefs
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.inputs import judging_status
     from cacheblame_cli.files.origins import Origins
@@ -80,4 +81,5 @@ def report_on(
     if as_json:
         print_json(asdict(report) | {"findings": [origins.record(finding) for finding in report.findings]})
     else:
-        print_report(open_console(stderr=stderr), report, origins, everything=everything)
+        briefs = CapturedBriefs(snapshots, report.incidents, report.findings, paths=[each.path for each in readings])
+        print_report(open_console(stderr=stderr), report, origins, briefs, everything=everything)

@@ -87,7 +87,7 @@ def _of_files(
     with judging_status(len(snapshots)):
         analysis = analyze(snapshots, detector)
         savings = forecast(distinct_calls(snapshots), detector.prices, analysis.findings)
-    briefs = CapturedBriefs(snapshots, analysis, savings.recommendations)
+    briefs = CapturedBriefs(snapshots, analysis.incidents, analysis.findings, savings.recommendations)
     known = [*briefs.incidents, *briefs.recommendations]
     if unknown := [each for each in ids if each not in known]:
         raise click.ClickException(f"The captures have no incident or recommendation {unknown[0]}.")

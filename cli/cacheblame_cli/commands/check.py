@@ -44,6 +44,7 @@ def command(
     """
     from msgspec.structs import replace
 
+    from cacheblame_cli.blame.captured import CapturedBriefs
     from cacheblame_cli.files.gate import check, print_result
     from cacheblame_cli.files.github import commands_stopped, print_annotations
     from cacheblame_cli.files.inputs import judging_status, load_inputs
@@ -52,12 +53,14 @@ def command(
     readings = load_inputs(paths)
     with judging_status(sum(len(reading.snapshots) for reading in readings)):
         result = check(paths, readings, detector, allow, min_hit_rate)
+    snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
+    briefs = CapturedBriefs(snapshots, result.incidents, result.findings, paths=[each.path for each in readings])
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():
         if as_json:
             print_json(replace(result, findings=[finding.without_diff_parts() for finding in result.findings]))
         else:
-            print_result(open_console(), result)
+            print_result(open_console(), result, briefs)
     if on_github:
-        print_annotations(result, readings, to_stderr=as_json)
+        print_annotations(result, readings, briefs, to_stderr=as_json)
     raise SystemExit(0 if result.passed else 1)

@@ -7,6 +7,8 @@ import msgspec
 from rich.console import Console
 
 from cacheblame.files import Reading
+from cacheblame_cli.blame.captured import CapturedBriefs
+from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.files.inputs import UnusableInputError
 from cacheblame_cli.terminal import print_finding, printable
 from cacheblame_detector.analysis import analyze
@@ -59,12 +61,13 @@ def check(
     return CheckResult(not reasons, reasons, predicted, report.summary, findings, incidents, tolerated)
 
 
-def print_result(console: Console, result: CheckResult) -> None:
+def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) -> None:
     shown: set[tuple[str, str]] = set()
     for finding in result.findings:
         if (finding.incident_id, finding.diff) not in shown:
             shown.add((finding.incident_id, finding.diff))
             print_finding(console, finding)
+            print_suspect(console, briefs.suspect(finding.incident_id))
             console.print()
     if repeats := len(result.findings) - len(shown):
         console.print(f"Not printed: {counted(repeats, 'finding')} with the same incident and diff as one above.")

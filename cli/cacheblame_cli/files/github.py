@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from cacheblame.files import Reading
+from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.files.gate import CheckResult
 from cacheblame_cli.terminal import printable
 from cacheblame_detector.formatting import counted
@@ -25,8 +26,10 @@ def commands_stopped(*, to_stderr: bool) -> Iterator[None]:
         click.echo(f"::{token}::", err=to_stderr)
 
 
-def print_annotations(result: CheckResult, readings: Sequence[Reading], *, to_stderr: bool) -> None:
-    """Annotates only the first finding of each incident, because GitHub shows only a few annotations for a step."""
+def print_annotations(
+    result: CheckResult, readings: Sequence[Reading], briefs: CapturedBriefs, *, to_stderr: bool
+) -> None:
+    """One for each incident, since GitHub shows only a few: on its line of code, or else on its first finding's row."""
     firsts = {finding.incident_id: finding for finding in reversed(result.findings)}
     wanted = {finding.request_id for finding in firsts.values()}
     sources = {each.id: reading for reading in readings for each in reading.snapshots if each.id in wanted}
@@ -40,6 +43,8 @@ def print_annotations(result: CheckResult, readings: Sequence[Reading], *, to_st
             *finding.diff.split("\n")[:40],
         ]
         place = {"file": _in_workspace(source.path), "line": source.lines.get(finding.request_id)}
+        if suspect := briefs.suspect(incident.id):
+            place = {"file": _in_workspace(briefs.root / suspect.path), "line": suspect.line}
         click.echo(_annotation(lines, title=f"{incident.cause}: {incident.title}", **place), err=to_stderr)
     for reason in result.reasons[bool(result.findings) :]:
         click.echo(_annotation([reason], title="Cache hit rate"), err=to_stderr)

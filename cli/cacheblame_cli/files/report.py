@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from cacheblame_cli.blame.captured import CapturedBriefs
+from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.files.origins import Origin, Origins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
 from cacheblame_cli.terminal import print_facts, print_finding, printable
@@ -20,7 +22,9 @@ _LISTED = 6  # the others among these get only their fix
 _INCONCLUSIVE: tuple[NotFlagged, ...] = ("usage_unknown", "cache_unproven", "conversation_unknown", "markers_unknown")
 
 
-def print_report(console: Console, report: Analysis, origins: Origins, *, everything: bool) -> None:
+def print_report(
+    console: Console, report: Analysis, origins: Origins, briefs: CapturedBriefs, *, everything: bool
+) -> None:
     if not report.summary.requests:
         console.print("No requests.")
         return
@@ -34,6 +38,7 @@ def print_report(console: Console, report: Analysis, origins: Origins, *, everyt
         _print_heading(console, rank, incident)
         if everything or rank <= _EXPLAINED:
             print_finding(console, costliest, brief=not everything, more=_facts(origins.of(costliest), incident))
+            print_suspect(console, briefs.suspect(incident.id))
         else:
             print_facts(console, [("Fix", costliest.fix)], indent=2)
         if everything:
