@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: run demo test accuracy lint bench peers constraints
+.PHONY: run demo test accuracy frameworks versions lint bench peers constraints
 
 run: .venv/server
 	$(BIN)/cacheblame serve $(ARGS)
@@ -15,6 +15,41 @@ test: .venv/dev
 
 accuracy: .venv/dev
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+# An agent in the current release of each framework. Delete .frameworks to move on to newer releases.
+FRAMEWORKS := litellm langchain openai-agents pydantic-ai strands crewai adk
+PACKAGES_litellm := 'litellm[proxy]'
+PACKAGES_langchain := langchain langchain-anthropic langchain-openai
+PACKAGES_openai-agents := openai-agents
+PACKAGES_pydantic-ai := 'pydantic-ai-slim[anthropic,openai,bedrock]'
+PACKAGES_strands := 'strands-agents[anthropic,openai]'
+PACKAGES_crewai := 'crewai[anthropic]'
+PACKAGES_adk := google-adk
+
+frameworks: .venv/dev $(FRAMEWORKS:%=.frameworks/%/alone.txt) .frameworks/node/node_modules
+	FRAMEWORKS=.frameworks $(BIN)/pytest -n 2 tests/frameworks $(ARGS)
+
+# cacheblame must install beside the framework without changing the version of anything.
+.frameworks/%/alone.txt: pyproject.toml | .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) $(PACKAGES_$*)
+	$(BIN)/uv pip freeze --quiet --python $(@D) > $@.part
+	$(BIN)/uv pip install --quiet --python $(@D) -c $@.part -e .
+	mv $@.part $@
+
+.frameworks/node/node_modules:
+	npm install --prefix $(@D) --no-audit --no-fund ai @ai-sdk/anthropic @anthropic-ai/sdk zod
+
+# The lowest versions that the base install allows, beside earlier major versions of the SDKs.
+versions: .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/lowest
+	$(BIN)/uv pip install --quiet --python .frameworks/lowest --resolution lowest-direct -e .
+	$(BIN)/uv pip install --quiet --python .frameworks/lowest pytest hypothesis boto3 google-auth requests trustme \
+		'anthropic==0.125.*' 'openai==1.109.*'
+	.frameworks/lowest/bin/pytest -q tests/parsing tests/run tests/files/test_analyze.py tests/files/test_check.py
+	.frameworks/lowest/bin/pytest -q tests/hooks/test_sdks.py -k "not genai"
+	$(BIN)/uv pip install --quiet --python .frameworks/lowest 'anthropic==1.17.*' 'openai==2.54.*'
+	.frameworks/lowest/bin/pytest -q tests/hooks/test_sdks.py -k "not genai and not boto3"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -187,6 +187,16 @@ def test_a_watched_client_in_an_instrumented_process_counts_once_with_its_own_se
     assert [snapshot.project for snapshot in delivered()] == ["client"] * 2
 
 
+@pytest.mark.parametrize("name", [name for name in SDKS if "Anthropic" in name or "OpenAI" in name])
+def test_a_copy_stays_watched(name, provider, delivered):
+    async def copied(client):
+        await finish(SDKS[name], copy := client.with_options(timeout=5).copy(max_retries=0))
+        await close(copy)
+
+    run(SDKS[name], provider, copied)
+    assert len(delivered()) == 1
+
+
 @every_sdk
 def test_watching_twice_counts_once_with_the_later_settings(sdk, provider, delivered):
     async def again(client):
