@@ -32,6 +32,7 @@ from cacheblame_collector.detection.judging import judge_task
 from cacheblame_collector.detection.worker import judge_pending
 from cacheblame_collector.maintenance.rejudge import Upgrade
 from cacheblame_collector.maintenance.retention import prune
+from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_collector.workers import Worker
 from cacheblame_dashboard.app import create_dashboard
 
@@ -65,6 +66,8 @@ def serve(
     judging = InChild(store, judge_task)
     judge = Worker("Judging", partial(judge_pending, store, judging), rest_seconds=1)
     workers = [judge, Worker("Upgrading verdicts", Upgrade(store).step, rest_seconds=3_600)]
+    forecaster = Forecaster(store)
+    workers.append(Worker("Forecasting savings", forecaster.step, rest_seconds=2))
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
     if alerting.targets:
         workers += _alert_workers(store, alerting)
@@ -101,6 +104,7 @@ def serve(
         for worker in workers:
             worker.start()
             running.callback(worker.stop)
+        running.callback(forecaster.close)
         _log.info("Database: %s", store)
         if public_url and not has_key:
             _log.warning("Every request will be refused until there is a key. Run %s.", _FIRST_KEY)

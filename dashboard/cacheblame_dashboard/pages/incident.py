@@ -31,6 +31,7 @@ from cacheblame_dashboard.parts.elements import (
 )
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
 from cacheblame_dashboard.parts.paging import cursor_pager
+from cacheblame_dashboard.parts.recommendations import saving_card
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
 from cacheblame_detector.formatting import dollars, unit_price
@@ -58,7 +59,11 @@ def draw(context: PageContext) -> View:
         _over_time(context, incident),
         _occurrences(context, incident),
     ]
-    side = [_impact(context, incident), call_site_card(context, detail)]
+    side = [
+        _impact(context, incident),
+        saving_card(context, incident.project, incident.id),
+        call_site_card(context, detail),
+    ]
     if detail:
         title = "Chosen miss" if context.url.get("request") else "Latest miss"
         side += [evidence.request_card(context, title, detail.request), evidence.baseline_card(context, detail)]
