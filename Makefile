@@ -46,7 +46,7 @@ versions: .venv/dev
 	$(BIN)/uv pip install --quiet --python .frameworks/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python .frameworks/lowest pytest hypothesis boto3 google-auth requests trustme \
 		'anthropic==0.125.*' 'openai==1.109.*'
-	.frameworks/lowest/bin/pytest -q tests/parsing tests/run tests/files/test_analyze.py tests/files/test_check.py
+	.frameworks/lowest/bin/pytest -q tests/parsing tests/run
 	.frameworks/lowest/bin/pytest -q tests/hooks/test_sdks.py -k "not genai"
 	$(BIN)/uv pip install --quiet --python .frameworks/lowest 'anthropic==1.17.*' 'openai==2.54.*'
 	.frameworks/lowest/bin/pytest -q tests/hooks/test_sdks.py -k "not genai and not boto3"

@@ -10,15 +10,12 @@ _AGO = re.compile(r"(\d{1,5})([mhdw])")
 _SECONDS = {"m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
-class LocalTime(click.ParamType[int]):
+def local_time(value: str) -> int:
     """A date, a time or a time ago, as microseconds since 1970. It is in the machine's zone unless it names one."""
-
-    name = "time"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if ago := _AGO.fullmatch(value):
-            return round((time.time() - int(ago[1]) * _SECONDS[ago[2]]) * 1e6)
-        try:
-            return round(datetime.fromisoformat(value.upper()).timestamp() * 1e6)
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is not a date or time, such as 2027-01-02, 2027-01-02T10:00, 12h or 7d.", param, ctx)
+    if ago := _AGO.fullmatch(value):
+        return round((time.time() - int(ago[1]) * _SECONDS[ago[2]]) * 1e6)
+    try:
+        return round(datetime.fromisoformat(value.upper()).timestamp() * 1e6)
+    except (ValueError, OverflowError):
+        examples = "2027-01-02, 2027-01-02T10:00, 12h or 7d"
+        raise click.BadParameter(f"{value!r} is not a date or time, such as {examples}.") from None
