@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cacheblame_cli.files.period import LocalTime
+from cacheblame_cli.files.period import local_time
 from cacheblame_cli.options import detector_options, json_option
 
 if TYPE_CHECKING:
@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     type=click.Path(file_okay=False, path_type=Path),
     help="Write one file for each finding there.",
 )
-@click.option("--since", type=LocalTime(), help="Report only from this local time on: 2027-01-02, 12h or 7d.")
-@click.option("--until", type=LocalTime(), help="Report only before this local time.")
+@click.option(
+    "--since", type=local_time, metavar="TIME", help="Report only from this local time on: 2027-01-02, 12h or 7d."
+)
+@click.option("--until", type=local_time, metavar="TIME", help="Report only before this local time.")
 @click.option("--all", "everything", is_flag=True, help="Print every incident and finding, and whole diffs and tables.")
 @detector_options
 def command(
