@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -20,15 +20,25 @@ from cacheblame_dashboard.period import Period, local_time, period_of
 from cacheblame_dashboard.urls import PageUrl
 
 
+class Access(NamedTuple):
+    """What the guard in front of the dashboard found out about a request."""
+
+    grant: Grant
+    keyless: bool = True  # the collector needs no keys
+    local: bool = False  # the viewer is on the collector's machine
+    signed_in: bool = False
+
+
 class PageContext:
     """Pages take the project from here, not from the URL, so that a key for one project cannot read another."""
 
-    def __init__(self, store: Store, grant: Grant, url: PageUrl, zone: tzinfo = UTC) -> None:
+    def __init__(self, store: Store, access: Access, url: PageUrl, zone: tzinfo = UTC) -> None:
         self.store = store
-        self.grant = grant
+        self.access = access
+        self.grant = access.grant
         self.url = url
         self.zone = zone
-        self.project = grant.narrow(url.get("in") or url.get("project"))
+        self.project = self.grant.narrow(url.get("in") or url.get("project"))
         self._now_us = now_us()
         self.now = local_time(self._now_us, zone)
 

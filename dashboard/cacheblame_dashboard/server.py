@@ -9,12 +9,12 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, State, dcc, html,
 from dash.development.base_component import Component
 
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame_collector.access.grant import ForbiddenError, Grant
+from cacheblame_collector.access.grant import ForbiddenError
 from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.db.store import Store
 from cacheblame_dashboard import frame
 from cacheblame_dashboard.actions import Action, perform
-from cacheblame_dashboard.context import PageContext, zone_named
+from cacheblame_dashboard.context import Access, PageContext, zone_named
 from cacheblame_dashboard.export import incidents_csv
 from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
@@ -58,8 +58,8 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
     )
     def show(location: object, _refresh: object, _acted: object, shown: object) -> tuple[Any, Any, Any]:
         at = msgspec.convert(location, _Location)
-        context = PageContext(store, _grant(), PageUrl.parse(at.url), zone_named(at.zone))
-        title, view = frame.draw(context, simulated=simulated, signed_in=bool(_state().get("signed_in")))
+        context = PageContext(store, _access(), PageUrl.parse(at.url), zone_named(at.zone))
+        title, view = frame.draw(context, simulated=simulated, signed_in=context.access.signed_in)
         tree = msgspec.to_builtins(view, enc_hook=Component.to_plotly_json)
         # A refresh that finds nothing new leaves the page alone.
         now = {"title": title, "digest": f"{fingerprint(tree):x}"}
@@ -70,20 +70,20 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
     )
     def act(data: object) -> tuple[Component, Any]:
         action = msgspec.convert(data, Action)
-        result = perform(store, _grant(), action)
+        result = perform(store, _access().grant, action)
         # A new id starts the toast's time again.
         toast = html.Div([html.P(result.message), result.undo], id=f"toast-{action.at}", className=result.outcome)
         return toast, {"at": action.at, "outcome": result.outcome}
 
     @server.get("/incidents.csv")
     def export() -> flask.Response:
-        context = PageContext(store, _grant(), PageUrl.parse(flask.request.full_path))
+        context = PageContext(store, _access(), PageUrl.parse(flask.request.full_path))
         headers = {"Content-Disposition": "attachment; filename=incidents.csv"}
         return flask.Response(incidents_csv(context), mimetype="text/csv", headers=headers)
 
     @server.before_request
     def admit() -> None:
-        _grant().require("read")
+        _access().grant.require("read")
 
     @server.after_request
     def confine(response: flask.Response) -> flask.Response:
@@ -119,15 +119,9 @@ def _wire_browser(dash: Dash) -> None:
         dash.clientside_callback(function, *wires, prevent_initial_call=name != "here")  # type: ignore[no-untyped-call]
 
 
-def _state() -> dict[str, Any]:
-    """What the guard in front of the dashboard found out about the request."""
-    state: dict[str, Any] = flask.request.environ["asgi.scope"]["state"]
-    return state
-
-
-def _grant() -> Grant:
-    grant: Grant = _state()["grant"]
-    return grant
+def _access() -> Access:
+    state = flask.request.environ["asgi.scope"]["state"]
+    return Access(**{name: state[name] for name in Access._fields if name in state})
 
 
 def _refusal(status: int, error: Exception) -> tuple[dict[str, str], int]:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.dashboard import crawl, link_to, links, page_text, pages_of, show, texts, view_at
+from tests.support.dashboard import crawl, link_to, links, page_text, pages_of, show, view_at
 from tests.support.operating import talk
 
 
@@ -19,8 +19,7 @@ def test_every_kind_of_link_leads_to_a_page(filled):
 
 
 def test_snapshots_that_know_almost_nothing_have_pages_too(service):
-    (snippet,) = [text for text in texts(view_at(service.http, "/")) if text.startswith("curl ")]
-    assert service.http.post("/api/v1/snapshots", content=snippet.split("'")[1]).json()["accepted"] == 1
+    assert service.http.post("/api/v1/snapshots", json=talk("known", 1)).json()["accepted"] == 1
     bare = [
         {"tags": {"conversation": "bare"}, "usage": usage} for usage in ({"output_tokens": 1}, {"output_tokens": 2})
     ]

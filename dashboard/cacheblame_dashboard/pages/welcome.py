@@ -1,8 +1,14 @@
 """The Connect page: a snippet for each way to send data. It replaces the overview until data arrives."""
 
+import json
+import shlex
+from collections.abc import Iterator
+from urllib.parse import quote
+
 from dash import html
 from dash.development.base_component import Component
 
+from cacheblame_collector.access import commands
 from cacheblame_collector.queries import traffic
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
@@ -10,50 +16,91 @@ from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.controls import project_menu
 from cacheblame_dashboard.parts.elements import attributes, box, card, link, text
 
-# The title, a sentence and the lines to paste. {url} is this collector's.
-_SNIPPETS = (
-    (
-        "Watch a Python client",
-        "For the Anthropic, OpenAI, Google and Bedrock SDKs. Use the client that it returns.",
-        'import anthropic, cacheblame\n\nclient = cacheblame.watch(\n    anthropic.Anthropic(), url="{url}"\n)',
-    ),
-    (
-        "Run the proxy",
-        "For Claude Code, TypeScript and anything else with a base-URL setting.",
-        "cacheblame proxy --upstream https://api.anthropic.com \\\n  --url {url}\n"
-        "# Then, in the shell of your agent:\nexport ANTHROPIC_BASE_URL=http://127.0.0.1:8472",
-    ),
-    (
-        "Import agent logs",
-        "Claude Code and Codex logs, or capture files. Add --follow to keep reading.",
-        "cacheblame import ~/.claude/projects --url {url}",
-    ),
-    (
-        "Export from OpenTelemetry",
-        "GenAI and OpenInference spans, and Claude Code's events.",
-        "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf\nexport OTEL_EXPORTER_OTLP_ENDPOINT={url}",
-    ),
-    (
-        "Post a snapshot",
-        "From any language.",
-        "curl {url}/api/v1/snapshots --json '[{{\n"
-        '  "tags": {{"conversation": "hello"}},\n'
-        '  "dimensions": {{"model": "claude-sonnet-4-5"}},\n'
-        '  "usage": {{"input_tokens": 12, "cache_read_tokens": 48000,\n'
-        '            "cache_write_tokens": 900, "output_tokens": 200}}}}]\'',
-    ),
-    (
-        "If nothing arrives",
-        "Where this service has keys, set CACHEBLAME_KEY to an ingest key; curl and OpenTelemetry send it as a bearer "
-        "token. This checks the address and the key, and says what was dropped.",
-        "cacheblame doctor --url {url}",
-    ),
+_SNAPSHOT = """[{{
+  "tags": {tags},
+  "dimensions": {{"model": "claude-sonnet-4-5"}},
+  "usage": {{"input_tokens": 12, "cache_read_tokens": 48000,
+            "cache_write_tokens": 900, "output_tokens": 200}}}}]"""
+_PYTHON = """# pip install anthropic {package}
+import anthropic, cacheblame
+
+client = cacheblame.watch(
+    anthropic.Anthropic(), {settings}
 )
+client.messages.create(
+    model="claude-sonnet-4-5", max_tokens=20,
+    messages=[{{"role": "user", "content": "Hello"}}],
+)"""
 
 
 def draw(context: PageContext) -> View:
-    snippets = [_snippet(title, words, lines.format(url=context.url.origin)) for title, words, lines in _SNIPPETS]
-    return View("Connect a source", [_arrival_status(context), box("row", *snippets)], [project_menu(context)])
+    first = None if context.access.keyless else _key_snippet(context)
+    snippets = [_snippet(*each) for each in _snippets(context)]
+    return View("Connect a source", [_arrival_status(context), first, box("row", *snippets)], [project_menu(context)])
+
+
+def _key_snippet(context: PageContext) -> Component:
+    command = commands.key_command(context.store, "ingest", context.access.local)
+    if context.project:
+        command += f" --project {shlex.quote(context.project)}"
+    words = "Run this on the collector's machine, or set the variable to an ingest key that you were given."
+    return _snippet("First, set a key", f"{words} The snippets below read it.", f"export CACHEBLAME_KEY=$({command})")
+
+
+def _snippets(context: PageContext) -> Iterator[tuple[str, str, str]]:
+    """A title, a sentence and the lines to paste. Each works as it is, for this collector and the chosen project."""
+    origin, project, keyless = context.url.origin, context.project, context.access.keyless
+    program, url = commands.program(context.access.local), shlex.quote(origin)
+    options = f"--url {url}" + (f" --project {shlex.quote(project)}" if project else "")
+    chosen = {"project": project} if project else {}
+
+    settings = ", ".join(
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in ({"url": origin} | chosen).items()
+    )
+    yield (
+        "Watch a Python client",
+        "For the Anthropic, OpenAI, Google and Bedrock SDKs. This makes one real call, with your ANTHROPIC_API_KEY.",
+        _PYTHON.format(package=commands.package(context.access.local), settings=settings),
+    )
+    header = "" if keyless else '  -H "Authorization: Bearer $CACHEBLAME_KEY" \\\n'
+    body = shlex.quote(_SNAPSHOT.format(tags=json.dumps({"conversation": "hello"} | chosen)))
+    yield (
+        "Post a snapshot",
+        "From any language. This one is made up, and costs nothing.",
+        f"curl {url}/api/v1/snapshots \\\n{header}  -H 'Content-Type: application/json' -d {body}",
+    )
+    yield (
+        "Watch a program, unchanged",
+        "Put your own command in the place of claude.",
+        f"{program} run {options} -- claude",
+    )
+    yield (
+        "Import agent logs",
+        "Claude Code and Codex logs, or capture files. Add --follow to keep reading.",
+        f"{program} import ~/.claude/projects {options}",
+    )
+    yield (
+        "Run the proxy",
+        "For anything with a base-URL setting. Then start your agent in the same shell.",
+        f"{program} proxy --upstream https://api.anthropic.com {options} &\n"
+        "export ANTHROPIC_BASE_URL=http://127.0.0.1:8472",
+    )
+    variables = {
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": url,
+        "OTEL_EXPORTER_OTLP_HEADERS": None if keyless else '"Authorization=Bearer%20$CACHEBLAME_KEY"',
+        "OTEL_RESOURCE_ATTRIBUTES": project and f"cacheblame.project={quote(project, safe='')}",
+    }
+    yield (
+        "Export from OpenTelemetry",
+        "GenAI and OpenInference spans, and Claude Code's events. Then start your application in the same shell.",
+        "\n".join(f"export {name}={value}" for name, value in variables.items() if value),
+    )
+    yield (
+        "If nothing arrives",
+        "This checks the address and the key, and says what was dropped.",
+        f"{program} doctor {options}",
+    )
 
 
 def _arrival_status(context: PageContext) -> Component:
