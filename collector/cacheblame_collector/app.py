@@ -54,7 +54,7 @@ def create_app(
     )
     app.state.store = store
     app.state.keyring = Keyring(store)
-    app.state.intake = Intake()
+    app.state.intake = Intake(store)
     app.state.public_url = public_url
     app.state.alerting = alerting or Alerting()
     app.state.refusals = Refusals()

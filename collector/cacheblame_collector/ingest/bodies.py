@@ -4,57 +4,80 @@ import asyncio
 import gzip
 import io
 import zlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
 from cacheblame.parsing.json_limits import has_more_values
+from cacheblame_collector.batcher import Batcher
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_VALUES
+from cacheblame_collector.ingest.snapshots import Batch, commit_together
+from cacheblame_collector.monitoring.waits import Waits
 
 _MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
 _MAX_AT_WORK = 4  # more would only queue for the writer, in threads that queries need
 _TURN_SECONDS = 5
+_SMALL_BYTES = 2**16
+_MAX_WAITING = 5_000  # small POSTs, which is a few seconds of commits
+_COMMIT_PACE_SECONDS = 0.015
 _SILENCE_SECONDS = 30
 
 
 class Intake:
-    """Used from the event loop alone."""
+    """Used from the event loop alone, except for `commits`."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self.commits = Batcher("Commits", partial(commit_together, store), _COMMIT_PACE_SECONDS)
+        self.waits = Waits()
         self._held_bytes = 0
         self._turns = asyncio.Semaphore(_MAX_AT_WORK)
+        # SQLite has one writer, for which small POSTs should not have to queue behind several large ones.
+        self._large_commits = asyncio.Semaphore(1 if store.path else _MAX_AT_WORK)
 
     @asynccontextmanager
-    async def admit(self, request: Request) -> AsyncIterator[bytes]:
-        """The decompressed body, and a turn to work on it."""
+    async def admit(self, request: Request, *, shares_commit: bool = False) -> AsyncIterator[bytes]:
+        """The decompressed body, and a turn to work on it. A small one that goes to `store` needs no turn."""
         gzipped = _is_gzipped(request)
-        async with self._receive(request) as sent, self._turn():
-            body = await run_in_threadpool(_decompress, sent) if gzipped else sent
-            added = len(body) if gzipped else 0
-            try:
-                self._hold(added)
-                if len(body) > MAX_VALUES and await run_in_threadpool(has_more_values, body, MAX_VALUES):
-                    raise HTTPException(413, f"The body holds more than {MAX_VALUES:,} JSON values.")
-                yield body
-            finally:
-                self._held_bytes -= added
+        async with AsyncExitStack() as held:
+            sent = await self._receive(request, held)
+            held.enter_context(self.waits.timing(0))
+            body = _decompress(sent, _SMALL_BYTES) if gzipped and len(sent) <= _SMALL_BYTES else sent
+            if len(body) > _SMALL_BYTES or not shares_commit:
+                await held.enter_async_context(self._turn())
+            elif self.commits.waiting() > _MAX_WAITING:
+                raise _busy()
+            if gzipped and len(body) > _SMALL_BYTES:
+                body = await run_in_threadpool(_decompress, sent, MAX_BODY_BYTES)
+                _check_size(len(body))
+            self._hold(len(body) if gzipped else 0, held)
+            if len(body) > MAX_VALUES and await run_in_threadpool(has_more_values, body, MAX_VALUES):
+                raise HTTPException(413, f"The body holds more than {MAX_VALUES:,} JSON values.")
+            yield body
 
-    @asynccontextmanager
-    async def _receive(self, request: Request) -> AsyncIterator[bytes]:
+    async def store(self, batch: Batch, body: bytes, read: Callable[[Batch, bytes], None]) -> None:
+        """Reads an admitted body into the batch, and commits it. Small ones share their commit."""
+        if len(body) <= _SMALL_BYTES:
+            read(batch, body)  # handing it to a thread would take longer
+            await self.commits.run(batch)
+        else:
+            await run_in_threadpool(read, batch, body)
+            async with self._large_commits:
+                await run_in_threadpool(batch.commit)
+
+    async def _receive(self, request: Request, held: AsyncExitStack) -> bytes:
         _check_size(int(request.headers.get("content-length", 0)))
-        received, size = io.BytesIO(), 0
-        chunks = request.stream()
-        try:
-            while chunk := await _next_chunk(chunks):
-                size += len(chunk)
-                self._hold(len(chunk))
-                _check_size(size)
-                received.write(chunk)
-            yield received.getvalue()
-        finally:
-            self._held_bytes -= size
+        received, chunks = io.BytesIO(), request.stream()
+        held.callback(lambda: self._release(received.tell()))
+        while chunk := await _next_chunk(chunks):
+            received.write(chunk)
+            self._held_bytes += len(chunk)
+            self._check_room()
+            _check_size(received.tell())
+        return received.getvalue()
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -68,8 +91,15 @@ class Intake:
         finally:
             self._turns.release()
 
-    def _hold(self, size: int) -> None:
+    def _hold(self, size: int, held: AsyncExitStack) -> None:
         self._held_bytes += size
+        held.callback(self._release, size)
+        self._check_room()
+
+    def _release(self, size: int) -> None:
+        self._held_bytes -= size
+
+    def _check_room(self) -> None:
         if self._held_bytes > _MAX_HELD_BYTES:
             raise _busy()
 
@@ -89,14 +119,13 @@ def _is_gzipped(request: Request) -> bool:
     return encoding == "gzip"
 
 
-def _decompress(body: bytes) -> bytes:
+def _decompress(body: bytes, most: int) -> bytes:
+    """Gives one byte more than `most` if there is more."""
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
-            plain = stream.read(MAX_BODY_BYTES + 1)
+            return stream.read(most + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise HTTPException(400, f"The body is not valid gzip: {error}") from None
-    _check_size(len(plain))
-    return plain
 
 
 def _check_size(size: int) -> None:

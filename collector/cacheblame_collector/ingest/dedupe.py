@@ -15,20 +15,23 @@ from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 
-def store_calls(transaction: ProjectTransaction, arrived: Sequence[Call]) -> int:
-    """Stores the records, each merged with the others of its call. Returns how many of them added something."""
+def store_calls(transaction: ProjectTransaction, arrived: Sequence[Call]) -> list[bool]:
+    """Stores the records, each merged with the others of its call. Returns whether each added something."""
     calls = Calls()
     stored = {calls.keep(each.snapshot): each for each in _stored_with_same_name(transaction, arrived)}
     texts: dict[int, Collection[int]] = {number: unpack_numbers(each.row.held) for number, each in stored.items()}
+    accepted = []
     for call in arrived:
-        if added := calls.add(call.snapshot):
+        added = calls.add(call.snapshot)
+        accepted.append(added is not None)
+        if added:
             earlier = [texts[number] for number in added.replaced]
             texts[added.number] = set(call.texts).union(*earlier) if earlier else call.texts
     if outdated := [each for number, each in stored.items() if number not in calls.by_number]:
         remove_requests(transaction, outdated)
     new = [Call(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
     add_requests(transaction, _placed(transaction, new))
-    return len(texts) - len(stored)
+    return accepted
 
 
 def _stored_with_same_name(transaction: ProjectTransaction, arrived: Sequence[Call]) -> list[Stored]:

@@ -1,7 +1,7 @@
-"""Takes in snapshots. Each batch is one transaction, and its receipt is given after the commit."""
+"""Takes in snapshots. A batch is stored whole or not at all, and its receipt is given after the commit."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import msgspec
@@ -30,8 +30,8 @@ class Batch:
     """Records on their way into the store. `project`, if given, is theirs whatever their tags say."""
 
     def __init__(self, store: Store, project: str | None = None) -> None:
-        self._store, self._project = store, project
-        self._records: dict[str, list[IncomingRecord]] = defaultdict(list)
+        self.store, self.project = store, project
+        self.records: dict[str, list[IncomingRecord]] = defaultdict(list)
         self._encoder = EnvelopeEncoder(store.content)
         self._heads: set[tuple[str, int | None, int | None]] = set()
         self.receipt = Receipt()
@@ -46,10 +46,10 @@ class Batch:
 
     def add_plain(self, index: int, snapshot: Snapshot) -> None:
         """For what `read_plain` has checked. It needs no envelope if an earlier one had its tools and system prompt."""
-        project = storable(self._project or snapshot.project)
+        project = storable(self.project or snapshot.project)
         head = (project, snapshot.tools.id if snapshot.tools else None, snapshot.system.id if snapshot.system else None)
         if head in self._heads and not snapshot.digest_texts:
-            self._records[project].append(IncomingRecord(index, _NOTHING_NEW, [], snapshot))
+            self.records[project].append(IncomingRecord(index, _NOTHING_NEW, [], snapshot))
         else:
             self.add_snapshot(index, snapshot)
             self._heads.add(head)
@@ -60,48 +60,72 @@ class Batch:
         if envelope.format != FORMAT:
             raise UnreadableError("format", f"expected {FORMAT}: run the same version in the sender and the collector")
         outline = decode_record(OUTLINE, envelope.snapshot)
-        project = self._project or outline.tags.get("project") or DEFAULT_PROJECT
-        self._records[storable(project)].append(IncomingRecord(index, envelope, outline.tips))
-        if not allows(self._store.content, envelope.content):
-            self.receipt.content = self._store.content
+        project = self.project or outline.tags.get("project") or DEFAULT_PROJECT
+        self.records[storable(project)].append(IncomingRecord(index, envelope, outline.tips))
+        if not allows(self.store.content, envelope.content):
+            self.receipt.content = self.store.content
 
     def reject(self, index: int, error: UnreadableError) -> None:
         self.receipt.rejected.append(Rejection(index, error.field, error.reason))
 
     def commit(self) -> Receipt:
-        if self._records:
-            with self._store.write() as connection:
-                for project in sorted(self._records):
-                    with project_transaction(self._store, connection, project) as transaction:
-                        self._store_calls(transaction, self._decode(transaction))
-        self.receipt.rejected.sort(key=lambda rejection: rejection.index)
-        self.receipt.missing.sort()
+        commit_together(self.store, [self])
         return self.receipt
 
-    def _decode(self, transaction: ProjectTransaction) -> list[Call]:
-        decoder, calls = EnvelopeDecoder(transaction, self._records[transaction.name]), []
-        for record in self._records[transaction.name]:
-            try:
-                call = decoder.decode(record)
-                if call.snapshot.time_us <= transaction.project.pruned_until_us:
-                    raise UnreadableError("time", PRUNED)
-            except MissingError:
-                self.receipt.missing.append(record.number)
-            except UnreadableError as error:
-                self.reject(record.number, error)
+
+def commit_together(store: Store, batches: Sequence[Batch]) -> None:
+    """Stores the batches in one transaction. Their receipts are filled in only once it has committed."""
+    by_project: dict[str, list[tuple[Batch, IncomingRecord]]] = defaultdict(list)
+    for batch in batches:
+        for project, records in batch.records.items():
+            by_project[project] += [(batch, record) for record in records]
+    outcomes = {}
+    if by_project:
+        with store.write() as connection:
+            for project in sorted(by_project):
+                with project_transaction(store, connection, project) as transaction:
+                    outcomes[project] = _store(transaction, by_project[project])
+    for project, entries in by_project.items():
+        for (batch, record), outcome in zip(entries, outcomes[project], strict=True):
+            if isinstance(outcome, MissingError):
+                batch.receipt.missing.append(record.number)
+            elif isinstance(outcome, UnreadableError):
+                batch.reject(record.number, outcome)
             else:
-                if self._project:
-                    call.snapshot.tags["project"] = self._project  # nothing else has seen this snapshot yet
-                calls.append(call)
-        return calls
-
-    def _store_calls(self, transaction: ProjectTransaction, arrived: list[Call]) -> None:
-        accepted = store_calls(transaction, arrived)
-        self.receipt.accepted += accepted
-        self.receipt.duplicates += len(arrived) - accepted
+                batch.receipt.accepted += outcome
+                batch.receipt.duplicates += not outcome
+    for batch in batches:
+        batch.receipt.rejected.sort(key=lambda rejection: rejection.index)
+        batch.receipt.missing.sort()
 
 
-def ingest(store: Store, snapshots: Iterable[Snapshot], project: str | None = None) -> Receipt:
+def _store(
+    transaction: ProjectTransaction, entries: Sequence[tuple[Batch, IncomingRecord]]
+) -> list[bool | MissingError | UnreadableError]:
+    """For each record, whether it added anything, or why it could not be stored."""
+    decoder = EnvelopeDecoder(transaction, [record for _, record in entries])
+    decoded: list[Call | MissingError | UnreadableError] = []
+    for batch, record in entries:
+        try:
+            call = decoder.decode(record)
+            if call.snapshot.time_us <= transaction.project.pruned_until_us:
+                raise UnreadableError("time", PRUNED)
+        except (MissingError, UnreadableError) as error:
+            decoded.append(error)
+        else:
+            if batch.project:
+                call.snapshot.tags["project"] = batch.project  # nothing else has seen this snapshot yet
+            decoded.append(call)
+    added = iter(store_calls(transaction, [each for each in decoded if isinstance(each, Call)]))
+    return [next(added) if isinstance(each, Call) else each for each in decoded]
+
+
+def ingest(
+    store: Store,
+    snapshots: Iterable[Snapshot],
+    project: str | None = None,
+    commit: Callable[[Batch], object] = Batch.commit,
+) -> Receipt:
     """Stores any number of snapshots, a batch at a time. They wait to be judged."""
     numbered, receipt = enumerate(snapshots), Receipt()
     while step := list(islice(numbered, _STEP)):
@@ -112,5 +136,5 @@ def ingest(store: Store, snapshots: Iterable[Snapshot], project: str | None = No
                 batch.add_snapshot(index, snapshot)
             except UnreadableError as error:
                 batch.reject(index, error)
-        batch.commit()
+        commit(batch)
     return receipt

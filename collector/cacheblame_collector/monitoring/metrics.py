@@ -1,4 +1,4 @@
-"""Prometheus metrics. All but the refusals are read from the database, so every collector gives the same."""
+"""Prometheus metrics. All but refusals and waits are read from the database, so every collector gives the same."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ from cacheblame_collector.db.tables import (
     usage_rollups,
 )
 from cacheblame_collector.monitoring.status import of_project
+from cacheblame_collector.monitoring.waits import Waits
 from cacheblame_collector.queries.filters import projects_in
 
 MAX_PROJECTS = 100  # the busiest have a label of their own
@@ -58,18 +59,19 @@ class Refusals:
 class Scrape:
     """The metrics of one project, or of all; a collector as prometheus-client means it."""
 
-    def __init__(self, store: Store, project: str | None, refusals: Refusals) -> None:
-        self._store, self._project, self._refusals = store, project, refusals
+    def __init__(self, store: Store, project: str | None, refusals: Refusals, waits: Waits) -> None:
+        self._store, self._project, self._refusals, self._waits = store, project, refusals, waits
 
     def collect(self) -> Iterator[Metric]:
         with self._store.read() as connection:
             sums = _Sums(connection, self._project)
             yield from _traffic(sums)
             yield from _losses(sums)
-            yield from _health(sums)
+            yield from _health(sums, self._waits.longest_seconds())
         if self._project is None:  # they cannot be told apart by project
             counts: Series = {(reason,): count for reason, count in self._refusals.counts.items()}
             yield _family("refusals_total", "HTTP requests that this process refused.", counts, "reason")
+            yield self._waits.metric()
 
 
 class _Sums:
@@ -143,12 +145,12 @@ def _losses(sums: _Sums) -> Iterator[Metric]:
     yield _family("incidents", "Incidents in each state.", states, "project", "state")
 
 
-def _health(sums: _Sums) -> Iterator[Metric]:
+def _health(sums: _Sums, wait_seconds: float) -> Iterator[Metric]:
     none: Series = dict.fromkeys(sums.requests, 0.0)
-    lag = dict(none)
+    lag: Series = dict.fromkeys(none, wait_seconds)
     for labels, queued_us in sums.rows(pending, func.min(pending.c.queued_us)):
-        lag[labels] = max(lag.get(labels, 0.0), (now_us() - queued_us) / 1e6)
-    yield _family("ingest_lag_seconds", "The age of the oldest call that is not yet judged.", lag, "project")
+        lag[labels] = max(lag.get(labels, wait_seconds), (now_us() - queued_us) / 1e6)
+    yield _family("ingest_lag_seconds", "The age of the oldest call that waits to be stored or judged.", lag, "project")
     for name, table, meaning in (
         ("pending_requests", pending, "Calls stored but not yet judged."),
         ("set_aside_requests", set_aside, "Calls that the detector could not handle."),

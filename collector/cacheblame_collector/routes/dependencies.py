@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -40,9 +41,10 @@ async def _store(request: Request) -> Store:
     return store
 
 
-async def _body(request: Request) -> AsyncIterator[bytes]:
-    """A route that leaves a `receipt` in the request's state has what it did not store counted."""
-    async with request.app.state.intake.admit(request) as body:
+@asynccontextmanager
+async def admitted(request: Request, *, shares_commit: bool = False) -> AsyncIterator[bytes]:
+    """The body. A route that leaves a `receipt` in the request's state has what it did not store counted."""
+    async with request.app.state.intake.admit(request, shares_commit=shares_commit) as body:
         try:
             yield body
         finally:
@@ -50,6 +52,11 @@ async def _body(request: Request) -> AsyncIterator[bytes]:
             receipt, passed_over = getattr(request.state, "receipt", None), getattr(request.state, "passed_over", {})
             if receipt and (receipt.rejected or passed_over):
                 await run_in_threadpool(_count_outcomes, request, receipt, passed_over)
+
+
+async def _body(request: Request) -> AsyncIterator[bytes]:
+    async with admitted(request) as body:
+        yield body
 
 
 def _count_outcomes(request: Request, receipt: Receipt, passed_over: Mapping[str, int]) -> None:

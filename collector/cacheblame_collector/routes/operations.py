@@ -20,5 +20,5 @@ async def health() -> dict[str, str]:
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(grant: ReadGrant, store: TheStore, request: Request) -> Response:
     """The key's projects, in Prometheus's text format."""
-    scrape = Scrape(store, grant.project, request.app.state.refusals)
+    scrape = Scrape(store, grant.project, request.app.state.refusals, request.app.state.intake.waits)
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -19,7 +19,7 @@ from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.ingest import protobuf
 from cacheblame_collector.ingest.limits import MAX_RECORDS
-from cacheblame_collector.ingest.snapshots import ingest
+from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_collector.ingest.spans import resolve_nesting
 from cacheblame_collector.routes.dependencies import Body, IngestGrant, TheStore
 
@@ -66,7 +66,11 @@ def _store(request: Request, store: Store, grant: Grant, signals: Iterator[Signa
     if len(decoded) > MAX_RECORDS:
         raise HTTPException(413, f"An export may hold at most {MAX_RECORDS:,} spans or log records.")
     found = read_calls(decoded, SpanPromptReader(store.content))
-    receipt = ingest(store, resolve_nesting(store, found.signals, grant.project), project=grant.project)
+
+    def commit(batch: Batch) -> None:
+        request.app.state.intake.commits.submit(batch).result()
+
+    receipt = ingest(store, resolve_nesting(store, found.signals, grant.project), grant.project, commit)
     receipt.rejected += found.rejected
     request.state.receipt = receipt
     return receipt.rejected
