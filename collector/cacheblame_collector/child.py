@@ -44,6 +44,13 @@ class InChild(Generic[A, R]):
         finally:
             self._busy_seconds += time.thread_time() - start
 
+    def once(self, argument: A) -> R:
+        """For work that is known to be heavy. The process ends with it, which gives its memory back."""
+        try:
+            return self._in_child(argument)
+        finally:
+            self.close()
+
     def close(self) -> None:
         if process := self._process:
             self._process = None

@@ -87,9 +87,10 @@ def test_a_project_that_is_deleted_during_its_replay_leaves_nothing(store):
     fill(store, CLOCK)
     with store.read() as connection:
         its_window = window.window_of(connection, "default")
-    replay.replay_and_store(store, its_window)
+    result = replay.replay(store, its_window)
+    replay.save(store, its_window, result)
     delete_project(store, "default")
-    replay.replay_and_store(store, its_window)
+    replay.save(store, its_window, result)
     assert rows(store, tables.forecasts) == rows(store, tables.projects) == []
 
 

@@ -10,7 +10,8 @@ _TRIAGE_FIXED_DAYS_AGO = 5
 
 def invoice_check(start: ConversationStart) -> Call:
     """One message holds the invoice, and behind it the rules that never change. Nothing is marked."""
-    invoice = shop.tool_output(start.random, start.random.randint(1_500, 3_000))
+    lines = range(start.random.randint(20, 50))
+    invoice = "\n".join(f"Item {start.random.getrandbits(40)}: {start.random.randrange(900)} euros" for _ in lines)
     text = f"Invoice {start.random.getrandbits(32)}:\n{invoice}\n{shop.prompt('invoice_rules')}"
     return _call(start, "invoice-check", "claude-opus-4-1", {"messages": [{"role": "user", "content": text}]})
 

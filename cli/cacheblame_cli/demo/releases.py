@@ -19,7 +19,7 @@ FIRST = Release("2.13.0", float("inf"))
 BEFORE = Release("2.14.0", 5.7)
 BAD = Release("2.15.0", 4.0, _SHORT_NOTES, note_effort="low")
 FIX = Release("2.15.1", 2.8, _SHORT_NOTES)
-CLOCK = Release("2.16.0", 1.0, _SHORT_NOTES, clock=True)
+CLOCK = Release("2.16.0", 1.4, _SHORT_NOTES, clock=True)
 
 
 def release_at(seconds_ago: float, environment: str) -> Release:

@@ -1,10 +1,7 @@
-"""Replays one project's window, and stores the forecast. Run as a module, it does so in a process of its own."""
+"""Replays one project's window, and stores the forecast."""
 
 import gc
 import os
-import pickle
-import signal
-import sys
 
 import msgspec
 from sqlalchemy import Connection, delete, insert, select
@@ -38,8 +35,15 @@ def replay(store: Store, window: Window) -> Savings:
     return forecast(snapshots, store.detector.prices, misses, sample)
 
 
-def replay_and_store(store: Store, window: Window) -> None:
-    body = msgspec.json.encode(replay(store, window)).decode()
+def replay_in_a_process(store: Store, window: Window) -> Savings:
+    if hasattr(os, "nice"):
+        os.nice(19)  # ingest and judging come first
+    gc.disable()  # it makes many objects and no garbage, and the process ends with it
+    return replay(store, window)
+
+
+def save(store: Store, window: Window, savings: Savings) -> None:
+    body = msgspec.json.encode(savings).decode()
     with store.write() as connection:
         if _lock_if_stored(connection, window.project):
             connection.execute(delete(forecasts).where(forecasts.c.project == window.project))
@@ -75,12 +79,3 @@ def _lock_if_stored(connection: Connection, project: str) -> bool:
     return bool(
         connection.execute(select(projects.c.project).where(projects.c.project == project).with_for_update()).first()
     )
-
-
-if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if hasattr(os, "nice"):
-        os.nice(19)  # ingest and judging come first
-    gc.disable()  # it makes many objects and no cycles, and ends soon
-    url, detector, given = pickle.load(sys.stdin.buffer)  # from the collector that started it
-    replay_and_store(Store(url, detector=detector), given)

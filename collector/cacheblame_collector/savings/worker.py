@@ -1,18 +1,16 @@
 """Keeps each project's forecast up to date, in a small share of the collector's time."""
 
 import logging
-import pickle
-import subprocess
-import sys
 import time
 
 from sqlalchemy import select
 
+from cacheblame_collector.child import InChild
 from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.db.projects import project_names
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import forecasts
-from cacheblame_collector.savings import replay
+from cacheblame_collector.savings.replay import replay, replay_in_a_process, save
 from cacheblame_collector.savings.window import Window, window_of
 
 _log = logging.getLogger(__name__)
@@ -27,7 +25,8 @@ class Forecaster:
         self._store = store
         self._resting_until = 0.0
         self._failed: dict[str, int] = {}  # the signatures of windows that could not be replayed
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child = InChild(store, replay_in_a_process)
+        self._is_closed = False
 
     def step(self) -> int:
         if (started := time.monotonic()) >= self._resting_until:
@@ -55,21 +54,16 @@ class Forecaster:
             except OUTAGES:
                 raise
             except Exception:  # one project's traffic must not hold up the others
+                if self._is_closed:
+                    break
                 _log.exception("Could not forecast the savings of project %r", window.project)
                 self._failed[window.project] = window.signature
         return len(stale)
 
     def close(self) -> None:
-        if process := self._process:
-            process.terminate()
+        self._is_closed = True
+        self._child.close()
 
     def _replay(self, window: Window) -> None:
-        """A large replay runs in a process of its own, where it does not hold the GIL, and its memory is given back."""
-        if window.requests <= _IN_THIS_PROCESS:
-            replay.replay_and_store(self._store, window)
-            return
-        work = pickle.dumps((self._store.url.render_as_string(hide_password=False), self._store.detector, window))
-        with subprocess.Popen([sys.executable, "-P", "-m", replay.__name__], stdin=subprocess.PIPE) as self._process:
-            self._process.communicate(work)
-        if self._process.returncode > 0:  # it has printed why; the next round tries again
-            _log.warning("The replay of project %r failed", window.project)
+        is_small = window.requests <= _IN_THIS_PROCESS
+        save(self._store, window, replay(self._store, window) if is_small else self._child.once(window))

@@ -34,7 +34,9 @@ def lead(context: PageContext) -> Component | None:
     if not forecast.recommendations:
         return None
     first = forecast.recommendations[0]
-    advice = html.P(["Start here: ", html.B(first.title), f" ({wording.sender(first)}). {wording.saving(first)}"])
+    advice = html.P(
+        ["Start here: ", html.B(first.title), f" ({wording.sender(first)}). It saves {wording.saving(first)}."]
+    )
     button = link("See what to change", context.url.to("/savings"), "button primary")
     return box("card answer", box("", html.H2(what_is_avoidable(forecast)), advice), button)
 
@@ -54,7 +56,12 @@ def recommendation(context: PageContext, each: Recommendation, ranks: Mapping[st
         box("heading", html.H3(f"{ranks[each.id]}. {each.title}"), badge("kind", each.kind), _amount(each)),
         text("muted", wording.sender(each) + (f", in {each.project}" if len(context.projects) > 1 else "")),
         box("fix", html.B("Change"), html.Span(each.fix)),
-        html.P([html.B(f"{cautions} ") if cautions else None, f"{wording.saving(each)} {' '.join(each.evidence)}"]),
+        html.P(
+            [
+                html.B(f"{cautions} ") if cautions else None,
+                f"It saves {wording.saving(each)}. {' '.join(each.evidence)}",
+            ]
+        ),
         box("links", *links),
     ]
     return html.Article(content, className="recommendation")

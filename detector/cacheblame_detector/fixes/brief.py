@@ -146,7 +146,7 @@ def recommendation_brief(recommendation: Recommendation, example: Example) -> Br
         cause=cause,
         place=place,
         location=location,
-        stakes=f"It saves {wording.saving(recommendation)}",
+        stakes=f"It saves {wording.saving(recommendation)}.",
         evidence=recommendation.evidence,
         fix=recommendation.fix,
         diff=build_diff(baseline, request, example.text) if request and baseline else (),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cacheblame_detector.savings.calls import Call
-from cacheblame_detector.savings.repair_advice import is_long_absence
+from cacheblame_detector.savings.repair_advice import began_at, is_long_absence
 from cacheblame_detector.savings.study import POINT, RECENT, Advice
 from cacheblame_detector.savings.workload import Forecast
 
@@ -22,12 +22,14 @@ class Improvement(NamedTuple):
 def improvement(whole: Forecast) -> Improvement | None:
     """Forecasts the traffic before and after the set-up last changed for good, and compares the two."""
     calls = whole.calls
-    ends = [faulty[-1].index + 1 for faulty in _faults(whole) if faulty and _has_ended(faulty, calls)]
-    if not ends or max(ends) < RECENT:
+    ended = [faulty for faulty in _faults(whole) if _has_ended(faulty, calls)]
+    if not ended:
         return None
-    before, after = (
-        Forecast([replace(call, warm=0) for call in part]) for part in (calls[: max(ends)], calls[max(ends) :])
-    )
+    faulty = max(ended, key=lambda faulty: faulty[-1].index)
+    start, end = faulty[0].index if began_at(faulty) else 0, faulty[-1].index + 1
+    if end - start < RECENT:
+        return None
+    before, after = (Forecast([replace(call, warm=0) for call in part]) for part in (calls[start:end], calls[end:]))
     still_due = {each.advice.change for each in after.savings}
     followed = [each for each in before.savings if each.advice.change not in still_due]
     if not followed:

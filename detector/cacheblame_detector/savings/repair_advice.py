@@ -79,7 +79,9 @@ def _system(variation: Variation, changes: Changes) -> Words:
     where = _usual(changes, lambda call: (call.snapshot.system or EMPTY).all_blocks())
     stable = int(median(parts.stable + parts.recurring for parts in variation.system_parts.values()))
     target = "to a block of its own behind the rest of the system prompt"
-    if variation.moves_to_the_end:
+    if variation.varying_text_is_short and not variation.recurring_text_moves_too:
+        target = "to the end of the newest user message, and keep it there as it was sent"
+    elif variation.moves_to_the_end:
         target = "to the end of the request, behind the last cache marker, and leave it out of the history"
     fix = f"Move the text that varies (first at {where}) {target}."
     evidence = f"The system prompt has {stable:,} characters that repeat, but keeps changing at {where}."
@@ -99,7 +101,7 @@ def _opening(variation: Variation, changes: Changes) -> Words:
     order = ["the text that every request repeats"] * bool(stable) + ["the document that some share"] * bool(recurring)
     fix = f"In {where}, put {', then '.join(order)} first, in a block of its own, and what varies behind it."
     evidence = f"About {stable + recurring:,} characters repeat, in a block with or behind text that varies."
-    return "Put the stable text of the message ahead of the varying text", fix, evidence, True
+    return "Put the stable text first in the message", fix, evidence, True
 
 
 def _history(variation: Variation, changes: Changes) -> Words:

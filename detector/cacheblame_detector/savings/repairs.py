@@ -83,9 +83,11 @@ class Variation:
     @cached_property
     def moves_to_the_end(self) -> bool:
         """Whether varying system text goes behind the conversation. If not, it goes behind the stable system text."""
-        if median(parts.varying for parts in self.system_parts.values()) <= _SMALL_TEXT:
-            return True
-        return self._changes_in_conversations(_VERSIONS["stable_system"])
+        return self.varying_text_is_short or self._changes_in_conversations(_VERSIONS["stable_system"])
+
+    @cached_property
+    def varying_text_is_short(self) -> bool:
+        return median(parts.varying for parts in self.system_parts.values()) <= _SMALL_TEXT
 
     @cached_property
     def recurring_text_moves_too(self) -> bool:

@@ -12,6 +12,7 @@ from cacheblame.model.prompt import Block
 _STABLE_SHARE = 0.8  # text in this share of the versions is stable: an edit or an odd request does not spoil it
 _COMMON_CUTS = 6
 _SAMPLE = 200
+_MOST_AT_AN_EDGE = 640  # characters: the longest piece
 _HIDDEN_AT_AN_EDGE = 128  # characters: half of the shortest piece
 # Less text than this is not worth a marker of its own.
 SMALLEST_DOCUMENT = 2_000
@@ -78,11 +79,12 @@ def sort_by_recurrence(versions: Mapping[int, Sequence[Block]]) -> dict[int, Par
     parts = {}
     for version, each in found.items():
         whole = each.stable + each.recurring + each.varying
-        stable = min(usual_stable, whole) if each.stable >= usual_stable / 2 else 0  # or else it is another prompt
+        room = whole - min(each.varying, _HIDDEN_AT_AN_EDGE // 2)  # what tells it from the others is not shared
+        stable = min(usual_stable, room) if each.stable >= usual_stable / 2 else 0  # or else it is another prompt
         recurring, key = documents.get(each.recurring_key, 0), each.recurring_key
         if not recurring and whole - stable >= usual_document / 2:
             recurring, key = usual_document, version  # a plan cannot know that this document will not come again
-        recurring = min(recurring, whole - stable)
+        recurring = min(recurring, room - stable)
         parts[version] = Parts(stable, recurring, key if recurring else 0, whole - stable - recurring)
     return parts
 
@@ -120,7 +122,8 @@ def _rough_parts(versions: Mapping[int, Sequence[Block]], in_pieces: bool) -> It
         if by_count[usual] >= SMALLEST_DOCUMENT:
             yield version, Parts(stable, shared, keys[usual], weight - stable - shared)
         else:
-            yield version, Parts(stable + shared * in_pieces, 0, 0, weight - stable - shared * in_pieces)
+            edge = min(shared, _MOST_AT_AN_EDGE) * in_pieces  # more than that is other text that happens to recur
+            yield version, Parts(stable + edge, 0, 0, weight - stable - edge)
 
 
 def first_difference(old: Sequence[Block], new: Sequence[Block]) -> str:

@@ -39,13 +39,14 @@ def nothing_to_change(savings: Savings) -> str:
 
 
 def saving(recommendation: Recommendation) -> str:
+    """What follows the word "saves"."""
     each = recommendation
     own = _amount(each.saving_usd, each.monthly_saving_usd, each.days)
     if each.saving_share < NEGLIGIBLE_SHARE and each.is_needed:
         unlocked = _amount(each.unlocks_usd, each.unlocks_monthly_usd, each.days)
-        return f"Nothing by itself, but it lets the next change save{f' {unlocked}' if unlocked else ''}."
+        return f"nothing by itself, but lets the next change save{f' {unlocked}' if unlocked else ''}"
     share = f"{percent(each.saving_share, 0)} of the workload's input cost"
-    return f"{own}: {share}." if own else f"About {share}, with {each.saving_tokens:,} more tokens read."
+    return f"{own}, which is {share}" if own else f"about {share}, with {each.saving_tokens:,} more tokens read"
 
 
 def cautions(recommendation: Recommendation, ranks: Mapping[str, int]) -> str:
@@ -108,7 +109,7 @@ def expiry_advice(incident_id: str, workloads: Iterable[WorkloadSavings]) -> str
 
 def _amount(usd: float | None, monthly_usd: float | None, days: float | None) -> str:
     if monthly_usd is not None and days:
-        return f"{dollars(monthly_usd)} a month, from {dollars(usd)} in {spell_duration(days * 86_400)}"
+        return f"{dollars(monthly_usd)} a month ({dollars(usd)} in {spell_duration(days * 86_400)})"
     return "" if usd is None else dollars(usd)
 
 
