@@ -30,6 +30,7 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.judging import judge_task
 from cacheblame_collector.detection.worker import judge_pending
+from cacheblame_collector.incidents.review import IncidentReview
 from cacheblame_collector.maintenance.rejudge import Upgrade
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.savings.worker import Forecaster
@@ -68,6 +69,7 @@ def serve(
     workers = [judge, Worker("Upgrading verdicts", Upgrade(store).step, rest_seconds=3_600)]
     forecaster = Forecaster(store)
     workers.append(Worker("Forecasting savings", forecaster.step, rest_seconds=2))
+    workers.append(Worker("Reviewing incidents", IncidentReview(store).step, rest_seconds=1, max_load=0.05))
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
     if alerting.targets:
         workers += _alert_workers(store, alerting)

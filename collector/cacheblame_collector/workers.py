@@ -13,9 +13,13 @@ _PACE_SECONDS = 0.05  # a step has a fixed cost, which work that trickles in sho
 
 
 class Worker:
-    """Repeats `step` while it reports work done, then rests for `rest_seconds` or until woken."""
+    """Repeats `step` while it reports work done, then rests for `rest_seconds` or until woken.
 
-    def __init__(self, name: str, step: Callable[[], int], rest_seconds: float) -> None:
+    A worker with a `max_load` rests longer after a slow step, so that it works only that share of the time.
+    """
+
+    def __init__(self, name: str, step: Callable[[], int], rest_seconds: float, max_load: float = 1.0) -> None:
+        self._rest_per_second = 1 / max_load - 1
         self._name = name
         self._step = step
         self._rest_seconds = rest_seconds
@@ -53,7 +57,7 @@ class Worker:
             if done:
                 self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
             elif not self._stopping.is_set():
-                self._woken.wait(self._rest_seconds)
+                self._woken.wait(max(self._rest_seconds, (time.monotonic() - started) * self._rest_per_second))
 
     def _report(self, error: Exception) -> None:
         if isinstance(error, OUTAGES):

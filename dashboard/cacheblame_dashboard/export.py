@@ -22,7 +22,11 @@ def incidents_csv(context: PageContext) -> bytes:
     while page.next:
         page = selection.page(limit=1000, cursor=page.next)
         rows += page.items
-    frame = pd.DataFrame(msgspec.to_builtins(rows), columns=list(StoredIncident.__struct_fields__), dtype=object)
+    frame = pd.DataFrame(
+        msgspec.to_builtins(rows),
+        columns=[name for name in StoredIncident.__struct_fields__ if name != "episodes"],
+        dtype=object,
+    )
     # The byte-order mark makes Excel read UTF-8.
     return (
         frame.replace(_FORMULA, "'", regex=True).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode("utf-8-sig")

@@ -14,7 +14,7 @@ from cacheblame_detector.baseline.history import MemoryHistory
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
-from cacheblame_detector.grouping import Incident
+from cacheblame_detector.grouping import Grouping, Incident, lifetime_advice
 from cacheblame_detector.preceding_events import PrecedingEvent, preceding_events
 from cacheblame_detector.results import Finding, NotFlagged, Summary, Verdict, time_of
 from cacheblame_detector.totals import Judged, Totals, add_up
@@ -74,7 +74,7 @@ def analyze(
     findings: list[Finding] = []
     events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
-    members: dict[str, tuple[Snapshot, list[Finding]]] = {}
+    grouping = Grouping()
     savings: dict[tuple[str, str | None], float] = defaultdict(float)
     judged: list[Judged] = []
     for snapshot, verdict in verdicts(calls, detector, limits, predict):
@@ -82,9 +82,9 @@ def analyze(
             continue
         judged.append(Judged(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
         savings[_environment(snapshot)] += verdict.longer_lifetime_saving_usd
+        grouping.add(snapshot, verdict)
         if finding := verdict.finding:
             findings.append(finding)
-            members.setdefault(finding.incident_id, (snapshot, []))[1].append(finding)
         for event in verdict.events:
             if not event.identity or (snapshot.project, event.identity) not in identities:
                 identities.add((snapshot.project, event.identity))
@@ -94,8 +94,12 @@ def analyze(
                 events.append(
                     RequestEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
                 )
-    incidents = [Incident.of(found, first, savings[_environment(first)]) for first, found in members.values()]
-    incidents.sort(key=lambda incident: (-(incident.lost_usd or 0), -incident.lost_tokens, incident.id))
+    incidents = [
+        msgspec.structs.replace(each, advice=lifetime_advice(savings[each.project, each.environment]))
+        if each.cause == "expired"
+        else each
+        for each in grouping.incidents()
+    ]
     summary, totals = add_up(judged, period.zone)
     not_flagged = Counter(reason for each in judged if (reason := each.verdict.not_flagged))
     return Analysis(summary, findings, incidents, events, totals, preceding_events(judged), dict(not_flagged))

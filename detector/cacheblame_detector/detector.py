@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from cacheblame.model.events import Limits
-from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import CacheRules
 from cacheblame_detector.baseline.history import History
@@ -17,13 +16,12 @@ from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
-from cacheblame_detector.grouping import longer_lifetime_saving_usd
+from cacheblame_detector.grouping import incident_id, longer_lifetime_saving_usd
 from cacheblame_detector.preceding_events import EVENT_TEXT
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import (
     Finding,
     NotFlagged,
-    Reason,
     Thresholds,
     Verdict,
     owner_of,
@@ -31,6 +29,7 @@ from cacheblame_detector.results import (
     time_of,
 )
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds
+from cacheblame_detector.workloads import workload_id
 
 DEFAULT_LIMITS = Limits()
 
@@ -46,7 +45,8 @@ class Detector(NamedTuple):
         if retry.attempt and not isinstance(outcome, Miss) and (attempted := as_attempted(snapshot, retry, history)):
             outcome = paid_by_attempt(self._find_miss(attempted, baseline, history), attempted) or outcome
         rates = self.prices.rates(snapshot)
-        finding = _finding(snapshot, outcome, history, rates) if isinstance(outcome, Miss) else None
+        workload = workload_id(snapshot, outcome.baseline.snapshot if isinstance(outcome, Miss) else None)
+        finding = _finding(snapshot, workload, outcome, history, rates) if isinstance(outcome, Miss) else None
         compared = outcome.baseline if isinstance(outcome, Miss) else baseline
         return Verdict(
             baseline=compared.snapshot if compared else None,
@@ -54,6 +54,7 @@ class Detector(NamedTuple):
             finding=finding,
             events=() if snapshot.unanswered else budget_events(snapshot, baseline, self.prices, limits),
             longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),
+            workload=workload,
             not_flagged=None if isinstance(outcome, Miss) else outcome,
         )
 
@@ -63,8 +64,9 @@ class Detector(NamedTuple):
         miss = predicted_miss(snapshot, baseline, history, self.thresholds)
         if not miss:
             return Verdict(baseline.snapshot, baseline.relation) if baseline else Verdict()
-        finding = _finding(snapshot, miss, history, None, predicted=True)
-        return Verdict(miss.baseline.snapshot, miss.baseline.relation, finding)
+        workload = workload_id(snapshot, miss.baseline.snapshot)
+        finding = _finding(snapshot, workload, miss, history, None, predicted=True)
+        return Verdict(miss.baseline.snapshot, miss.baseline.relation, finding, workload=workload)
 
     def _find_miss(self, new: Snapshot, baseline: Baseline | None, history: History) -> Miss | NotFlagged:
         """Asks two questions: did it read what its baseline cached, and does it repeat text that was never cached?"""
@@ -80,12 +82,9 @@ class Detector(NamedTuple):
         return second if isinstance(second, Miss) else first or second
 
 
-def incident_id(snapshot: Snapshot, reason: Reason) -> str:
-    key = (snapshot.project, snapshot.tags.get("environment") or "", reason.cause, reason.place)
-    return f"{fingerprint(key):016x}"[-12:]
-
-
-def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False) -> Finding:
+def _finding(
+    new: Snapshot, workload: int, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False
+) -> Finding:
     old, reason = miss.baseline.snapshot, miss.reason
     unread = max(miss.expected_tokens - miss.read_tokens, 0)
     paid = miss.paid_by or new
@@ -95,7 +94,7 @@ def _finding(new: Snapshot, miss: Miss, history: History, rates: Rates | None, *
     return Finding(
         request_id=new.id,
         baseline_id=old.id,
-        incident_id=incident_id(new, reason),
+        incident_id=incident_id(workload, reason, new),
         title=reason.title,
         time=time_of(new),
         drop=miss.drop,

@@ -1,14 +1,24 @@
-"""Incidents: the findings that share a cause and a place."""
+"""Incidents: the findings that share a workload, a cause and a place, and so have one fix."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import HOUR
+from cacheblame_detector.episodes import FEWEST_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.formatting import dollars
+from cacheblame_detector.places import folded_place, title_of
 from cacheblame_detector.pricing.prices import Rates
-from cacheblame_detector.results import Cause, Finding, Owner, known_sum
+from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum
+from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
+
+State = Literal["open", "resolved", "regressed", "muted"]
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,30 +33,107 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     last_seen: str | None
     project: str
     environment: str | None
-    release: str | None  # this and `source` are those of its first finding
+    release: str | None  # this and `source` are those that began its latest episode
     source: str | None
     advice: str | None = None
+    state: State = "open"
+    episodes: tuple[Episode, ...] = ()  # oldest first
 
-    @classmethod
-    def of(cls, findings: Sequence[Finding], first: Snapshot, saving_usd: float) -> "Incident":
-        """`findings` are in order, `first` is the request of the first, and the saving is its environment's."""
-        finding = findings[0]
-        return cls(
+
+def incident_id(workload: int, reason: Reason, request: Snapshot) -> str:
+    return f"{fingerprint((workload, reason.cause, folded_place(reason, request))):016x}"[-12:]
+
+
+def state_after(episodes: Sequence[Episode]) -> State:
+    return "resolved" if episodes[-1].ended else "regressed" if len(episodes) > 1 else "open"
+
+
+class _Member(NamedTuple):
+    request: Snapshot
+    workload: int
+    finding: Finding
+
+
+class Grouping:
+    """Gathers incidents in memory, from verdicts that are added in order of position."""
+
+    def __init__(self) -> None:
+        self._members: dict[str, list[_Member]] = defaultdict(list)
+        self._requests: dict[int, Counter[tuple[int, str]]] = {}  # of each workload, by slot and release
+        self._first_requests: dict[object, dict[int, Snapshot]] = defaultdict(dict)  # by sender and workload
+
+    def add(self, request: Snapshot, verdict: Verdict) -> None:
+        if (workload := verdict.workload) is None:
+            return
+        if workload not in self._requests:
+            self._requests[workload] = Counter()
+            self._first_requests[sender_of(request)][workload] = request
+        self._requests[workload][_slot_and_release(request)] += 1
+        if verdict.finding:
+            self._members[verdict.finding.incident_id].append(_Member(request, workload, verdict.finding))
+
+    def incidents(self) -> list[Incident]:
+        """The costliest first."""
+        found = [self._incident(members) for members in self._members.values()]
+        return sorted(found, key=lambda incident: (-(incident.lost_usd or 0), -incident.lost_tokens, incident.id))
+
+    def _incident(self, members: list[_Member]) -> Incident:
+        (request, _, finding), whole, episodes = members[0], _episode(members), tuple(self._episodes(members))
+        return Incident(
             id=finding.incident_id,
             cause=finding.cause,
             owner=finding.owner,
-            title=finding.title,
-            findings=len(findings),
-            lost_tokens=sum(each.lost_tokens for each in findings),
-            lost_usd=known_sum(each.lost_usd for each in findings),
-            first_seen=next((each.time for each in findings if each.time), None),
-            last_seen=next((each.time for each in reversed(findings) if each.time), None),
-            project=first.project,
-            environment=first.tags.get("environment"),
-            release=first.tags.get("release"),
-            source=first.tags.get("source"),
-            advice=lifetime_advice(saving_usd) if finding.cause == "expired" else None,
+            title=title_of([member.finding for member in members]),
+            findings=whole.findings,
+            lost_tokens=whole.lost_tokens,
+            lost_usd=whole.lost_usd,
+            first_seen=whole.first_seen,
+            last_seen=whole.last_seen,
+            project=request.project,
+            environment=request.tags.get("environment"),
+            release=episodes[-1].release,
+            source=episodes[-1].source,
+            state=state_after(episodes),
+            episodes=episodes,
         )
+
+    def _episodes(self, members: list[_Member]) -> Iterator[Episode]:
+        findings = Counter(_slot_and_release(member.request) for member in members)
+        requests = [Count(*key, n) for each in self._workloads(members) for key, n in self._requests[each].items()]
+        found = stops([Count(*key, n) for key, n in findings.items()], requests)
+        ends = [stop.until_us for stop in found]
+        for number, own in groupby(members, key=lambda member: bisect_right(ends, member.request.time_us)):
+            episode = _episode(list(own))
+            yield found[number].mark(episode) if number < len(found) else episode
+
+    def _workloads(self, members: list[_Member]) -> set[int]:
+        """The ids of an incident's workload: its own, and those that an edit of the prompt has given it since."""
+        latest, began_us = members[-1], slot_of(members[0].request.time_us)
+        newer = {
+            workload
+            for workload, first in self._first_requests[sender_of(latest.request)].items()
+            if slot_of(first.time_us) > began_us
+            and self._requests[workload].total() >= FEWEST_REQUESTS
+            and is_same_workload(latest.request, first)
+        }
+        return {latest.workload, workload_id(latest.request), *newer} & self._requests.keys()
+
+
+def _slot_and_release(request: Snapshot) -> tuple[int, str]:
+    return slot_of(request.time_us), request.tags.get("release", "")
+
+
+def _episode(members: Sequence[_Member]) -> Episode:
+    findings, tags = [member.finding for member in members], members[0].request.tags
+    return Episode(
+        first_seen=next((each.time for each in findings if each.time), None),
+        last_seen=next((each.time for each in reversed(findings) if each.time), None),
+        release=tags.get("release") or None,
+        source=tags.get("source") or None,
+        findings=len(findings),
+        lost_tokens=sum(each.lost_tokens for each in findings),
+        lost_usd=known_sum(each.lost_usd for each in findings),
+    )
 
 
 def longer_lifetime_saving_usd(snapshot: Snapshot, finding: Finding | None, rates: Rates | None) -> float:

@@ -129,7 +129,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     request_id: str
     baseline_id: str | None
-    incident_id: str  # the same for the same project, environment, cause and place
+    incident_id: str  # the same for the same workload, cause and place
     title: str  # the incident's
     time: str | None  # RFC 3339; None if the source had no time
     drop: bool
@@ -169,6 +169,7 @@ class Verdict(msgspec.Struct, frozen=True):
     # What this request would have cost less (or, if negative, more) with the provider's longer lifetime.
     longer_lifetime_saving_usd: float = 0.0
     not_flagged: NotFlagged | None = None  # why there is no finding
+    workload: int | None = None  # the id of the workload that the request is counted under
     detector_version: int = DETECTOR_VERSION
 
 

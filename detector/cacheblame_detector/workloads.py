@@ -5,7 +5,7 @@ a single request, so it does not depend on the order of arrival, and from line c
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from cacheblame.model.chunks import Chunk, iter_chunks
@@ -23,22 +23,33 @@ _FEWEST_LINES = 5
 _MOST_COMPARISONS = 50
 
 
-def workload_id(snapshot: Snapshot) -> int:
-    """Incident ids and stored requests hold this value, so changing how it is made needs a migration."""
-    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot)))
+def workload_id(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
+    """Incident ids and stored verdicts hold this value, so changing how it is made needs a new DETECTOR_VERSION.
+
+    A miss also gives its `baseline`. The lines that differ from it are then left out, since they are known to vary.
+    """
+    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot, baseline)))
 
 
-def prompt_anchor(snapshot: Snapshot) -> int:
+def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
     """A number that tells prompts apart, and that a clock, a name, a new tool or most edits leave as it is.
 
     It is the checksum of the longest line near the start of the system prompt. What varies is mostly a short line,
     or the first or the last one, and an edit seldom hits the one line that was chosen.
     """
-    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY)
+    earlier = baseline or snapshot
+    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY, _if_other(earlier.system, snapshot.system))
     if is_distinctive or not (snapshot.tools and snapshot.tools.count):
         return anchor
     # An agent with a short system prompt is known by its source. Failing that, its tools must tell.
-    return -1 if snapshot.tags.get("source") else _longest_line(snapshot.tools)
+    if snapshot.tags.get("source"):
+        return -1
+    return _longest_line(snapshot.tools, _if_other(earlier.tools, snapshot.tools))
+
+
+def is_same_workload(one: Snapshot, other: Snapshot) -> bool:
+    """Whatever their ids, as after an edit of the anchor line."""
+    return sender_of(one) == sender_of(other) and _mostly_shared(_line_sizes(one), _line_sizes(other))
 
 
 def merge_workloads(samples: Iterable[Snapshot]) -> dict[int, int]:
@@ -61,10 +72,10 @@ def sender_of(snapshot: Snapshot) -> tuple[str, str, str]:
 
 
 @lru_cache(maxsize=256)
-def _system_anchor(system: Node) -> tuple[int, bool]:
+def _system_anchor(system: Node, earlier: Node | None = None) -> tuple[int, bool]:
     lines: list[Chunk] = []
     characters = 0
-    for chunk in (chunk for block in system.all_blocks() for chunk in iter_chunks(block.chunks)):
+    for chunk in _lines(system, earlier):
         if chunk.size >= _SHORTEST_LINE:
             lines.append(chunk)
             characters += chunk.size
@@ -76,9 +87,23 @@ def _system_anchor(system: Node) -> tuple[int, bool]:
 
 
 @lru_cache(maxsize=256)
-def _longest_line(tools: Node) -> int:
-    lines = ((chunk.size, chunk.checksum) for block in tools.all_blocks() for chunk in iter_chunks(block.chunks))
+def _longest_line(tools: Node, earlier: Node | None) -> int:
+    lines = ((chunk.size, chunk.checksum) for chunk in _lines(tools, earlier))
     return max(lines, default=(0, 0))[1]
+
+
+def _if_other(earlier: Node | None, section: Node | None) -> Node | None:
+    return earlier if earlier and earlier.count and section and earlier.id != section.id else None
+
+
+def _lines(section: Node, earlier: Node | None) -> Iterator[Chunk]:
+    """The lines of a section, or only those that it shares with an earlier one."""
+    lines = (chunk for block in section.all_blocks() for chunk in iter_chunks(block.chunks))
+    if earlier is None:
+        return lines
+    # The packed form is searched as it is, because only a few lines of a long prompt are asked for.
+    packed = b"".join(block.chunks for block in earlier.all_blocks())
+    return (chunk for chunk in lines if chunk.checksum.to_bytes(4, "little") in packed)
 
 
 def _line_sizes(snapshot: Snapshot) -> dict[int, int]:

@@ -63,6 +63,8 @@ def assert_same(served, analyzed):
     assert len(served) == len(analyzed) > 0
     for ours, theirs in zip(served, analyzed, strict=True):
         close = {name: pytest.approx(value) for name, value in theirs.items() if isinstance(value, float)}
+        if "episodes" in theirs:
+            close["episodes"] = [pytest.approx(episode) for episode in theirs["episodes"]]
         assert {name: ours[name] for name in theirs} == theirs | close
 
 
@@ -116,7 +118,11 @@ def test_incidents_are_filtered_and_paged(run, report):
     assert report["incidents"][1]["id"] in run("incidents", "--limit", "1", "--cursor", page["next"]).stdout
     (expired, *_) = json.loads(run("incidents", "--cause", "expired", "--json").stdout)["items"]
     assert expired["advice"] in run("incidents", expired["id"]).stdout
-    assert run("incidents", "--state", "resolved").stdout == "No incidents.\n"
+    assert run("incidents", "--state", "resolved", "--cause", "compacted").stdout == "No incidents.\n"
+    [effort] = json.loads(run("incidents", "--state", "resolved", "--cause", "settings_changed", "--json").stdout)[
+        "items"
+    ]
+    assert "with release 2.15.1, which saves about $" in run("incidents", effort["id"]).stdout
 
 
 def test_diff_goes_from_the_baseline_or_from_the_first_request_to_the_second(run, report):

@@ -58,12 +58,10 @@ def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_
 
     assert {row.detector_version for row in rows(store, tables.projects)} == {DETECTOR_VERSION}
     assert [row.detector_version for row in rows(store, tables.verdicts)].count(1) == 1  # its baseline is gone
-    # The release had yet to tell of the two firing incidents that were resolved by hand.
+    # The release had yet to tell that the firing incidents which are resolved have recovered.
     new_alerts = client.get("/api/v1/alerts").json()["items"][: -len(answers["alerts"]["items"])]
-    assert sorted((alert["event"], alert["cause"]) for alert in new_alerts) == [
-        ("recovered", "settings_changed"),
-        ("recovered", "tools_changed"),
-    ]
+    resolved = {each["id"] for each in client.get("/api/v1/incidents?state=resolved").json()["items"]}
+    assert {(alert["event"], alert["incident_id"] in resolved) for alert in new_alerts} == {("recovered", True)}
     for old in answers["incidents"]["items"]:
         new = client.get(f"/api/v1/incidents/{old['id']}").json()
         assert new["cause"] == old["cause"]
@@ -71,7 +69,9 @@ def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_
         assert client.get("/api/v1/findings", params={"incident_id": old["id"]}).json()["items"]
     shop = client.get("/api/v1/incidents?project=shop&environment=&cause=system_changed").json()["items"]
     assert {each["state"] for each in shop} == {"muted"}
-    assert sum(each["findings"] for each in shop) == 11  # two of which retention has deleted
+    assert {each["source"]: each["findings"] for each in shop} == {"orders": 8, "billing": 3}  # 2 are not stored
+    [tenants] = client.get("/api/v1/incidents?project=shop&cause=tools_changed").json()["items"]
+    assert (tenants["title"], tenants["findings"]) == ("The tool search_* changes", 6)
     assert min(each["first_seen"] for each in shop) == answers["incidents"]["items"][0]["first_seen"]
     stored = {row.id: row.findings for row in rows(store, tables.incidents) if row.findings}
     from_rollups = client.get("/api/v1/incidents?since=2020-01-01").json()["items"]

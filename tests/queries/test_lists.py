@@ -103,7 +103,8 @@ def test_an_incident_counts_what_it_lost_within_the_filter(fleet_store, incident
         first, *_, last = [call for call in CALLS if incident_of.get(call.id) == each.id for _ in range(2)]
         assert each.lost_usd == pytest.approx(known(call.lost_usd for call in own))
         assert (each.first_seen, each.last_seen) == (iso(first.time_us), iso(last.time_us))
-        assert (each.project, each.release, each.source) == (first.project, first.release, first.source or None)
+        began = next(call for call in CALLS if iso(call.time_us) == each.episodes[-1].first_seen)
+        assert (each.project, each.release, each.source) == (first.project, began.release, first.source or None)
 
 
 @pytest.mark.parametrize("descending", [True, False])
@@ -127,7 +128,8 @@ def test_an_incident_shows_its_occurrences_by_day_and_release(fleet_store, incid
     own = [
         call
         for call in CALLS
-        if (call.cause, call.project, call.environment) == ("system_changed", "shop", "production")
+        if (call.cause, call.project, call.environment, call.source)
+        == ("system_changed", "shop", "production", "agent")
     ]
     (incident_id,) = {incident_of[call.id] for call in own}
     detail = incidents.incident(fleet_store, ALL, incident_id)

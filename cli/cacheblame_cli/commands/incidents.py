@@ -71,6 +71,7 @@ def _print_incident(incident: dict[str, Any]) -> None:
     import msgspec
 
     from cacheblame_cli.terminal import open_console, plain_table, print_finding, printable
+    from cacheblame_detector.episodes import Episode, describe
     from cacheblame_detector.formatting import counted, dollars
     from cacheblame_detector.results import Finding
 
@@ -83,7 +84,8 @@ def _print_incident(incident: dict[str, Any]) -> None:
         "Incident": f"{incident['id']} in {_place(incident)}, {incident['state']}",
         "Lost": f"{lost} in {counted(incident['findings'], 'finding')}",
         "Seen": incident["first_seen"] and f"{incident['first_seen']} to {incident['last_seen']}",
-        "Started with": ", ".join(started),
+        "Came back with" if len(incident["episodes"]) > 1 else "Started with": ", ".join(started),
+        "Status": describe(msgspec.convert(incident["episodes"], list[Episode])),
         "Releases": ", ".join(releases),
         "Lifetime": incident["advice"],
     }

@@ -26,6 +26,7 @@ class Project(NamedTuple):
 
 _READ = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name"))
 _LOCK = _READ.with_for_update()
+_TOUCH = update(projects).where(projects.c.project == bindparam("name")).values(revision=projects.c.revision + 1)
 
 
 def lock_project(connection: Connection, name: str) -> Project:
@@ -56,6 +57,18 @@ def new_index_version() -> int:
 
 def update_project(connection: Connection, name: str, **values: object) -> None:
     connection.execute(update(projects).where(projects.c.project == name), values)
+
+
+def touch_project(connection: Connection, name: str) -> None:
+    """Tells the workers that watch incidents that there is something new to look at."""
+    connection.execute(_TOUCH, {"name": name})
+
+
+def project_revisions(store: Store) -> dict[str, int]:
+    """A number for each project that `touch_project` changes. Left out are those that wait to be judged again."""
+    current = select(*projects.c["project", "revision"]).where(projects.c.detector_version >= DETECTOR_VERSION)
+    with store.read() as connection:
+        return {row.project: row.revision for row in connection.execute(current)}
 
 
 def project_names(store: Store) -> list[str]:

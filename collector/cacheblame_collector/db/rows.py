@@ -121,6 +121,7 @@ class VerdictRow(Row, _OfRequest, frozen=True, kw_only=True):
     longer_lifetime_saving_usd: float
     kinship: str | None
     not_flagged: str | None
+    workload: int | None
     detector_version: int
     lookups: bytes
 

@@ -76,6 +76,12 @@ class IncidentSums(LossSums, frozen=True):
     live_findings: int  # those that are not imported
 
 
+class WorkloadSums(Sums, frozen=True):
+    """Of `workload_rollups`."""
+
+    requests: int
+
+
 class EventSums(Sums, frozen=True):
     """Of `event_rollups`."""
 

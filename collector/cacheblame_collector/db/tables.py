@@ -20,6 +20,7 @@ from cacheblame_collector.db.sums import (
     ResultSums,
     Sums,
     UsageSums,
+    WorkloadSums,
 )
 
 MINUTE_US = 60 * 1_000_000
@@ -59,6 +60,7 @@ projects = Table(
     _counter("index_version"),  # changes with its verdicts, so that a judge can tell whether it was overtaken
     _detector_version(),  # that all its verdicts have reached
     text("links", nullable=True),  # JSON of `Links`
+    _counter("revision"),  # see `projects.touch_project`
 )
 
 requests = Table(
@@ -153,6 +155,7 @@ verdicts = Table(
     dollars("longer_lifetime_saving_usd"),
     text("kinship", nullable=True),  # why that request is its baseline
     text("not_flagged", nullable=True),  # why it has no finding
+    number("workload", nullable=True),  # as it is counted in `workload_rollups`
     _detector_version(),
     Column("lookups", LargeBinary, nullable=False),  # lists its rows in that table
     sqlite_with_rowid=False,
@@ -223,7 +226,10 @@ incidents = Table(
     *_sums(IncidentSums),  # they include what retention has deleted
     text("state"),  # open, resolved, regressed or muted: see `incidents.states`
     number("resolved_us", nullable=True),  # by the clock; a finding that is dated and found later makes it regress
-    number("episode"),  # 1 when it opens, and one more each time it regresses
+    number("reopened_us", nullable=True),  # by the clock; it then stays open although it seems to have stopped
+    number("episode"),  # 1 when it opens, and one more each time it is seen to regress
+    text("episodes", nullable=True),  # JSON: see `incidents.episodes`
+    text("workloads", nullable=True),  # JSON of the ids that its workload has had
     text("kept_finding", nullable=True),  # JSON of its latest `Finding` that retention deleted, with such a diff
     text("kept_conversation", nullable=True),  # which that finding belonged to
     text("kept_baseline_conversation", nullable=True),  # and its baseline
@@ -335,6 +341,14 @@ loss_rollups = _rollup(
     text("cause"),
     *_sums(LossSums),
     Index("ix_loss_rollups_incident", "project", "incident_id", "span_us", "bucket_us"),
+)
+
+# The judged requests of each workload, by which an incident is seen to have stopped.
+workload_rollups = _rollup(
+    "workload_rollups",
+    number("workload"),
+    *_sums(WorkloadSums),
+    Index("ix_workload_rollups_workload", "project", "workload", "bucket_us"),
 )
 
 event_rollups = _rollup("event_rollups", text("tool"), text("kind"), *_sums(EventSums))

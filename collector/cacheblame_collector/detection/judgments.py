@@ -74,6 +74,7 @@ def _verdict_row(entry: IndexEntry, verdict: Verdict, depths: dict[int, int]) ->
         longer_lifetime_saving_usd=verdict.longer_lifetime_saving_usd,
         kinship=verdict.relation,
         not_flagged=verdict.not_flagged,
+        workload=verdict.workload,
         detector_version=verdict.detector_version,
         lookups=pack_depths(depths),
     )

@@ -46,6 +46,9 @@ def record(transaction: ProjectTransaction, judgments: Sequence[Judgment]) -> No
         ]
         before_usd = each.earlier.longer_lifetime_saving_usd if each.earlier else 0
         transaction.totals.saving(time_us, each.labels, each.verdict.longer_lifetime_saving_usd - before_usd)
+        transaction.totals.verdict(each.verdict, each.labels, 1)
+        if each.earlier:
+            transaction.totals.verdict(each.earlier, each.labels, -1)
     bulk = transaction.bulk
     delete_verdicts(transaction, [each.earlier for each in changed if each.earlier])
     bulk.insert(tables.verdicts, [each.verdict for each in changed])
@@ -63,6 +66,7 @@ def withdraw(transaction: ProjectTransaction, requests: dict[Position, Snapshot]
     for position, verdict in verdicts.items():
         labels = labels_of(requests[position].model, requests[position].tags)
         transaction.totals.saving(position.time_us, labels, -verdict.longer_lifetime_saving_usd)
+        transaction.totals.verdict(verdict, labels, -1)
     delete_verdicts(transaction, verdicts.values())
     _replace_results(transaction, verdicts.keys(), [], [])
     entries = [lookup for verdict in verdicts.values() for lookup in _lookups(verdict) if lookup.key >= 0]

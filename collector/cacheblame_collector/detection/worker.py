@@ -19,6 +19,7 @@ from cacheblame_collector.detection.history import Lookup, checksums_now
 from cacheblame_collector.detection.invalidation import dependents
 from cacheblame_collector.detection.judging import Step, Task, judge_task
 from cacheblame_collector.detection.verdicts import queue, record, stored_verdicts
+from cacheblame_collector.incidents.review import IncidentReview
 
 _STEP = 1_000
 _END_OF_TIME_US = 2**62
@@ -36,10 +37,11 @@ def judge_pending(store: Store, judge: Callable[[Task], Step] | None = None) -> 
 
 
 def judge_all(store: Store) -> None:
-    """Until nothing waits, whatever other collectors have claimed."""
+    """Until nothing waits, whatever other collectors have claimed. Then it brings the incidents up to date."""
     while names := _waiting_projects(store):
         for name in names:
             commit_step(store, name, judge_task(store, Task(name, 0, _END_OF_TIME_US, _STEP)))
+    IncidentReview(store).step()
 
 
 def commit_step(store: Store, name: str, step: Step) -> int:

@@ -12,6 +12,8 @@ from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.sums import IncidentSums, LossSums, total
 from cacheblame_collector.db.tables import findings, incidents
+from cacheblame_collector.incidents.episodes import reviewed
+from cacheblame_detector.places import TITLE_SAMPLE, common_title, may_fold, title_of
 from cacheblame_detector.results import DETECTOR_VERSION, Finding
 
 _COLUMNS = [name for name in incidents.c.keys()[1:] if not name.startswith("alert")]
@@ -22,7 +24,6 @@ _ITS = select(*findings.c["time_us", "source", "environment", "release", "body"]
 )
 _EARLIEST = _ITS.order_by(findings.c.time_us, findings.c.tiebreak).limit(1)
 _LATEST = _ITS.order_by(findings.c.time_us.desc(), findings.c.tiebreak.desc()).limit(1)
-_SINCE = _ITS.where(findings.c.time_us > bindparam("since"), findings.c.found_us > bindparam("since")).limit(1)
 
 
 class IncidentChanges:
@@ -36,7 +37,7 @@ class IncidentChanges:
         )
 
     def save(self, bulk: Bulk) -> None:
-        """Call when `findings` is current."""
+        """Call when `findings` and the rollups are current."""
         rows = bulk.select(incidents, _COLUMNS, ("id",), list(zip(self._sums)))
         stored = {row[0]: dict(zip(_COLUMNS, row, strict=True)) for row in rows}
         changed = []
@@ -48,7 +49,10 @@ class IncidentChanges:
                 incident["lost_usd"] = incident["cost_usd"] = 0.0  # rather than what rounding leaves
             _describe(bulk, incident)
             incident["state"] = incident["state"] or _first_state(bulk, incident)
-            _regress_or_recover(bulk, incident)
+            # Whether it has stopped can wait for `IncidentReview`. Whether it is back must be known at once.
+            was_withdrawn = any(change.findings < 0 for change in changes)
+            if incident["state"] == "resolved" or (incident["state"] == "regressed" and was_withdrawn):
+                incident |= reviewed(bulk.connection, bulk.project, incident)
             changed.append(tuple(incident[name] for name in _COLUMNS))
         bulk.insert_values(incidents, _COLUMNS, changed, _REPLACE)
 
@@ -88,15 +92,11 @@ def _describe(bulk: Bulk, incident: dict[str, Any]) -> None:
         earliest = bulk.connection.execute(_EARLIEST, this).one()
         incident.update(first_seen_us=earliest.time_us, first_release=earliest.release, first_source=earliest.source)
         incident["title"] = storable(msgspec.json.decode(earliest.body, type=Finding).title)
+    if may_fold(finding):
+        incident["title"] = common_title(incident["title"], _title(bulk, incident["id"]))
 
 
-def _regress_or_recover(bulk: Bulk, incident: dict[str, Any]) -> None:
-    """A regression ends when the findings that made it are withdrawn."""
-    if (resolved_us := incident["resolved_us"]) is None:
-        return
-    # A sender whose clock is ahead must not undo it with findings that were already there.
-    found = bulk.connection.execute(_SINCE, {"project": bulk.project, "id": incident["id"], "since": resolved_us})
-    regressed = found.first() is not None or (incident["kept_us"] or 0) > resolved_us
-    state = "regressed" if regressed else "resolved"
-    if state != incident["state"]:
-        incident.update(state=state, episode=incident["episode"] + regressed)
+def _title(bulk: Bulk, incident_id: str) -> str:
+    this = {"project": bulk.project, "id": incident_id}
+    first, last = (bulk.connection.execute(rows.limit(TITLE_SAMPLE), this).all() for rows in (_EARLIEST, _LATEST))
+    return storable(title_of([msgspec.json.decode(row.body, type=Finding) for row in (*first, *reversed(last))]))

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, and_, case, exists, func, select, update
+from sqlalchemy import Connection, Row, and_, exists, func, select, update
 
 from cacheblame_collector.db.bulk import Bulk, added, replaced, update_with
 from cacheblame_collector.db.rows import FindingRow
@@ -19,6 +19,7 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.sums import LossSums
 from cacheblame_collector.db.tables import DAY_US, findings, incident_moves, incidents, loss_rollups, verdicts
 from cacheblame_collector.db.transaction import project_transaction
+from cacheblame_collector.incidents.episodes import reviewed
 from cacheblame_detector.results import DETECTOR_VERSION
 
 IncidentRow = Row[*tuple[Any, ...]]
@@ -62,14 +63,14 @@ def _inherit_state(connection: Connection, new: IncidentRow, olds: Sequence[Inci
         if any(old.state == "muted" and old.owner != "expected" for old in olds):
             values = {"state": "muted"}
         elif resolved_us := max(old.resolved_us or 0 for old in olds):
-            its = (findings.c.project == new.project, findings.c.incident_id == new.id)
-            later = exists().where(*its, findings.c.time_us > resolved_us, findings.c.found_us > resolved_us)
-            values = {"state": case((later, "regressed"), else_="resolved"), "resolved_us": resolved_us}
+            values = {"state": "resolved", "resolved_us": resolved_us}  # `reviewed` finds out if it has regressed
     # What an alert has told under the old id is not told again.
     values["alerted_until_us"] = max(old.alerted_until_us for old in (new, *olds))
     if firing := [old.alerted_since_us for old in olds if old.alerted_episode == old.episode]:
         values |= {"alerted_episode": new.episode, "alerted_since_us": min(firing)}
-    _update(connection, new, values)
+    this = select(incidents).where(incidents.c.project == new.project, incidents.c.id == new.id)
+    review = reviewed(connection, new.project, connection.execute(this).one()._asdict() | values)
+    _update(connection, new, values | {"state": review["state"], "episodes": review["episodes"]})
 
 
 def _is_still_found(connection: Connection, old: IncidentRow) -> bool:

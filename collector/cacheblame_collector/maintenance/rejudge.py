@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, exists, select, tuple_, update
 
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_collector.db.projects import lock_project, project_exists, project_names, update_project
+from cacheblame_collector.db.projects import lock_project, project_exists, project_names, touch_project, update_project
 from cacheblame_collector.db.requests import Stored, load_requests, price
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import findings, incident_moves, incidents, projects, requests, verdicts
@@ -19,6 +19,7 @@ from cacheblame_collector.db.transaction import ProjectTransaction, project_tran
 from cacheblame_collector.detection.judging import judge_requests
 from cacheblame_collector.detection.verdicts import queue, record, reindex, stored_verdicts
 from cacheblame_collector.incidents.moves import finish_moves
+from cacheblame_collector.incidents.review import IncidentReview
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.results import DETECTOR_VERSION
 
@@ -102,6 +103,8 @@ def _rejudge_project(store: Store, name: str, counts: Rejudged, *, only_outdated
             finish_moves(store, connection, name)
             _end_alerts_quietly(connection, name)
             update_project(connection, name, detector_version=DETECTOR_VERSION)
+            touch_project(connection, name)
+    IncidentReview(store).review(name)
     yield 1
 
 

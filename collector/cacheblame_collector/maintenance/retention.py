@@ -26,6 +26,7 @@ from cacheblame_collector.db.tables import (
     result_rollups,
     set_aside,
     usage_rollups,
+    workload_rollups,
 )
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.detection.events import OCCURRENCE_KEY
@@ -87,7 +88,7 @@ def _prune_rest(transaction: ProjectTransaction, until_us: int) -> int:
 
 def _prune_rollups(transaction: ProjectTransaction) -> int:
     deleted = 0
-    for table in (usage_rollups, loss_rollups, event_rollups, result_rollups):
+    for table in (usage_rollups, loss_rollups, event_rollups, result_rollups, workload_rollups):
         for span_us, since_us in kept_since(transaction.project.pruned_until_us).items():
             old = select(*table.c["span_us", "bucket_us", "series"]).where(
                 table.c.project == transaction.name, table.c.span_us == span_us, table.c.bucket_us < since_us

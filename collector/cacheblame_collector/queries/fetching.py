@@ -17,12 +17,12 @@ from cacheblame_collector.db.engines import is_sqlite
 Fetch = Callable[..., list[Row[Any]]]
 
 
-def fetch(connection: Connection, statement: Select[Any]) -> list[Row[Any]]:
+def fetch(connection: Connection, statement: Select[*tuple[Any, ...]]) -> list[Row[Any]]:
     """The statement's rows. Their order is not kept, so sort them afterwards."""
     return fetcher(connection, statement)()
 
 
-def fetcher(connection: Connection, statement: Select[Any]) -> Fetch:
+def fetcher(connection: Connection, statement: Select[*tuple[Any, ...]]) -> Fetch:
     """For a statement that is run many times. The function takes the values of its parameters."""
     if not is_sqlite(connection):
         return lambda **parameters: list(connection.execute(statement, parameters))

@@ -10,6 +10,7 @@ from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.incidents.episodes import episodes_of
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one
@@ -29,8 +30,9 @@ _INCIDENTS = tables.incidents
 _MEASURES = ("unpriced_findings", "lost_tokens", "lost_usd")
 _FACTS = _INCIDENTS.c[
     *("project", "id", "cause", "owner", "title", "environment", "state"),
-    *("first_release", "first_source", "first_seen_us", "last_seen_us"),
+    *("first_release", "first_source", "first_seen_us", "last_seen_us", "episodes"),
 ]
+_WHOLE = ("findings", *_MEASURES)  # also selected for all time, as `all_findings` and so on
 _SEARCHED = (
     *_INCIDENTS.c[
         "id", "title", "cause", "location", "project", "environment", "first_release", "first_source", "state"
@@ -103,7 +105,7 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
         **asdict(facts),
         latest=latest,
         releases=by_release,
-        previous_release=dict(zip(names[1:], names, strict=False)).get(row.first_release),
+        previous_release=dict(zip(names[1:], names, strict=False)).get(facts.release or ""),
         longer_lifetime_saving_usd=savings.get(row.id),
     )
 
@@ -124,7 +126,7 @@ def _chosen(connection: Connection, where: Filter, match: Match, search: str) ->
             _INCIDENTS, (totals.c.project == _INCIDENTS.c.project) & (totals.c.incident_id == _INCIDENTS.c.id)
         )
     return (
-        select(*_FACTS, *totals.c["findings", *_MEASURES])
+        select(*_FACTS, *totals.c[_WHOLE], *(_INCIDENTS.c[name].label(f"all_{name}") for name in _WHOLE))
         .select_from(source)
         .where(totals.c.findings > 0, *matching(_INCIDENTS, {**match, "project": one(where.project)}))
         .where(*containing(search, *_SEARCHED))
@@ -156,6 +158,8 @@ def _savings(connection: Connection, where: Filter, rows: Sequence[Row[Any]]) ->
 
 
 def _incident(row: Row[Any], savings: dict[str, float]) -> StoredIncident:
+    columns = row._asdict()
+    episodes = episodes_of(columns | {name: columns.get(f"all_{name}", columns[name]) for name in _WHOLE})
     return StoredIncident(
         id=row.id,
         cause=row.cause,
@@ -168,11 +172,12 @@ def _incident(row: Row[Any], savings: dict[str, float]) -> StoredIncident:
         last_seen=rfc3339(row.last_seen_us),
         project=row.project,
         environment=row.environment or None,
-        release=row.first_release or None,
-        source=row.first_source or None,
+        release=episodes[-1].release,
+        source=episodes[-1].source,
         advice=lifetime_advice(savings[row.id]) if row.id in savings else None,
         state=row.state,
         unpriced_findings=row.unpriced_findings,
+        episodes=episodes,
     )
 
 

@@ -13,7 +13,6 @@ from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, NotFlagged, Relation, Summary
 
 T = TypeVar("T")
-State = Literal["open", "resolved", "regressed", "muted"]
 
 
 class Page(msgspec.Struct, Generic[T], frozen=True):
@@ -77,9 +76,8 @@ class StoredEvent(RequestEvent, frozen=True, kw_only=True):
 
 
 class StoredIncident(Incident, frozen=True, kw_only=True):
-    """Counts and losses are those within the filter; first and last seen are of all time."""
+    """Counts and losses are those within the filter; first and last seen and the episodes are of all time."""
 
-    state: State
     unpriced_findings: int  # which `lost_usd` leaves out
 
 

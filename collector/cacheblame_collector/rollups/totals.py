@@ -8,12 +8,22 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.columns import storable
-from cacheblame_collector.db.rows import EventRow, FindingRow, Labels, RequestRow
-from cacheblame_collector.db.sums import ConversationSums, EventSums, LossSums, ResultSums, UsageSums, signed
+from cacheblame_collector.db.projects import touch_project
+from cacheblame_collector.db.rows import EventRow, FindingRow, Labels, RequestRow, VerdictRow
+from cacheblame_collector.db.sums import (
+    ConversationSums,
+    EventSums,
+    LossSums,
+    ResultSums,
+    UsageSums,
+    WorkloadSums,
+    signed,
+)
 from cacheblame_collector.db.tables import RESULT_SPANS_US, SIZE_CLASSES, SPANS_US
 from cacheblame_collector.incidents.changes import IncidentChanges
 from cacheblame_collector.rollups.buckets import LabelCap, Rollup
 from cacheblame_collector.rollups.conversations import ConversationChanges
+from cacheblame_detector.episodes import SLOT_US
 
 
 class TotalsUpdate:
@@ -29,6 +39,8 @@ class TotalsUpdate:
         self._losses = Rollup(tables.loss_rollups, LossSums, SPANS_US, by=("incident_id", "cause"))
         self._events = Rollup(tables.event_rollups, EventSums, SPANS_US, by=("tool", "kind"))
         self._results = Rollup(tables.result_rollups, ResultSums, RESULT_SPANS_US, by=("tool", "size_class"))
+        self._workloads = Rollup(tables.workload_rollups, WorkloadSums, [SLOT_US], by=("workload",))
+        self._has_verdicts = False
         self._conversations = ConversationChanges()
         self._incidents = IncidentChanges()
 
@@ -67,6 +79,12 @@ class TotalsUpdate:
         if change_usd:
             self._usage.add(time_us, self._cap.apply(time_us, labels), UsageSums(longer_lifetime_saving_usd=change_usd))
 
+    def verdict(self, row: VerdictRow, labels: Labels, sign: int) -> None:
+        self._has_verdicts = True
+        if row.workload is not None:
+            series = (*self._cap.apply(row.time_us, labels), row.workload)
+            self._workloads.add(row.time_us, series, WorkloadSums(sign))
+
     def finding(self, row: FindingRow, sign: int) -> None:
         loss = LossSums(
             findings=1,
@@ -79,6 +97,7 @@ class TotalsUpdate:
         self._losses.add(row.time_us, (*self._cap.apply(row.time_us, row.labels), row.incident_id, row.cause), loss)
         self._conversations.add(row.conversation, row.time_us, row.labels, ConversationSums.of_loss(loss))
         self._incidents.add(row, loss)
+        self._has_verdicts = True
 
     def event(self, row: EventRow, sign: int) -> None:
         series = (*self._cap.apply(row.time_us, (*row.labels, row.tool or "")), row.kind)
@@ -88,6 +107,9 @@ class TotalsUpdate:
     def save(self) -> None:
         """Call once, after the rows themselves are written."""
         self._cap.save()
+        self._workloads.save(self._bulk)
+        if self._has_verdicts:
+            touch_project(self._bulk.connection, self._bulk.project)
         for changes in (self._usage, self._losses, self._events, self._results, self._conversations, self._incidents):
             changes.save(self._bulk)
 

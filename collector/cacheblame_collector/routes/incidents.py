@@ -8,10 +8,11 @@ from fastapi.responses import PlainTextResponse
 from cacheblame_collector.incidents import states
 from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.queries.results import IncidentDetail, Page, State, StoredFinding, StoredIncident
+from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.routes.dependencies import AnyGrant, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import answer, api_router, returns
+from cacheblame_detector.grouping import State
 from cacheblame_detector.results import Cause, Owner
 
 router = api_router("incidents")

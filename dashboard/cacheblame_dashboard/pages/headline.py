@@ -1,20 +1,24 @@
 """The top of the overview: a sentence on what misses cost, and four figures against the period before."""
 
 from collections.abc import Callable
+from functools import partial
 
 from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import findings, incidents, traffic
-from cacheblame_collector.queries.results import State, StoredIncident
+from cacheblame_collector.queries.results import StoredIncident
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact, day, exact, shortened
 from cacheblame_dashboard.links import to_incident
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.amounts import Amount
 from cacheblame_dashboard.parts.elements import Child, box, link
+from cacheblame_dashboard.parts.episodes import local_day
 from cacheblame_dashboard.parts.tiles import amount_tile, change_tile, tile
+from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.grouping import State
 from cacheblame_detector.results import Summary
 
 OPEN_STATES: tuple[State, ...] = ("open", "regressed")
@@ -34,7 +38,7 @@ def headline(
     whole = before if covered > _FULL_COVERAGE else None
     explanation = None
     if rise := _rise(totals, whole):
-        explanation = _incident_that_grew(context) if rise[1] >= rise[0] / 2 else _traffic_that_grew(context)
+        explanation = _incident_that_grew(context, costliest) if rise[1] >= rise[0] / 2 else _traffic_that_grew(context)
     if not explanation and costliest and costliest.lost_tokens:
         by_tokens = amounts.ranks_by_tokens(unpriced_share) or not costliest.lost_usd
         share = (
@@ -93,7 +97,7 @@ def _largest_growth(now: dict[str, float], before: dict[str, float]) -> tuple[st
     )
 
 
-def _incident_that_grew(context: PageContext) -> _Explanation | None:
+def _incident_that_grew(context: PageContext, costliest: StoredIncident | None) -> _Explanation | None:
     """The costliest incident may have lost as much in the period before, and then explains none of the rise."""
     now, before = (
         {
@@ -107,7 +111,12 @@ def _incident_that_grew(context: PageContext) -> _Explanation | None:
         return None
     earlier = f"up from {dollars(before[incident_id])}" if before.get(incident_id) else "and nothing before"
     lead = f"The incident that grew most lost {dollars(now[incident_id])}, {earlier}"
-    return _blame(context, lead, incidents.incident(context.store, context.where, incident_id))
+    grown = incidents.incident(context.store, context.where, incident_id)
+    sentence, button = _blame(context, lead, grown)
+    if grown.state == "resolved" and costliest and costliest.state in OPEN_STATES and costliest.lost_usd:
+        still_open, button = _blame(context, f"Still open, with {dollars(costliest.lost_usd)} lost", costliest)
+        return box("", still_open, sentence), button
+    return sentence, button
 
 
 def _traffic_that_grew(context: PageContext) -> _Explanation | None:
@@ -129,16 +138,20 @@ def _traffic_that_grew(context: PageContext) -> _Explanation | None:
 
 def _blame(context: PageContext, lead: str, incident: StoredIncident) -> _Explanation:
     release = incident.release if incident.owner == "app" else None  # no release is to blame for idle time
+    since = incident.episodes[-1].first_seen
     origin = [
-        f"on {day(context.local(incident.first_seen), context.now)}" if incident.first_seen else "",
+        f"on {day(context.local(since), context.now)}" if since else "",
         f"with release {shortened(release, 24)}" if release else "",
         incident.source and f"in {shortened(incident.source, 32)}",
     ]
-    began = f" It began {' '.join(filter(None, origin))}." if any(origin) else ""
+    verb = "came back" if len(incident.episodes) > 1 else "began"
+    story = f" It {verb} {' '.join(filter(None, origin))}." if any(origin) else ""
+    if incident.episodes[-1].ended:
+        story += f" {describe(incident.episodes, partial(local_day, context))}"
     button = link(
         "See the cause and the fix", to_incident(context.url, incident.project, incident.id), "button primary"
     )
-    return html.P([f"{lead}: ", html.B(shortened(incident.title, 120)), f".{began}"]), button
+    return html.P([f"{lead}: ", html.B(shortened(incident.title, 120)), f".{story}"]), button
 
 
 def _tiles(context: PageContext, now: Summary, before: Summary | None, caveat: str) -> Component:

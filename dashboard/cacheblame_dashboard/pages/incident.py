@@ -1,5 +1,6 @@
 """One incident: its cause and fix, the evidence from one of its misses, and a list of all its misses."""
 
+from functools import partial
 from urllib.parse import unquote
 
 from dash.development.base_component import Component
@@ -29,11 +30,13 @@ from cacheblame_dashboard.parts.elements import (
     text,
     tokens,
 )
+from cacheblame_dashboard.parts.episodes import episodes_card, local_day
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
 from cacheblame_dashboard.parts.paging import cursor_pager
 from cacheblame_dashboard.parts.recommendations import saving_card
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
+from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import dollars, unit_price
 from cacheblame_detector.results import known_sum
 
@@ -52,10 +55,17 @@ def draw(context: PageContext) -> View:
     ]
     diff, *details = evidence.evidence_cards(context, finding, detail)
     main = [
-        evidence.verdict(incident.title, finding, *labels, advice=incident.advice),
+        evidence.verdict(
+            incident.title,
+            finding,
+            *labels,
+            advice=incident.advice,
+            note=describe(incident.episodes, partial(local_day, context)),
+        ),
         diff,
         fix_card(context, briefs.of_incident(context.store, incident, finding)) if finding else None,
         *details,
+        episodes_card(context, incident),
         _over_time(context, incident),
         _occurrences(context, incident),
     ]
@@ -88,8 +98,8 @@ def _impact(context: PageContext, incident: IncidentDetail) -> Component:
         "Tokens lost": tokens(incident.lost_tokens),
         "First seen": when(context, incident.first_seen),
         "Last seen": when(context, incident.last_seen),
-        "First release": incident.release,
-        "First source": incident.source,
+        "Came back with" if len(incident.episodes) > 1 else "First release": incident.release,
+        "Source": incident.source,
         "Environment": incident.environment,
         "Project": incident.project,
     }

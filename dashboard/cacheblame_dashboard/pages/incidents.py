@@ -6,7 +6,7 @@ from typing import get_args
 from dash import html
 
 from cacheblame_collector.queries import incidents
-from cacheblame_collector.queries.results import Page, State, StoredIncident
+from cacheblame_collector.queries.results import Page, StoredIncident
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
@@ -18,6 +18,7 @@ from cacheblame_dashboard.parts.paging import Paging
 from cacheblame_dashboard.parts.tables import Column, Order, table
 from cacheblame_dashboard.urls import PageUrl
 from cacheblame_detector.formatting import CAUSE_NAMES
+from cacheblame_detector.grouping import State
 from cacheblame_detector.results import CAUSES, Cause
 
 _TABS: dict[str, tuple[State, ...]] = {"all": (), "open": OPEN_STATES, "resolved": ("resolved",), "muted": ("muted",)}

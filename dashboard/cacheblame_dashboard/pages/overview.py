@@ -1,6 +1,7 @@
 """The overview: what is avoidable, why the bill went up, then the evidence."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from dash import html
 from dash.development.base_component import Component
@@ -11,7 +12,7 @@ from cacheblame_collector.queries.results import Loss, Share, Slot
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact
 from cacheblame_dashboard.labels import cause_colour
-from cacheblame_dashboard.pages.headline import headline
+from cacheblame_dashboard.pages.headline import OPEN_STATES, headline
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import scope_controls
@@ -38,9 +39,11 @@ def draw(context: PageContext) -> View:
     slots = traffic.series(store, where, context.edges())
     unpriced = amounts.unpriced_share(context) if totals.unpriced_findings else 0
     by_tokens = amounts.ranks_by_tokens(unpriced)
-    costliest = incidents.incidents(
-        store, where, sort="lost_tokens" if by_tokens else "lost_usd", limit=_COSTLIEST
-    ).items
+    ranked = partial(
+        incidents.incidents, store, where, sort="lost_tokens" if by_tokens else "lost_usd", limit=_COSTLIEST
+    )
+    # What is still to be fixed comes first.
+    costliest = [*ranked(states=OPEN_STATES).items, *ranked(states=("resolved", "muted")).items][:_COSTLIEST]
     body = [
         lead(context),
         *headline(context, totals, costliest[0] if costliest else None, unpriced),

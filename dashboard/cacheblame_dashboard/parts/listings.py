@@ -79,7 +79,7 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
             row.project if several_projects else None,
             row.environment,
             row.source,
-            row.release and f"since {row.release}",
+            _releases(row),
         )
 
     return [
@@ -91,6 +91,11 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
         Column("Tokens lost", lambda row: tokens(row.lost_tokens), "number", "lost_tokens", 900 if priced else 0),
         Column("Lost", lambda row: amounts.lost_by(row).cell(), "number", "lost_usd"),
     ]
+
+
+def _releases(incident: StoredIncident) -> str | None:
+    stopped_with = incident.episodes[-1].stopped_with
+    return f"stopped with {stopped_with}" if stopped_with else incident.release and f"since {incident.release}"
 
 
 def state_buttons(context: PageContext, incident: StoredIncident) -> Component | None:

@@ -1,0 +1,143 @@
+"""Looks in the background for incidents that have stopped. A project in which nothing has changed costs nothing."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import BigInteger, Connection, func, select, update
+
+from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.projects import lock_project, project_exists, project_revisions, touch_project
+from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import findings, incidents, verdicts, workload_rollups
+from cacheblame_collector.incidents.episodes import episodes_of, reviewed, workloads_of
+from cacheblame_collector.queries.fetching import fetch
+from cacheblame_collector.queries.rollup_sources import same_request
+from cacheblame_detector.episodes import FEWEST_REQUESTS, RATE_WINDOW_US, SLOT_US, slot_of
+from cacheblame_detector.workloads import is_same_workload, workload_id
+
+_STEP = 100  # incidents to a transaction
+_LATEST = (
+    select(*verdicts.c["time_us", "tiebreak", "workload"])
+    .where(same_request(findings, verdicts), verdicts.c.workload.is_not(None))
+    .order_by(findings.c.time_us.desc(), findings.c.tiebreak.desc())
+    .limit(1)
+)
+
+
+class _Workload(NamedTuple):
+    id: int
+    environment: str
+    source: str
+    first_us: int  # of its first and last slot
+    last_us: int
+    requests: int
+
+
+class IncidentReview:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._revisions: dict[str, int] = {}
+        self._inputs: dict[str, dict[str, object]] = {}  # what each project's incidents were last worked out from
+        self._compared: set[tuple[str, int]] = set()  # incidents and newer workloads
+
+    def step(self) -> int:
+        """Reviews the projects that have changed. Returns 0, as a worker's step does when it has caught up."""
+        revisions = project_revisions(self._store)
+        for project, revision in revisions.items():
+            if self._revisions.get(project) != revision:
+                self.review(project)
+        self._revisions = revisions
+        return 0
+
+    def review(self, project: str) -> None:
+        before, inputs, changed = self._inputs.get(project, {}), {}, {}
+        with self._store.read() as connection:
+            rows = fetch(connection, select(incidents).where(incidents.c.project == project, incidents.c.findings > 0))
+            traffic = _workloads(connection, project) if rows else {}
+            by_environment = defaultdict(list)
+            for workload in traffic.values():
+                if workload.requests >= FEWEST_REQUESTS:
+                    by_environment[workload.environment].append(workload)
+            for incident in (row._asdict() for row in rows):
+                ids = self._workload_ids(connection, incident, by_environment[incident["environment"]])
+                inputs[incident["id"]] = _inputs(incident, [traffic[id] for id in ids if id in traffic])
+                if inputs[incident["id"]] != before.get(incident["id"]):
+                    current = incident | {"workloads": msgspec.json.encode(sorted(ids)).decode()}
+                    if _outline(current | reviewed(connection, project, current)) != _outline(incident):
+                        changed[incident["id"]] = current["workloads"]
+        ids_to_save = list(changed)
+        for start in range(0, len(changed), _STEP):
+            self._save(project, {id: changed[id] for id in ids_to_save[start : start + _STEP]})
+        self._inputs[project] = inputs
+
+    def _save(self, project: str, workloads: dict[str, str]) -> None:
+        """Works each out again under the lock, since findings may have come meanwhile."""
+        its = incidents.c.project == project
+        with self._store.write() as connection:
+            if not project_exists(connection, project):
+                return
+            lock_project(connection, project)
+            for row in connection.execute(select(incidents).where(its, incidents.c.id.in_(workloads))).all():
+                values = {"workloads": workloads[row.id]}
+                values |= reviewed(connection, project, row._asdict() | values)
+                connection.execute(update(incidents).where(its, incidents.c.id == row.id), values)
+            touch_project(connection, project)
+
+    def _workload_ids(self, connection: Connection, incident: dict[str, Any], others: list[_Workload]) -> set[int]:
+        """The ids of an incident's workload: its own, and those that an edit of the prompt has given it since."""
+        ids, began_us = set(workloads_of(incident)), slot_of(incident["first_seen_us"])
+        newer = [
+            each
+            for each in others
+            if each.source == incident["first_source"]
+            and each.first_us > began_us
+            and each.id not in ids
+            and (incident["id"], each.id) not in self._compared
+        ]
+        if ids and not newer:
+            return ids
+        loader = Loader(connection, incident["project"])
+        latest = _LATEST.where(findings.c.project == loader.bulk.project, findings.c.incident_id == incident["id"])
+        row = connection.execute(latest).first()
+        if row is None or not (request := loader.snapshot(Position(row.time_us, row.tiebreak))):
+            return ids
+        self._compared.update((incident["id"], each.id) for each in newer)
+        samples = {each.id: _first_request(connection, loader, each) for each in newer}
+        ids.update(id for id, sample in samples.items() if sample and is_same_workload(request, sample))
+        return {*ids, row.workload, workload_id(request)}
+
+
+def _workloads(connection: Connection, project: str) -> dict[int, _Workload]:
+    columns = workload_rollups.c
+    totals = select(
+        columns.workload,
+        func.max(columns.environment).label("environment"),
+        func.max(columns.source).label("source"),
+        func.min(columns.bucket_us).label("first_us"),
+        func.max(columns.bucket_us).label("last_us"),
+        func.sum(columns.requests).cast(BigInteger).label("requests"),
+    )
+    rows = fetch(connection, totals.where(columns.project == project).group_by(columns.workload))
+    return {row.workload: _Workload._make(row) for row in rows}
+
+
+def _first_request(connection: Connection, loader: Loader, workload: _Workload) -> Snapshot | None:
+    position = verdicts.c["time_us", "tiebreak"]
+    first = select(*position).order_by(*position).limit(1)
+    first = first.where(verdicts.c.project == loader.bulk.project, verdicts.c.workload == workload.id)
+    row = connection.execute(first.where(position[0].between(workload.first_us, workload.last_us + SLOT_US))).first()
+    return loader.snapshot(Position(*row)) if row else None
+
+
+def _inputs(incident: dict[str, Any], workloads: list[_Workload]) -> object:
+    """Changes whenever the incident's episodes may. Requests long after it was resolved no longer matter."""
+    horizon_us = incident["last_seen_us"] + RATE_WINDOW_US
+    is_settled = incident["state"] == "resolved" and any(each.last_us > horizon_us for each in workloads)
+    return incident["findings"], incident["lost_usd"], incident["state"], None if is_settled else sorted(workloads)
+
+
+def _outline(incident: dict[str, Any]) -> object:
+    """What is worth a write. The totals of the last episode are not, since they are read from the incident's."""
+    return incident["state"], incident["workloads"], episodes_of(incident)
