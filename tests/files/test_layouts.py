@@ -8,6 +8,7 @@ import re
 from datetime import datetime, timedelta, timezone
 
 import pytest
+import zstandard
 
 from cacheblame.files import file, read_paths
 from cacheblame.files.reading import CUT_OFF
@@ -57,6 +58,7 @@ LAYOUTS = {
     "two on a line": lambda rows: jsonl(rows).replace(b"\n", b"", 2),
     "gzip": lambda rows: gzip.compress(jsonl(rows)),
     "gzip members": lambda rows: b"".join(gzip.compress(jsonl([row])) for row in rows),
+    "zstd": lambda rows: zstandard.compress(jsonl(rows)),
     "unknown fields": lambda rows: jsonl({"novel": {"usage": 1}} | row for row in rows),
     "unknown rows": lambda rows: jsonl(each for row in rows for each in ({"type": "novel", "payload": 1}, row)),
     "offset": with_times(lambda moment: moment.astimezone(timezone(timedelta(hours=-7))).isoformat()),
@@ -113,7 +115,7 @@ def test_a_last_line_cut_off_by_its_writer_costs_nothing_else(rows, clean, read)
 def test_a_gzip_file_that_is_cut_off_gives_its_whole_rows(rows, clean, read):
     reading = read(gzip.compress(jsonl(rows))[:-8])
     assert reading.snapshots == clean
-    assert "gzip data is damaged or cut off" in str(*reading.problems)
+    assert "compressed data is damaged or cut off" in str(*reading.problems)
 
 
 def test_a_bad_field_is_named(read):
@@ -142,7 +144,7 @@ def test_one_file_can_hold_every_format(read, tmp_path):
 )
 def test_a_file_in_no_known_format_is_named_once_with_the_formats(read, data):
     [problem] = read(data).problems
-    assert "SAVED.TXT: in no known format; those are captures, plain snapshots, Claude Code logs" in str(problem)
+    assert "SAVED.TXT: in no known format; those are captures, plain snapshots, cassettes" in str(problem)
 
 
 def test_a_row_over_the_limit_ends_the_file_and_keeps_what_came_before(read, monkeypatch):
@@ -194,3 +196,13 @@ def test_a_short_copy_of_a_file_without_times_does_not_upset_its_order(tmp_path)
     alone = analyzed(tmp_path)
     save(tmp_path / "a-short.jsonl", rows[:2])
     assert analyzed(tmp_path)["findings"] == alone["findings"] != []
+
+
+def test_files_without_ids_or_times_that_begin_alike_are_each_counted_and_their_copies_are_not(tmp_path):
+    def rows(*reads):
+        return [{"tags": {"conversation": "c"}, "usage": {"cache_read_tokens": read}} for read in reads]
+
+    for name, reads in {"a": (0, 9_000, 9_000), "b": (0, 10, 10, 10), "a-copy": (0, 9_000), "b-copy": (0, 10)}.items():
+        save(tmp_path / name, rows(*reads))
+    report = analyzed(tmp_path)
+    assert (report["summary"]["requests"], report["findings"]) == (7, [])

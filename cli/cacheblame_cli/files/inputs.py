@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
+from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
@@ -47,17 +49,23 @@ def read_inputs(paths: Iterable[Path], content: Content, processes: int = 1) -> 
 
 
 def with_problems_printed(console: Console, readings: Iterable[Reading]) -> Iterator[Reading]:
-    unknown_files = 0  # an agent keeps notes and saved results among its logs, sometimes thousands
+    """Names a format that is not read once, and only the first files in no known format."""
+    files: Counter[str] = Counter()  # an agent keeps notes and saved results among its logs, sometimes thousands
     for reading in readings:
-        is_unknown = any(problem.reason == UNKNOWN_FORMAT for problem in reading.problems)
-        unknown_files += is_unknown
-        if not is_unknown or unknown_files <= _MAX_PRINTED:
-            print_problems(console, reading.problems)
-        yield reading
-    if unknown_files > _MAX_PRINTED:
-        console.print(
-            f"... and {counted(unknown_files - _MAX_PRINTED, 'more file')} in no known format", style="yellow"
+        files.update(problem.reason for problem in reading.problems if _files_to_name(problem.reason))
+        print_problems(
+            console, [each for each in reading.problems if files[each.reason] <= _files_to_name(each.reason)]
         )
+        yield reading
+    for reason, number in files.items():
+        if (more := number - _files_to_name(reason)) > 0:
+            kind = "in no known format" if reason == UNKNOWN_FORMAT else f"like that: {unread_format(reason)}"
+            console.print(f"... and {counted(more, 'more file')} {kind}", style="yellow")
+
+
+def _files_to_name(reason: str) -> int:
+    """How many files with this problem are named before the rest are counted. 0 if there is no limit."""
+    return _MAX_PRINTED if reason == UNKNOWN_FORMAT else int(bool(unread_format(reason)))
 
 
 def print_problems(console: Console, problems: Sequence[Problem]) -> None:

@@ -1,7 +1,6 @@
 """Reading one file, and later what has been added to it."""
 
-import gzip
-import zlib
+import re
 from collections.abc import Callable, Iterable
 from io import BufferedReader, FileIO
 from os import fstat
@@ -9,14 +8,18 @@ from pathlib import Path
 
 import msgspec
 
-from cacheblame.files.dispatch import RowReader
+from cacheblame.files.compression import DAMAGED, decompressed
+from cacheblame.files.dispatch import Results, RowReader
 from cacheblame.files.reading import CUT_OFF, UNKNOWN_FORMAT, Problem, Reading
 from cacheblame.files.rows import Row, RowCutter
+from cacheblame.files.unread_formats import unread_start
 from cacheblame.model.content import Content
 
 MAX_ROW_BYTES = 256 * 2**20
 _ROWS_TO_RECOGNISE = 1_000  # a file with no known row among so many is something else
 _LINES_TO_REPORT = 128
+_PEEKED_BYTES = 4_096
+_YAML_CASSETTE = re.compile(rb"^(?:\xef\xbb\xbf)?(?:interactions|http_interactions|when):", re.MULTILINE)
 
 
 class FileReader:
@@ -24,7 +27,7 @@ class FileReader:
         self._path = path
         self._content = content
         self._reading = Reading(path)
-        self._rows = RowReader(content, 0)
+        self._rows = RowReader(content, path.parent, 0)
         self._modified_us = self._line_count = self._row_count = 0
         self._bookmark: tuple[int, bytes] | None = None  # the offset reached, and what stands before it
 
@@ -40,24 +43,39 @@ class FileReader:
         reading.recognised, reading.directories = self._rows.recognised, self._rows.directories
         reading.snapshots += self._rows.drain()
         if self._row_count and not reading.recognised and all(problem.line for problem in reading.problems):
-            reading.problems = [Problem(self._path, None, UNKNOWN_FORMAT)]
+            reading.problems = [Problem(self._path, None, self._rows.unread_format or UNKNOWN_FORMAT)]
+        elif self._rows.unread_format:
+            self._complain(None, self._rows.unread_format)
         return reading
 
     def _read_file(self, file: "BufferedReader[FileIO]", report: Callable[[int], None]) -> None:
         self._modified_us = max(fstat(file.fileno()).st_mtime_ns // 1000, 0)
         if not self._seek_bookmark(file):
-            self._rows = RowReader(self._content, self._modified_us)
+            self._rows = RowReader(self._content, self._path.parent, self._modified_us)
             self._line_count = self._row_count = 0
         advance = (lambda: report(file.tell())) if file.seekable() else (lambda: None)
-        if self._line_count or not file.peek(2).startswith(b"\x1f\x8b"):
-            last_line = self._read_lines(file.readline, advance)
-            if last_line and file.seekable():
-                self._bookmark = (file.tell(), last_line[-1024:])
-            return
+        stream = file if self._line_count else decompressed(file)
         try:
-            self._read_lines(gzip.GzipFile(fileobj=file).readline, advance)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            self._complain(None, f"the gzip data is damaged or cut off after line {self._line_count}: {error}")
+            start = b"" if self._line_count else stream.peek(_PEEKED_BYTES)[:_PEEKED_BYTES]
+            if advice := unread_start(start):
+                self._complain(None, advice)
+            elif _YAML_CASSETTE.search(start):
+                self._read_yaml(stream.read(MAX_ROW_BYTES + 1))
+            elif (last_line := self._read_lines(stream.readline, advance)) and stream is file and file.seekable():
+                self._bookmark = (file.tell(), last_line[-1024:])
+        except DAMAGED as error:
+            self._complain(None, f"the compressed data is damaged or cut off after line {self._line_count}: {error}")
+
+    def _read_yaml(self, data: bytes) -> None:
+        from cacheblame.files.yaml_documents import load_documents  # few runs need it, and it is slow to import
+
+        self._row_count = 1
+        try:
+            if len(data) > MAX_ROW_BYTES:
+                raise ValueError(f"not read: it is over {MAX_ROW_BYTES >> 20} MiB")
+            self._keep(None, self._rows.read_recording(load_documents(data)) or ())
+        except ValueError as error:
+            self._complain(None, str(error))
 
     def _seek_bookmark(self, file: "BufferedReader[FileIO]") -> bool:
         bookmark, self._bookmark = self._bookmark, None
@@ -99,18 +117,24 @@ class FileReader:
 
     def _read_row(self, number: int, text: bytes, *, uncut: bool) -> None:
         try:
-            snapshot = self._rows.read(text, self._modified_us + self._row_count)
+            if results := self._rows.read(text, self._modified_us + self._row_count):
+                self._keep(number, results)
         except ValueError as error:
             if uncut and isinstance(error, msgspec.DecodeError):  # most often two rows on one line
                 cutter = RowCutter()
                 self._read_rows([*cutter.feed(number, text), *cutter.close()])
                 return
             self._complain(number, str(error))
-        else:
-            if snapshot:
-                self._reading.snapshots.append(snapshot)
-                self._reading.lines[snapshot.id] = number
         self._row_count += 1
+
+    def _keep(self, line: int | None, results: Results) -> None:
+        for result in results:
+            if isinstance(result, ValueError):
+                self._complain(line, str(result))
+                continue
+            self._reading.snapshots.append(result)
+            if line:
+                self._reading.lines[result.id] = line
 
     def _is_hopeless(self) -> bool:
         return self._row_count >= _ROWS_TO_RECOGNISE and not self._rows.recognised

@@ -7,8 +7,8 @@ import msgspec
 from cacheblame.model.snapshot import Snapshot
 
 UNKNOWN_FORMAT = (
-    "in no known format; those are captures, plain snapshots, Claude Code logs and Codex logs, "
-    "as JSON in UTF-8, gzipped or not"
+    "in no known format; those are captures, plain snapshots, cassettes, HAR, OTLP JSON "
+    "and the logs of Claude Code, Codex and pi, in UTF-8, as they are or compressed with gzip or zstd"
 )
 CUT_OFF = "the last row is cut off, as when the file is still being written"
 
