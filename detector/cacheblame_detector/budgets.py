@@ -71,6 +71,8 @@ def _results(
 ) -> Iterator[BudgetEvent]:
     pair = comparable(old, new, "messages") if old else None
     parted = split(pair[0] if pair else EMPTY, messages)
+    if not any(block.kind == "tool_result" for block in parted.new):
+        return
     conversation = new.tags.get("conversation")
     replaced = _replaced_results(parted) if continued and parted.old else {}
     unchanged = {block.fingerprint for block in parted.old}

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice, pairwise
-from statistics import median_high
 
 from msgspec import Struct
 
-from cacheblame.model.chunks import unpack_chunks
+from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.dedupe import call_names
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
@@ -15,8 +14,9 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, content_of, has_model_turn, is_model_output
 from cacheblame_detector.rules import rules_for
 
-# Characters. Shorter lines are headings and braces, which unrelated prompts share, unless most lines are short.
-_ANCHOR_SIZE = 30
+# Characters. Shorter lines are headings and braces, which unrelated prompts share, unless there are no others.
+_ANCHOR_SIZES = (30, 4)
+_STRETCH_BYTES = 128 * CHUNK_BYTES  # few enough lines to unpack quickly, and few stretches to a prompt
 _DOCUMENT_WEIGHT = 4_000  # about 1,000 tokens, the least that most providers cache
 OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 _LIKELY_PROBES = 16  # an ordinary next turn finds its baseline within the first few
@@ -201,12 +201,22 @@ def _anchors_of(snapshot: Snapshot) -> tuple[int, ...]:
 @lru_cache(maxsize=256)
 def _anchors(section: Node) -> tuple[int, ...]:
     """Checksums of three lines that one edit is unlikely to change together: the lowest, the first and the last."""
-    chunks = [chunk for block in section.all_blocks() for chunk in unpack_chunks(block.chunks)]
-    if not chunks:
-        return ()
-    long = min(_ANCHOR_SIZE, median_high(chunk.size for chunk in chunks))
-    lines = [chunk.checksum for chunk in chunks if chunk.size >= long]
-    return tuple(dict.fromkeys((min(lines), lines[0], lines[-1])))
+    packed = b"".join(block.chunks for block in section.all_blocks())
+    anchors: tuple[int, ...] = ()
+    for shortest in _ANCHOR_SIZES:
+        stretches = (packed[start : start + _STRETCH_BYTES] for start in range(0, len(packed), _STRETCH_BYTES))
+        if found := [each for stretch in stretches if (each := _stretch_anchors(stretch, shortest))]:
+            anchors = tuple(dict.fromkeys((min(found)[0], found[0][1], found[-1][2])))
+            if len(anchors) > 1:
+                break
+    return anchors
+
+
+@lru_cache(maxsize=2_048)
+def _stretch_anchors(packed: bytes, shortest: int) -> tuple[int, ...]:
+    """A prompt in which one line changes is a new prompt each time, but all its other stretches are known."""
+    lines = [checksum for checksum, size in sized_checksums(packed) if size >= shortest]
+    return (min(lines), lines[0], lines[-1]) if lines else ()
 
 
 def _key(snapshot: Snapshot, *parts: object) -> int:

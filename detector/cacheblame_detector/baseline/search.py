@@ -31,6 +31,7 @@ from cacheblame_detector.results import Relation
 from cacheblame_detector.rules import may_have_lapsed
 
 _MAX_PROBES = 200  # about 70 turns. It bounds the cost of a request whose whole history is unknown
+_SHIFTED_BLOCKS = 8  # so many different blocks in a row do not recur by chance
 _NEAR_TURNS = 3  # once something is found, the search goes only this many turns further: edits are usually recent
 
 
@@ -53,6 +54,7 @@ class Search(Struct, frozen=True):
     prefix: Snapshot | None  # a request whose messages it begins with
     relatives: list[Snapshot]  # requests that ended on one of its model turns, after `prefix` was sent
     has_gap: bool  # `prefix` is not the request that its newest model turn answered
+    shifted: Snapshot | None = None  # the request that was answered, if a long stretch of it has only moved
 
 
 class Relative(Struct, frozen=True):
@@ -85,6 +87,8 @@ def _latest(key: int, snapshot: Snapshot, history: History) -> Snapshot | None:
 
 def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
     search = _search(snapshot, messages, history)
+    if search.shifted:
+        return Baseline(search.shifted, "turns")
     if search.prefix and not (search.relatives or search.has_gap):
         return Baseline(search.prefix, "prefix")
     relatives = _relate(snapshot, search.relatives, search)
@@ -111,6 +115,8 @@ def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
         found = history.earlier(probe.key, snapshot.position)
         if not probe.is_prefix:
             relatives += (met := list(found))
+            if not prefix and probe.turns_back == 1 and len(relatives) == 1 and _has_shifted(relatives[0], snapshot):
+                return Search(None, [], has_gap=False, shifted=relatives[0])
             if probe.turns_back >= _NEAR_TURNS and any(keeps_a_turn(_parted(other, snapshot)) for other in met):
                 break
         elif candidate := _closest(snapshot, found, history):
@@ -125,6 +131,16 @@ def _search(snapshot: Snapshot, messages: Node, history: History) -> Search:
         prefix = None
     has_gap = turns_back > 1 if prefix else has_model_turn(messages)
     return Search(prefix, relatives and _since(prefix, relatives), has_gap)
+
+
+def _has_shifted(old: Snapshot, new: Snapshot) -> bool:
+    """Whether two long histories differ early and end alike, as in a sliding window. No other need then be tried."""
+    parted = _parted(old, new)
+    ending = [block.fingerprint for block in parted.old[-_SHIFTED_BLOCKS:]]
+    if len(parted.old) <= _SHIFTED_BLOCKS or tagged_apart(old, new):
+        return False
+    recent = {block.fingerprint for block in parted.new[-3 * _SHIFTED_BLOCKS :]}
+    return len(set(ending)) > _SHIFTED_BLOCKS / 2 and recent.issuperset(ending)
 
 
 def _closest(snapshot: Snapshot, found: Iterable[Snapshot], history: History) -> Snapshot | None:

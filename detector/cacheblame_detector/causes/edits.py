@@ -2,14 +2,15 @@
 
 from rapidfuzz.distance import Prefix
 
-from cacheblame.model.chunks import CHUNK_BYTES, MEDIA_FIELDS, checksums, common_start, place_of
+from cacheblame.model.chunks import CHUNK_BYTES, MEDIA_FIELDS, common_start, place_of
 from cacheblame.model.prompt import Block
-from cacheblame_detector.diff.alignment import Split, identity, is_model_output, repeated_weight
+from cacheblame_detector.diff.alignment import Split, changed_middle, identity, is_model_output, repeated_weight
 from cacheblame_detector.diff.offsets import describe
 from cacheblame_detector.diff.sequences import changed_runs
 from cacheblame_detector.results import Reason
 
 _LARGE_WEIGHT = 6_000  # an image, or 1,500 tokens of text. A smaller text that moves is a reminder
+_SLID_BLOCKS = 16  # a window drops a turn or two at a time, and the rest of these must follow unchanged
 _MOVED_BLOCKS = 3  # a document stands at the first difference or just after it
 
 # For each kind of history edit: the incident's title, what happened, and the fix.
@@ -68,7 +69,7 @@ def is_reordered(old: Block, new: Block) -> bool:
     """Whether a system block or tool has the same lines in another order."""
     if (old.size, len(old.chunks)) != (new.size, len(new.chunks)):
         return False
-    before, after = checksums(old.chunks), checksums(new.chunks)
+    before, after = ([checksum for checksum, _ in lines] for lines in changed_middle(old.chunks, new.chunks))
     return before != after and sum(before) == sum(after) and sorted(before) == sorted(after)
 
 
@@ -156,8 +157,7 @@ def history_edit(parted: Split) -> Reason:
             f"Give the {block.kind} the same {field} every time, such as one made from its content.",
             f"{describe(block)}: {field}",
         )
-    earlier = parted.before_new_turns()
-    kind = "moved" if _has_moved(parted, earlier) else _kind_of_edit(earlier)
+    kind = "window" if _has_slid(parted) else _kind_of_edit(parted)
     title, what, fix = _HISTORY_EDITS[kind]
     return Reason("messages_changed", kind, title, what, fix, describe(parted.old[0]))
 
@@ -178,7 +178,17 @@ def _has_moved(parted: Split, earlier: Split) -> bool:
     return moved >= _LARGE_WEIGHT
 
 
-def _kind_of_edit(parted: Split) -> str:
+def _has_slid(parted: Split) -> bool:
+    """Recognises the usual sliding window from its first blocks, without aligning the whole history."""
+    old, new = ([block.fingerprint for block in side[:_SLID_BLOCKS]] for side in (parted.old, parted.new))
+    dropped = old.index(new[0]) if len(new) == _SLID_BLOCKS and new[0] in old[: _SLID_BLOCKS // 2] else 0
+    return dropped > 1 and old[dropped:] == new[:-dropped] and any(map(is_model_output, parted.old[:dropped]))
+
+
+def _kind_of_edit(whole: Split) -> str:
+    parted = whole.before_new_turns()
+    if _has_moved(whole, parted):
+        return "moved"
     first = parted.old[0]
     old, new = ([block.fingerprint for block in blocks] for blocks in (parted.old, parted.new))
     run = changed_runs(*([identity(block) for block in blocks] for blocks in (parted.old, parted.new)))[:1]

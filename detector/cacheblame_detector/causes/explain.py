@@ -61,6 +61,8 @@ def visible_reason(
         return expired(old, new)
     if explicit and new.markers == ():
         return markers.marker_missing(new, total_weight(old))
+    if breaks and breaks[0].cause != "settings_changed":
+        return breaks[0].reason
     misplaced = _marker_reason(old, new, explicit)
     for difference in breaks:
         if difference.cause != "settings_changed" or not _outweighed(difference, old, breaks, read_weight, misplaced):

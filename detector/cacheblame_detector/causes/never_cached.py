@@ -7,7 +7,6 @@ a missing or misplaced marker, a prefix under the model's minimum, a parallel re
 
 from typing import NamedTuple
 
-from cacheblame.model.chunks import checksums
 from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
@@ -17,7 +16,7 @@ from cacheblame_detector.causes import markers
 from cacheblame_detector.causes.cache_state import needs_markers
 from cacheblame_detector.causes.documents import blocked_document
 from cacheblame_detector.causes.explain import Miss
-from cacheblame_detector.diff.alignment import differing_size, split, weight_of
+from cacheblame_detector.diff.alignment import differing_lines, differing_size, split, weight_of
 from cacheblame_detector.diff.compare import Difference, differences
 from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, section_start, total_weight
 from cacheblame_detector.results import NotFlagged, Reason, Thresholds
@@ -75,7 +74,13 @@ def never_cached(
 def _largest_repeat(new: Snapshot, prompt_tokens: int, others: list[Snapshot], history: History) -> Repeat:
     """A tentative repeat counts only when two other versions of the prompt show that it keeps changing."""
     explicit = needs_markers(new, history)
-    repeats = [_repeat(old, new, prompt_tokens, explicit, continued=False) for old in others]
+    is_new_head = all((old.tools, old.system) != (new.tools, new.system) for old in others)
+    repeats = []
+    for old in others:
+        repeat = _repeat(old, new, prompt_tokens, explicit, continued=False)
+        if is_new_head and not repeat.tentative and repeat.tokens > prompt_tokens * _NEARLY_ALL:
+            return repeat  # no other can be much larger, and each comparison of large prompts is slow
+        repeats.append(repeat)
     if len({(repeat.old.tools, repeat.old.system) for repeat in repeats if repeat.tentative}) < 2:
         repeats = [repeat for repeat in repeats if not repeat.tentative]
     return max(repeats, key=lambda repeat: repeat.tokens, default=Repeat(others[0], "single_variant"))
@@ -133,8 +138,8 @@ def _ignored_markers(old: Snapshot, new: Snapshot, entry: int, entry_tokens: int
     cached = max((each.usage.cache_read_tokens or 0) + (each.usage.cache_write_tokens or 0) for each in (old, new))
     if cached:
         # Estimates are too rough here, so what follows the marker is given a whole token for each character.
-        has_media = any(block.media for block in blocks_between(old, entry, total_weight(old)))
-        ignored = not has_media and (old.usage.prompt_tokens - (total_weight(old) - entry)) * _NEARLY_ALL > cached
+        ignored = (old.usage.prompt_tokens - (total_weight(old) - entry)) * _NEARLY_ALL > cached
+        ignored = ignored and not any(block.media for block in blocks_between(old, entry, total_weight(old)))
     else:
         # A provider that caches nothing more likely has a higher minimum than is documented.
         minimum = rules_for(new).minimum_tokens if host_kind(new.host) != "provider" else None
@@ -175,7 +180,7 @@ def _shared_head(old: Snapshot, new: Snapshot, explicit: bool) -> int:
     It is 0 if they differ as separate agents or releases would: in their tools' names, or in over a quarter of the
     text after the first change.
     """
-    if old.tags.get("release") != new.tags.get("release") or _tool_names(old) != _tool_names(new):
+    if old.tags.get("release") != new.tags.get("release") or not _same_tool_names(old, new):
         return 0
     shared = section_start(new, "messages")
     for before, after in ((old.tools, new.tools), (old.system, new.system)):
@@ -186,22 +191,17 @@ def _shared_head(old: Snapshot, new: Snapshot, explicit: bool) -> int:
     return min(shared, max(marker_offsets(new), default=0)) if explicit else shared
 
 
-def _tool_names(snapshot: Snapshot) -> set[str]:
-    return {tool.name for tool in (snapshot.tools or EMPTY).all_blocks()}
+def _same_tool_names(old: Snapshot, new: Snapshot) -> bool:
+    parted = split(old.tools or EMPTY, new.tools or EMPTY)
+    return {tool.name for tool in parted.old} == {tool.name for tool in parted.new}
 
 
 def _is_small_change(first: Difference, old: Snapshot, new: Snapshot) -> bool:
     """Whether the tools and system prompts differ only in the order of their lines, or in a few near the top."""
-    before, after = _head_lines(old), _head_lines(new)
-    if sorted(before) == sorted(after):
-        return True
-    near_top = first.within <= _SMALL_CHANGE_SIZE
-    return near_top and len(before) == len(after) and sum(map(int.__ne__, before, after)) <= _SMALL_CHANGE_LINES
-
-
-def _head_lines(snapshot: Snapshot) -> list[int]:
-    blocks = (snapshot.tools or EMPTY).all_blocks() + (snapshot.system or EMPTY).all_blocks()
-    return [checksum for block in blocks for checksum in checksums(block.chunks)]
+    splits = [split(old.tools or EMPTY, new.tools or EMPTY), split(old.system or EMPTY, new.system or EMPTY)]
+    lines = [differing_lines(parted.old, parted.new) for parted in splits]
+    before, after = (sorted(checksum for pair in lines for checksum, _ in pair[side]) for side in (0, 1))
+    return before == after or (first.within <= _SMALL_CHANGE_SIZE and len(before) == len(after) <= _SMALL_CHANGE_LINES)
 
 
 def _varies(difference: Difference) -> Reason:

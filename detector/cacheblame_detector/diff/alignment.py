@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from msgspec import Struct
+from rapidfuzz.distance import Postfix, Prefix
 
-from cacheblame.model.chunks import common_start, sized_checksums
+from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.prompt import EMPTY, Block, Node
 
 # Characters, about a sentence. Shorter text ("Done.") recurs by chance, so it does not link two requests.
 DISTINCTIVE_SIZE = 80
+
+Line = tuple[int, int]  # its checksum and size
 
 
 class Split(Struct, frozen=True):
@@ -47,6 +51,7 @@ class Split(Struct, frozen=True):
         return self.count + after.total()
 
 
+@lru_cache(maxsize=8)  # judging one request asks about the same few pairs several times
 def split(old: Node, new: Node) -> Split:
     """Walks back from both ends, so it costs what differs and not the length of the section."""
     if not old.parent:
@@ -102,21 +107,25 @@ def has_model_turn(messages: Node) -> bool:
     return any(any(map(is_model_output, node.blocks)) for node in messages.ancestry())
 
 
-def differing_size(old: Node | None, new: Node | None) -> int:
-    """The characters of a system prompt or list of tools that the other version lacks, for the one that has more.
+def differing_lines(old: list[Block], new: list[Block]) -> tuple[list[Line], list[Line]]:
+    """The lines of system blocks or tools that only the old and only the new have, wherever they stand."""
+    shared = {block.chunks for block in old}.intersection(block.chunks for block in new)
+    ours, theirs = (b"".join(block.chunks for block in side if block.chunks not in shared) for side in (old, new))
+    before, after = map(Counter, changed_middle(ours, theirs))
+    return list((before - after).elements()), list((after - before).elements())
 
-    It counts by line, wherever the line stands. Only the lines between the first and last difference are unpacked.
-    """
+
+def changed_middle(old: bytes, new: bytes) -> tuple[list[Line], list[Line]]:
+    """The lines of two packed texts from their first difference to their last. The rest is never unpacked."""
+    start = Prefix.similarity(old, new) // CHUNK_BYTES * CHUNK_BYTES
+    end = Postfix.similarity(old[start:], new[start:]) // CHUNK_BYTES * CHUNK_BYTES
+    return sized_checksums(old[start : len(old) - end]), sized_checksums(new[start : len(new) - end])
+
+
+def differing_size(old: Node | None, new: Node | None) -> int:
+    """How many characters of a system prompt or list of tools the other version lacks, for the one with more."""
     parted = split(old or EMPTY, new or EMPTY)
-    before, after = (Counter(block.chunks for block in blocks) for blocks in (parted.old, parted.new))
-    ours, theirs = (b"".join(only.elements()) for only in (before - after, after - before))
-    start = common_start(ours, theirs)
-    end = common_start(ours[start:][::-1], theirs[start:][::-1])
-    old_lines, new_lines = (Counter(sized_checksums(packed[start : len(packed) - end])) for packed in (ours, theirs))
-    return max(
-        sum(size * count for (_, size), count in only.items())
-        for only in (old_lines - new_lines, new_lines - old_lines)
-    )
+    return max(sum(size for _, size in lines) for lines in differing_lines(parted.old, parted.new))
 
 
 def content_of(block: Block) -> list[tuple[int, int]]:

@@ -1,5 +1,8 @@
 """Distances along a prompt, in weight: characters, with a fixed amount for each image or document."""
 
+from collections.abc import Iterator
+from itertools import takewhile
+
 from cacheblame.model.prompt import SECTIONS, Block, Marker, Section
 from cacheblame.model.snapshot import Snapshot
 
@@ -35,12 +38,19 @@ def all_blocks(snapshot: Snapshot) -> list[Block]:
 
 def blocks_between(snapshot: Snapshot, start: int, end: int) -> list[Block]:
     """The blocks that end after `start` and no later than `end`."""
-    blocks, offset = [], 0
-    for block in all_blocks(snapshot):
-        offset += block.weight
-        if start < offset <= end:
-            blocks.append(block)
-    return blocks
+    return [block for block, _ in takewhile(lambda each: each[1] > start, _back_from(snapshot, end))][::-1]
+
+
+def _back_from(snapshot: Snapshot, end: int) -> Iterator[tuple[Block, int]]:
+    """The blocks that end by an offset, last first, each with where it ends. Only what is asked for is walked."""
+    for section in reversed(SECTIONS):
+        start, last = section_start(snapshot, section), snapshot.sections[section]
+        for node in last.ancestry() if last and start < end else ():
+            offset = start + node.weight
+            for block in reversed(node.blocks):
+                if offset <= end:
+                    yield block, offset
+                offset -= block.weight
 
 
 def describe(block: Block) -> str:
@@ -52,5 +62,4 @@ def describe(block: Block) -> str:
 
 def describe_at(snapshot: Snapshot, offset: int) -> str:
     """The last block that ends by an offset."""
-    blocks = blocks_between(snapshot, -1, offset)
-    return describe(blocks[-1]) if blocks else ""
+    return next((describe(block) for block, _ in _back_from(snapshot, offset)), "")

@@ -16,6 +16,7 @@ _PIECE_ENDS = (re.compile(r"\n|[.!?;] |\u3002"), re.compile(r"[,\s]"))  # after 
 _SHORTEST_IN_PIECES = 2_000  # no provider caches less
 _PACKED = struct.Struct("<IH")
 _ENDS_LINE = 0x8000
+_WITHIN_LINE = bytes(range(_ENDS_LINE >> 8))  # the high bytes of sizes that end no line
 CHUNK_BYTES = _PACKED.size
 # The pieces of an image or document are its content and then these fields. They are stored, so new ones go last.
 MEDIA_FIELDS = ("name", "title", "filename", "context", "citations", "detail", "url")
@@ -99,6 +100,8 @@ def common_start(ours: bytes, theirs: bytes) -> int:
 
 def place_of(packed: bytes, byte: int) -> tuple[int, int]:
     """The line of the chunk that a byte of the packed form belongs to, and the characters before that chunk."""
-    sizes = [size for _, size in _PACKED.iter_unpack(packed[: byte - byte % _PACKED.size])]
-    lines = sum(size >= _ENDS_LINE for size in sizes)
-    return lines + 1, sum(sizes) - lines * _ENDS_LINE
+    # Slicing out the two bytes of each size is many times faster than unpacking thousands of chunks.
+    before = packed[: byte - byte % CHUNK_BYTES]
+    low, high = before[4::CHUNK_BYTES], before[5::CHUNK_BYTES]
+    lines = len(high.translate(None, _WITHIN_LINE))
+    return lines + 1, sum(low) + (sum(high) << 8) - lines * _ENDS_LINE
