@@ -1,10 +1,11 @@
 """The one middleware in front of API and dashboard. Nothing behind it is reached without a grant."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from fastapi import HTTPException, Request, Response
 from fastapi.exception_handlers import http_exception_handler
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -12,10 +13,12 @@ from cacheblame_collector.access.grant import UNRESTRICTED, Grant
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.access.origins import from_another_site, is_local, why_not_local
 from cacheblame_collector.access.sign_in import COOKIE, sign_in_page
+from cacheblame_collector.batcher import Batcher
 from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.routes.unavailable import unavailable
 
 OPEN_PATHS = frozenset({"/healthz", "/sign-in", "/sign-out"})
+_CHECK_PACE_SECONDS = 0.005
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -41,6 +44,7 @@ class Guard:
         self._public_url = public_url
         self._keys_required = keys_required or public_url is not None
         self._count = count
+        self._checks = Batcher("Key checks", self._check, _CHECK_PACE_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -55,7 +59,9 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        refusal = await self._refusal(Request(scope))
+        request, start = Request(scope), time.monotonic()
+        refusal = await self._refusal(request)
+        request.state.guard_seconds = time.monotonic() - start
         return await (refusal or self._app)(scope, receive, send_guarded)
 
     async def _refusal(self, request: Request) -> Response | None:
@@ -66,7 +72,8 @@ class Guard:
         if request.scope["path"] == "/healthz" and (self._keys_required or not why_not_local(request)):
             return None  # liveness does not wait for the database
         try:
-            await run_in_threadpool(self._admit, request)
+            await self._checks.run(request)
+            self._admit(request)
         except OUTAGES as error:
             return await unavailable(request, error)
         except HTTPException as error:
@@ -76,9 +83,18 @@ class Guard:
             return await http_exception_handler(request, error)
         return None
 
-    def _admit(self, request: Request) -> None:
+    def _check(self, requests: Sequence[Request]) -> None:
+        """Asks the database once for each key. It asks after they arrived, so a revocation still holds at once."""
         self._keys_required = self._keys_required or self._keyring.ever_used()
-        request.state.keyless, request.state.local = not self._keys_required, is_local(request)
+        of_key, of_session = cache(self._keyring.grant_of_key), cache(self._keyring.grant_of_session)
+        for request in requests:
+            request.state.keyless = not self._keys_required
+            if self._keys_required and request.scope["path"] not in OPEN_PATHS:
+                secret, token = _secret(request), request.cookies.get(COOKIE)
+                request.state.found = of_key(secret) if secret is not None else of_session(token) if token else None
+
+    def _admit(self, request: Request) -> None:
+        request.state.local = is_local(request)
         if request.state.keyless:
             if reason := why_not_local(request):
                 advice = "To serve it, make a key with `cacheblame keys create`."
@@ -88,17 +104,22 @@ class Guard:
             request.state.grant = self._grant(request)
 
     def _grant(self, request: Request) -> Grant:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            grant, problem = self._keyring.grant_of_key(secret.strip()), "The key is unknown or revoked."
-        elif token := request.cookies.get(COOKIE):
-            grant, problem = self._keyring.grant_of_session(token), "The session has ended. Sign in again."
+        grant: Grant | None = request.state.found
+        if _secret(request) is not None:
+            problem = "The key is unknown or revoked."
+        elif request.cookies.get(COOKIE):
+            problem = "The session has ended. Sign in again."
             request.state.signed_in = True
         else:
-            grant, problem = None, "This collector needs a key, sent as `Authorization: Bearer KEY`."
+            problem = "This collector needs a key, sent as `Authorization: Bearer KEY`."
         if grant is None:
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
         return grant
+
+
+def _secret(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
 
 
 def _wants_page(request: Request) -> bool:

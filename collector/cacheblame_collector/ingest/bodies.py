@@ -44,7 +44,7 @@ class Intake:
         gzipped = _is_gzipped(request)
         async with AsyncExitStack() as held:
             sent = await self._receive(request, held)
-            held.enter_context(self.waits.timing(0))
+            held.enter_context(self.waits.timing(request.state.guard_seconds))
             body = _decompress(sent, _SMALL_BYTES) if gzipped and len(sent) <= _SMALL_BYTES else sent
             if len(body) > _SMALL_BYTES or not shares_commit:
                 await held.enter_async_context(self._turn())
