@@ -81,6 +81,15 @@ def test_something_small_that_differs_ahead_of_a_shared_document(cause):
     assert places(scene) == [(id, cause, "ahead of a document") for id in ids[1:]]
 
 
+def test_a_transcript_that_grows_inside_one_marked_block():
+    scene = Scene()
+    transcript, ids = scene.prose(30_000), []
+    for _ in range(3):
+        transcript += scene.prose(3_000)
+        ids.append(one_shot(scene, text(transcript) | {"cache_control": MARKER}))
+    assert places(scene) == [(id, "marker_misplaced", "one block") for id in ids[1:]]
+
+
 def test_agents_with_long_prompts_of_their_own_may_read_the_same_document():
     scene = Scene()
     document = text(scene.prose(40_000)) | {"cache_control": MARKER}

@@ -57,6 +57,69 @@ def test_dropped_markers_are_named_in_one_shot_requests_too():
     assert causes(found(scene)) == [(id, "marker_ignored") for id in ids[1:]]
 
 
+def test_a_gateway_that_drops_only_the_markers_on_tool_results_is_named():
+    def drop(request):
+        if request["messages"][-1]["content"][-1]["type"] == "tool_result":
+            unmark(request, "messages")
+
+    scene, agent = behind(GATEWAY, drop)
+    agent.chat()
+    agent.send()
+    ids = [agent.step(), agent.step()]
+    assert causes(found(scene)) == [(id, "marker_ignored") for id in ids]
+
+
+@pytest.mark.parametrize("writes", [None, 0])
+def test_a_local_server_under_claudes_name_is_judged_by_its_reads(writes):
+    scene, agent = behind(GATEWAY)
+    agent.run(3)
+    agent.system += "\nBe brief."
+    edited = agent.run(1)[0]
+    scene.evict()
+    evicted = agent.step()
+
+    def without_writes(each):
+        usage = reading(each, each.usage.cache_read_tokens).usage
+        return replace(each, usage=replace(usage, cache_write_tokens=writes))
+
+    assert causes(found(scene, without_writes)) == [(edited, "system_changed"), (evicted, "provider_miss")]
+
+
+@pytest.mark.parametrize("stated", [True, False], ids=["billed as short", "not itemised"])
+def test_a_lifetime_that_is_dropped_only_from_messages_is_named(stated):
+    scene, agent = behind(GATEWAY, lambda request: request["messages"][-1]["content"][-1].update(cache_control=MARKER))
+    agent.marker = MARKER | {"ttl": "1h"}
+    agent.chat()
+    agent.send()
+    late = agent.step(after=600)
+
+    def unstated(each):
+        return replace(each, lifetime_unstated=True, usage=replace(each.usage, cache_write_1h_tokens=0))
+
+    [finding] = found(scene) if stated else found(scene, unstated)
+    assert (finding.request_id, finding.place, "was billed" in finding.summary) == (late, "lifetime", stated)
+
+
+def test_one_shot_requests_that_keep_missing_a_shared_start_are_the_providers_misses():
+    scene, agent = behind(None)
+    ids = []
+    for _ in range(4):
+        scene.evict()
+        ids.append(scene.agent(like=agent).send(as_chat, chat=True, after=40))
+    findings = found(scene)
+    assert causes(findings) == [(id, "provider_miss") for id in ids[2:]]
+    assert "prompt_cache_key" in findings[0].fix
+
+
+def test_a_server_that_keeps_the_prompt_at_its_context_size_is_named():
+    def shift(request):
+        request["messages"][2:] = request["messages"][2:][-6:]
+
+    scene, agent = behind(LOCAL, shift)
+    ids = agent.run(5, **chat_with("llama"))
+    assert [(each.request_id, each.place) for each in found(scene)] == [(id, "shrank") for id in ids[4:]]
+
+
 def test_dense_text_after_the_marker_does_not_look_like_a_dropped_marker():
     scene, agent = behind(GATEWAY)
     for _ in range(3):

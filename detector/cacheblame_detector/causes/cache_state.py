@@ -8,7 +8,11 @@ from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import caches_unasked, implicit_key, marked_key
 from cacheblame_detector.baseline.lineage import lineage
+from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, total_weight
 from cacheblame_detector.rules import rules_for
+
+LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
+NEARLY_ALL = 0.95  # the rest is within the error of estimating tokens from sizes
 
 _APIS_WITH_MARKERS = ("anthropic", "bedrock-converse")
 # Alibaba's Qwen service takes markers on its OpenAI-style API too, and for some models caches nothing without them.
@@ -54,10 +58,32 @@ def left_cached(snapshot: Snapshot, explicit: bool) -> int:
     """The tokens that a request left cached: its read and write, or its whole prompt if writes are not reported."""
     rules, usage = rules_for(snapshot), snapshot.closing_usage
     read, write = usage.cache_read_tokens or 0, usage.cache_write_tokens
-    if write or explicit or snapshot.settings.get("cached_content"):
+    if explicit:
+        return max(read + (write or 0), marked_but_not_billed(snapshot))
+    if write or snapshot.settings.get("cached_content"):
         return read + (write or 0)
     implicit = rules.automatic or write is None or bool(snapshot.api)
     return usage.prompt_tokens if implicit and usage.prompt_tokens >= (rules.minimum_tokens or 0) else read
+
+
+def marked_but_not_billed(snapshot: Snapshot) -> int:
+    """The tokens up to a request's last marker, if its usage shows clearly fewer as read and written. Otherwise 0."""
+    usage = snapshot.usage
+    if not snapshot.markers or usage.cache_read_tokens is None or snapshot.summed or not snapshot.all_messages:
+        return 0
+    cached = usage.cache_read_tokens + (usage.cache_write_tokens or 0)
+    if cached > usage.prompt_tokens * NEARLY_ALL:
+        return 0
+    end, total = marker_offsets(snapshot)[-1], total_weight(snapshot)
+    if not cached:
+        # A provider that caches nothing more likely has a higher minimum than is documented.
+        minimum = rules_for(snapshot).minimum_tokens if host_kind(snapshot.host) != "provider" else None
+        marked = usage.prompt_tokens * end // (total or 1)
+        return marked if marked > (minimum or LARGEST_MINIMUM_TOKENS) * SLACK else 0
+    # An estimate is too rough here, so what follows the marker is given a whole token for each character.
+    marked = usage.prompt_tokens - (total - end)
+    is_short = marked * NEARLY_ALL > cached and not any(block.media for block in blocks_between(snapshot, end, total))
+    return marked if is_short else 0
 
 
 def is_erratic(snapshot: Snapshot) -> bool:

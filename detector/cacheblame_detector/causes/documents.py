@@ -37,21 +37,22 @@ def blocked_document(
     start = section_start(new, "messages") + weight_of(blocks[: blocks.index(document)])
     end = start + document.weight
     repeated = repeated_weight([before], [document])
-    if first.offset >= end or (first.offset == start and _same_start(before, document) > repeated / 2):
-        return None  # the difference comes after the document
-    if explicit and max(marker_offsets(new), default=0) < end:
+    if first.offset >= end or (explicit and max(marker_offsets(new), default=0) < end):
         return None
+    if first.offset == start and (same_start := _same_start(before, document)) > repeated / 2:
+        tokens = prompt_tokens * (start + same_start) // total_weight(new)
+        return BlockedDocument(_in_one_block(document), tokens) if explicit or new.usage.cache_write_tokens else None
     if document.media:  # its weight says nothing about its size, so the text is estimated and the rest is media
         text_tokens = (total_weight(new) - sum(block.weight for block in blocks if block.media)) / WEIGHT_PER_TOKEN
-        tokens = (prompt_tokens - text_tokens) / sum(block.media for block in blocks) if repeated else 0
+        tokens = int(prompt_tokens - text_tokens) // sum(block.media for block in blocks) if repeated else 0
     else:
-        tokens = prompt_tokens * repeated / total_weight(new)
+        tokens = prompt_tokens * repeated // total_weight(new)
     differing = differing_size(old.tools, new.tools) + differing_size(old.system, new.system)
     differing += max(start - section_start(new, "messages") - _common_weight(old, new), 0)
     small = differing <= tokens * WEIGHT_PER_TOKEN * _SMALL_SHARE
     if not small or tokens * 2 <= max(prompt_tokens, old.usage.prompt_tokens):
         return None
-    return BlockedDocument(_reason(first.reason, document), int(tokens))
+    return BlockedDocument(_reason(first.reason, document), tokens)
 
 
 def _same_start(old: Block, new: Block) -> int:
@@ -60,6 +61,19 @@ def _same_start(old: Block, new: Block) -> int:
 
 def _common_weight(old: Snapshot, new: Snapshot) -> int:
     return split(old.messages or EMPTY, new.messages or EMPTY).weight
+
+
+def _in_one_block(document: Block) -> Reason:
+    """For a cache that keeps only whole blocks."""
+    return Reason(
+        "marker_misplaced",
+        "one block",
+        "Shared and changing text are sent as one block",
+        f"The text at {describe(document)} begins as it did before, but ends differently, and is cached only whole",
+        "Send the shared text as its own block with a cache marker, and what changes after it. If the block is a "
+        "transcript, send its turns as separate messages.",
+        describe(document),
+    )
 
 
 def _reason(change: Reason, document: Block) -> Reason:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.search import Baseline
 from cacheblame_detector.causes import markers
+from cacheblame_detector.causes.cache_state import marked_but_not_billed
 from cacheblame_detector.causes.server_edits import documented_edit
 from cacheblame_detector.diff.compare import Difference, comparable, differences
 from cacheblame_detector.diff.offsets import SLACK, marker_offsets, total_weight
@@ -112,6 +113,10 @@ def _marker_reason(old: Snapshot, new: Snapshot, explicit: bool) -> Reason | Non
         return markers.automatic_marker_out_of_reach(old, new)
     if not (old.markers and new.markers):
         return None
+    # A read that falls although nothing was ever written shows a cache that works without markers, and missed.
+    fell = (new.usage.cache_read_tokens or 0) * SLACK < (old.usage.cache_read_tokens or 0)
+    if marked_but_not_billed(new) and (old.usage.cache_write_tokens or not fell):
+        return markers.marker_ignored(new)
     if marker_offsets(new)[-1] < marker_offsets(old)[-1]:
         return markers.marker_behind(new)
     return markers.lookback_exceeded(old, new)

@@ -9,12 +9,13 @@ from cacheblame_detector.causes.explain import expired
 from cacheblame_detector.causes.provider import provider_miss
 from cacheblame_detector.causes.reported import reported_reason
 from cacheblame_detector.causes.server_edits import edit_after_addition, inferred_edit
+from cacheblame_detector.diff.alignment import split
 from cacheblame_detector.diff.compare import comparable
 from cacheblame_detector.results import Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
-# A log gives a tool result's size in characters. Hardly any text has fewer to a token than this.
-_FEWEST_CHARACTERS_PER_TOKEN = 2
+# Sizes are known in characters. Hardly any text falls outside these bounds.
+_FEWEST_CHARACTERS_PER_TOKEN, _MOST_CHARACTERS_PER_TOKEN = 2, 8
 _FRAMING_TOKENS = 200  # what an agent and the provider wrap around a step's calls and results
 
 
@@ -36,16 +37,22 @@ def inferred_reason(old: Snapshot, new: Snapshot, history: History, thresholds: 
 def _unseen_edit(old: Snapshot, new: Snapshot, reach: Reach, thresholds: Thresholds) -> Reason | None:
     """An edit of the history, where the messages were not recorded or the server holds them."""
     shrank = old.closing_usage.prompt_tokens - new.opening_usage.prompt_tokens
-    recorded = comparable(old, new, "messages") is not None
-    # With nothing read and nothing recorded, it may as well be the tools that shrank.
-    if shrank > thresholds.tokens and (new.tools is not None or new.opening_usage.cache_read_tokens):
-        who = "The server cut the history" if recorded or new.tools else "Earlier messages were cut"
+    recorded = comparable(old, new, "messages")
+    if recorded:  # a server that keeps a prompt at its limit cuts as much as was added
+        text = sum(block.size for block in split(*recorded).new if block.role != "assistant")
+        was_cut = shrank + text / _MOST_CHARACTERS_PER_TOKEN > _FRAMING_TOKENS
+    else:  # with nothing read and nothing recorded, it may as well be the tools that shrank
+        was_cut = shrank > thresholds.tokens and bool(new.tools is not None or new.opening_usage.cache_read_tokens)
+    if was_cut:
         return Reason(
             "messages_changed",
             "shrank",
             "Part of the history is dropped between requests",
-            f"{who}: the prompt is {shrank:,} tokens shorter than the one that it continues",
-            "Turn off automatic truncation and clearing, and shorten the history yourself, rarely and in large steps.",
+            "The server counted fewer tokens than were sent, so it cut part of the history"
+            if recorded
+            else f"The prompt is {shrank:,} tokens shorter than the one before, so earlier messages were cut",
+            "Turn off automatic truncation or raise the server's context size. Shorten the history yourself, rarely "
+            "and in large steps.",
         )
     # A marked cache evicts its oldest entries first, so one that keeps an older request's and loses a newer one's
     # was sent other messages. The newest entry alone may only have been written late.
@@ -67,9 +74,11 @@ def _nothing_changed(old: Snapshot, new: Snapshot, reach: Reach) -> Reason:
     whole = bool(head_known and (comparable(old, new, "messages") or (new.partial and new.parent_id)))
     doubts = _doubts(old, new)
     if whole and not doubts:
-        return provider_miss(new, reach, "The request begins with all of the one before it, with the same settings.")
+        return provider_miss(
+            new, "The request begins with all that the one before it cached, under the same settings.", reach
+        )
     if not doubts and _is_next_step_of_a_tool_loop(old, new):
-        return provider_miss(new, reach, "Inside a tool loop, the prompt grew only by an answer and its tool results.")
+        return provider_miss(new, "Inside a tool loop, the prompt grew only by an answer and its tool results.", reach)
     what = "Nothing in the request" if whole else "Nothing that was recorded"
     return Reason(
         "unexplained",

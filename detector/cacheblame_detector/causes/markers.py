@@ -60,11 +60,11 @@ def marker_on_changing_block(new: Snapshot, reusable: int) -> Reason:
     )
 
 
-def marker_ignored(new: Snapshot, marked: int, cached_tokens: int) -> Reason:
-    """`marked` is the weight up to the marker, and `cached_tokens` the most that was read and written."""
-    location = describe_at(new, marked)
+def marker_ignored(new: Snapshot) -> Reason:
+    location = describe_at(new, marker_offsets(new)[-1])
+    cached_tokens = (new.usage.cache_read_tokens or 0) + (new.usage.cache_write_tokens or 0)
     outcome = f"only {cached_tokens:,} tokens were" if cached_tokens else "nothing was"
-    which = "the markers on messages" if cached_tokens else "cache markers"
+    which = "the last marker, as some do with those on messages or tool results" if cached_tokens else "cache markers"
     return Reason(
         "marker_ignored",
         "dropped",
@@ -82,17 +82,23 @@ def lifetime_ignored(old: Snapshot, new: Snapshot) -> Reason | None:
     """A gateway or a billing state can turn a long lifetime into the default, which shows only in the usage."""
     default, asked = (rules_for(old).marker_lifetimes or (5 * MINUTE,))[0], lifetime_seconds(old, new)
     gap = gap_seconds(old, new) or 0
-    usage = billed_usage(old if old.usage.cache_write_tokens else new)
-    billed_short = usage.cache_write_tokens and not (usage.cache_write_1h_tokens or usage.cache_write_12h_tokens)
-    if not (old.markers and old.markers[-1].ttl_seconds and billed_short and default < gap <= asked):
+    if not (old.markers and old.markers[-1].ttl_seconds and default < gap <= asked):
         return None
-    who = "The provider" if host_kind(new.host) == "provider" else new.host or "A gateway"
+    writer, kind = old if old.usage.cache_write_tokens else new, host_kind(new.host)
+    usage = billed_usage(writer)
+    # Longer lifetimes come first in a prompt, so under a long last marker no write should be billed as short.
+    billed_short = (usage.cache_write_tokens or 0) > usage.cache_write_1h_tokens + usage.cache_write_12h_tokens
+    billed_short = billed_short and not writer.summed  # a server tool adds short markers of its own
+    unstated = writer.lifetime_unstated or writer.usage.cache_write_tokens is None
+    if not (billed_short or (unstated and kind != "provider")):
+        return None
+    who = "The provider" if kind == "provider" else new.host or "A gateway"
+    billed = f"the write was billed for {spell_duration(default)}, and " * billed_short
     return Reason(
         "marker_ignored",
         "lifetime",
         "The longer cache lifetime is asked for but not honoured",
-        f"The marker asked for {spell_duration(asked)}, but the write was billed for {spell_duration(default)}, "
-        f"and the entry was gone after {spell_duration(gap)}",
+        f"The marker asked for {spell_duration(asked)}, but {billed}the entry was gone after {spell_duration(gap)}",
         f"{who} seems to drop the marker's ttl. Have it pass the ttl on, and check that the model and plan allow it.",
         describe_at(old, marker_offsets(old)[-1]),
     )

@@ -9,23 +9,30 @@ from typing import NamedTuple
 
 from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.providers.hosts import host_kind
-from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.history import DEPTH, History
+from cacheblame_detector.baseline.relation import same_head
 from cacheblame_detector.baseline.search import Baseline, neighbours
 from cacheblame_detector.causes import markers
-from cacheblame_detector.causes.cache_state import needs_markers
+from cacheblame_detector.causes.cache_state import (
+    LARGEST_MINIMUM_TOKENS,
+    NEARLY_ALL,
+    is_erratic,
+    marked_but_not_billed,
+    needs_markers,
+    was_surely_cached,
+)
 from cacheblame_detector.causes.documents import blocked_document
 from cacheblame_detector.causes.explain import Miss
+from cacheblame_detector.causes.provider import provider_miss
 from cacheblame_detector.diff.alignment import differing_lines, differing_size, split, weight_of
 from cacheblame_detector.diff.compare import Difference, differences
-from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, section_start, total_weight
+from cacheblame_detector.diff.offsets import marker_offsets, section_start, total_weight
 from cacheblame_detector.results import NotFlagged, Reason, Thresholds
-from cacheblame_detector.rules import may_have_lapsed, rules_for
+from cacheblame_detector.rules import gap_seconds, may_have_lapsed, rules_for
 
-_LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
 _SMALL_CHANGE_SIZE = 400  # characters: room for a few lines that name a user, a tenant or a date
 _SMALL_CHANGE_LINES = 3
-_NEARLY_ALL = 0.95  # the rest is within the error of estimating tokens from sizes
+_SETTLED_SECONDS = 30  # the longest that a write has been reported to take before it could be read
 
 
 class Repeat(NamedTuple):
@@ -57,6 +64,8 @@ def never_cached(
         if not others:
             return "nothing_to_reuse"
         repeat = _largest_repeat(new, prompt_tokens, others, history)
+        if repeat.reason == "no_visible_fault" and _keeps_missing(new, repeat, others, history):
+            repeat = repeat._replace(reason=provider_miss(new, "Other requests began in the same way shortly before."))
         return judge(Baseline(repeat.old, "head"), repeat)
     old = baseline.snapshot
     outcome: Miss | NotFlagged = "below_threshold"
@@ -71,6 +80,19 @@ def never_cached(
     return outcome
 
 
+def _keeps_missing(new: Snapshot, repeat: Repeat, others: list[Snapshot], history: History) -> bool:
+    """Whether a cache that needs no markers had ample chance to keep a start that conversations share."""
+    if (new.usage.cache_read_tokens or 0) >= repeat.tokens / 2 or is_erratic(new):
+        return False  # the repeat's size is an estimate, so only a read far below it counts
+    alike = [old for old in others if same_head(old, new) and not may_have_lapsed(old, new)]
+    if any((old.usage.cache_read_tokens or 0) >= repeat.tokens / 2 for old in alike if gap_seconds(old, new)):
+        return True
+    # Some caches keep a shared prefix only from its second use, and a write takes a while to become visible.
+    gaps = [gap_seconds(old, new) or 0 for old in alike if not markers.concurrent(old, new)]
+    had_time = sum(gap > _SETTLED_SECONDS for gap in gaps) > 1 or sum(map(bool, gaps)) >= DEPTH
+    return had_time and was_surely_cached(repeat.old, new, history)
+
+
 def _largest_repeat(new: Snapshot, prompt_tokens: int, others: list[Snapshot], history: History) -> Repeat:
     """A tentative repeat counts only when two other versions of the prompt show that it keeps changing."""
     explicit = needs_markers(new, history)
@@ -78,7 +100,7 @@ def _largest_repeat(new: Snapshot, prompt_tokens: int, others: list[Snapshot], h
     repeats = []
     for old in others:
         repeat = _repeat(old, new, prompt_tokens, explicit, continued=False)
-        if is_new_head and not repeat.tentative and repeat.tokens > prompt_tokens * _NEARLY_ALL:
+        if is_new_head and not repeat.tentative and repeat.tokens > prompt_tokens * NEARLY_ALL:
             return repeat  # no other can be much larger, and each comparison of large prompts is slow
         repeats.append(repeat)
     if len({(repeat.old.tools, repeat.old.system) for repeat in repeats if repeat.tentative}) < 2:
@@ -108,11 +130,11 @@ def _repeat(old: Snapshot, new: Snapshot, prompt_tokens: int, explicit: bool, co
         return Repeat(old, _unmarked_reason(old, new, common, entry, tokens, continued), tokens)
     entry_tokens = min(int(entry * tokens_per_weight), tokens)
     # If the old request read the entry and did not write it, there was nothing to wait for.
-    was_writing = bool(old.usage.cache_write_tokens) and (old.usage.cache_read_tokens or 0) < entry_tokens * _NEARLY_ALL
+    was_writing = bool(old.usage.cache_write_tokens) and (old.usage.cache_read_tokens or 0) < entry_tokens * NEARLY_ALL
     if new.markers and was_writing and (race := markers.concurrent(old, new)):
         return Repeat(old, race, entry_tokens)
-    if new.markers and (ignored := _ignored_markers(old, new, entry, entry_tokens)):
-        return Repeat(old, ignored, entry_tokens)
+    if marked_but_not_billed(old) and marked_but_not_billed(new) and not old.usage.cache_read_tokens:
+        return Repeat(old, markers.marker_ignored(new), entry_tokens)
     return Repeat(old, _marker_reason(old, new, common, entry, tokens, continued), tokens)
 
 
@@ -131,22 +153,6 @@ def _unmarked_reason(
     return "no_visible_fault"
 
 
-def _ignored_markers(old: Snapshot, new: Snapshot, entry: int, entry_tokens: int) -> Reason | None:
-    """Checks whether both requests read and wrote clearly less than the old one marked."""
-    if None in (old.usage.cache_read_tokens, new.usage.cache_read_tokens) or old.summed:
-        return None
-    cached = max((each.usage.cache_read_tokens or 0) + (each.usage.cache_write_tokens or 0) for each in (old, new))
-    if cached:
-        # Estimates are too rough here, so what follows the marker is given a whole token for each character.
-        ignored = (old.usage.prompt_tokens - (total_weight(old) - entry)) * _NEARLY_ALL > cached
-        ignored = ignored and not any(block.media for block in blocks_between(old, entry, total_weight(old)))
-    else:
-        # A provider that caches nothing more likely has a higher minimum than is documented.
-        minimum = rules_for(new).minimum_tokens if host_kind(new.host) != "provider" else None
-        ignored = entry_tokens > (minimum or _LARGEST_MINIMUM_TOKENS) * SLACK
-    return markers.marker_ignored(new, entry, cached) if ignored else None
-
-
 def _marker_reason(
     old: Snapshot, new: Snapshot, common: int, entry: int, tokens: int, continued: bool
 ) -> Reason | NotFlagged:
@@ -160,11 +166,11 @@ def _marker_reason(
     if not old.markers:
         return "caching_starts"
     cached_nothing = new.usage.cache_write_tokens == 0 and not new.usage.cache_read_tokens
-    if cached_nothing and tokens < (minimum or _LARGEST_MINIMUM_TOKENS):
-        return markers.below_minimum(new, minimum or _LARGEST_MINIMUM_TOKENS)
+    if cached_nothing and tokens < (minimum or LARGEST_MINIMUM_TOKENS):
+        return markers.below_minimum(new, minimum or LARGEST_MINIMUM_TOKENS)
     if too_short:
         return "too_short_to_cache"
-    if entry >= common * _NEARLY_ALL:
+    if entry >= common * NEARLY_ALL:
         return "markers_in_place"
     if continued:
         marked = marker_offsets(new)[-1]

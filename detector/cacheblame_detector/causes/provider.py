@@ -1,5 +1,7 @@
 """Words a miss on the provider's or server's side, with what the user can do about it on that kind of host."""
 
+import re
+
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.lineage import Reach
@@ -7,10 +9,12 @@ from cacheblame_detector.causes.cache_state import is_erratic
 from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import rules_for
 
+_CROSS_REGION = re.compile(r"(us|eu|apac|jp|au|global)\.")  # how the ids of Bedrock's profiles begin
 
-def provider_miss(new: Snapshot, reach: Reach, evidence: str) -> Reason:
+
+def provider_miss(new: Snapshot, evidence: str, reach: Reach | None = None) -> Reason:
     server = "server" if host_kind(new.host) == "private" else "provider"
-    if not reach.exact:
+    if not (reach and reach.exact):
         how = "as after an eviction or on a replica that had not seen it"
     elif reach.back > 1:
         how = "but had an older request of the conversation, as another replica would"
@@ -42,7 +46,9 @@ def _fix(new: Snapshot) -> str:
         explicit = " An explicit cache (cachedContent) is the only guarantee." if family == "gemini" else ""
         return f"Nothing in the application: this provider's automatic cache is best effort.{explicit}"
     if family == "gpt" and kind != "unknown" and not new.scope.get("prompt_cache_key"):
-        return "Send a prompt_cache_key for each conversation, so that its requests reach the same machine."
+        return "Give requests that share a prefix the same prompt_cache_key, so that they reach the same machine."
+    if _CROSS_REGION.match(new.model) and kind == "provider":
+        return "A cross-region inference profile may send a request to a region that has not cached it. Try one region."
     if new.host.endswith("openrouter.ai"):
         return "Pin the conversation to one upstream, with provider.order or a session id."
     if kind in ("private", "other"):
