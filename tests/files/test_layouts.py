@@ -59,6 +59,7 @@ LAYOUTS = {
     "gzip": lambda rows: gzip.compress(jsonl(rows)),
     "gzip members": lambda rows: b"".join(gzip.compress(jsonl([row])) for row in rows),
     "zstd": lambda rows: zstandard.compress(jsonl(rows)),
+    "NaN": lambda rows: jsonl({"score": [float("nan"), -float("inf"), "NaN"]} | row for row in rows),
     "unknown fields": lambda rows: jsonl({"novel": {"usage": 1}} | row for row in rows),
     "unknown rows": lambda rows: jsonl(each for row in rows for each in ({"type": "novel", "payload": 1}, row)),
     "offset": with_times(lambda moment: moment.astimezone(timezone(timedelta(hours=-7))).isoformat()),
@@ -116,6 +117,10 @@ def test_a_gzip_file_that_is_cut_off_gives_its_whole_rows(rows, clean, read):
     reading = read(gzip.compress(jsonl(rows))[:-8])
     assert reading.snapshots == clean
     assert "compressed data is damaged or cut off" in str(*reading.problems)
+
+
+def test_a_file_that_is_one_broken_object_says_where_it_breaks(read):
+    assert "trailing comma in object" in str(*read(b'{"log": {"entries": [],}}').problems)
 
 
 def test_a_bad_field_is_named(read):

@@ -42,11 +42,16 @@ class FileReader:
             return Reading(self._path, problems=[Problem(self._path, None, error.strerror or str(error))])
         reading.recognised, reading.directories = self._rows.recognised, self._rows.directories
         reading.snapshots += self._rows.drain()
-        if self._row_count and not reading.recognised and all(problem.line for problem in reading.problems):
+        if self._row_count and not reading.recognised and not any(map(self._says_more_than_unknown, reading.problems)):
             reading.problems = [Problem(self._path, None, self._rows.unread_format or UNKNOWN_FORMAT)]
         elif self._rows.unread_format:
             self._complain(None, self._rows.unread_format)
         return reading
+
+    def _says_more_than_unknown(self, problem: Problem) -> bool:
+        """A problem of the whole file does, and so does a fault inside a file that is one JSON object, such as HAR."""
+        is_syntax = problem.reason.startswith("JSON is malformed") and not problem.reason.endswith("(byte 0)")
+        return problem.line is None or (is_syntax and self._row_count == 1)
 
     def _read_file(self, file: "BufferedReader[FileIO]", report: Callable[[int], None]) -> None:
         self._modified_us = max(fstat(file.fileno()).st_mtime_ns // 1000, 0)
