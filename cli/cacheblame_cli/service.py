@@ -18,10 +18,8 @@ import uvicorn
 
 from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.access.keys import Keyring
-from cacheblame_collector.alerts.delivery import deliver_next
-from cacheblame_collector.alerts.messages import Target
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.transitions import AlertEvaluator
+from cacheblame_collector.alerts.workers import alert_workers
 from cacheblame_collector.app import create_app
 from cacheblame_collector.child import LOG_FORMAT, InChild
 from cacheblame_collector.clock import now_us
@@ -71,8 +69,7 @@ def serve(
     workers.append(Worker("Forecasting savings", forecaster.step, rest_seconds=2))
     workers.append(Worker("Reviewing incidents", IncidentReview(store).step, rest_seconds=1, max_load=0.05))
     alerting = replace(alerting or Alerting(), service_url=public_url or url)
-    if alerting.targets:
-        workers += _alert_workers(store, alerting)
+    workers += alert_workers(store, alerting)
     if path := store.path:  # so that deleted text leaves the files also when little is written
         workers.append(Worker("Emptying the log", partial(_empty_log, path), rest_seconds=30))
     if retention_days:
@@ -118,17 +115,6 @@ def serve(
 def _empty_log(path: Path) -> int:
     empty_log(path)
     return 0  # nothing more to do until next time
-
-
-def _alert_workers(store: Store, alerting: Alerting) -> list[Worker]:
-    """One for each target, so that a receiver that hangs delays no other."""
-    watch = AlertEvaluator(store, alerting)
-
-    def deliver(target: Target) -> bool:
-        return deliver_next(store, target, alerting.targets[target], now_us())
-
-    senders = [Worker(f"Alert delivery ({target})", partial(deliver, target), 1) for target in alerting.targets]
-    return [Worker("Alerting", lambda: watch.review(now_us()), rest_seconds=1), *senders]
 
 
 def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[str, int]]:

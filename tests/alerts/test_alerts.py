@@ -11,8 +11,8 @@ import pytest
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame_collector.alerts import delivery
 from cacheblame_collector.alerts.delivery import deliver_next
+from cacheblame_collector.alerts.evaluator import AlertEvaluator
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.incidents.states import set_state
@@ -38,7 +38,7 @@ class Rig:
         """Runs the workers that long from now, and returns the events received so far."""
         moment = now_us() + seconds * 10**6
         self.watch.review(moment)
-        while deliver_next(self.store, self.target, self.receiver.url, moment + 10**5):
+        while deliver_next(self.store, self.alerting, self.target, self.receiver.url, moment + 10**5):
             pass
         return self.receiver.events if self.target == "webhook" else None
 
@@ -94,6 +94,24 @@ def test_an_unknown_price_is_not_called_zero(rig):
 def test_an_idle_application_has_not_recovered(rig):
     rig.feed(talk("a", 4, edits=(2,)))
     assert rig.after(11) == rig.after(600 * MINUTE) == ["opened"]
+
+
+@pytest.mark.parametrize("others", [{"environment": "staging"}, {"environment": "production", "source": "other"}])
+def test_healthy_traffic_of_another_workload_is_no_recovery(rig, others):
+    rig.feed(talk("a", 3, edits=(2,), environment="production", start=time.time() - 600))
+    rig.feed(talk("b", 30, **others))
+    assert rig.after(11) == rig.after(60 * MINUTE) == ["opened"]
+    rig.feed(talk("c", 6, environment="production"))
+    assert rig.after(61 * MINUTE) == ["opened", "recovered"]
+
+
+def test_a_regression_names_the_release_that_brought_it_back(rig):
+    rig.feed(talk("a", 9, edits=(2,), release="1.0", start=time.time() - 300))
+    assert rig.after(11) + rig.after(31 * MINUTE) == ["opened", "opened", "recovered"]
+    rig.feed(talk("b", 3, edits=(2,), release="1.2"))
+    rig.after(32 * MINUTE)
+    assert [alert["release"] for alert in rig.receiver.accepted] == ["1.0", "1.0", "1.2"]
+    assert rig.receiver.accepted[-1]["details"][0].endswith("with release 1.2.")
 
 
 def test_resolving_recovers_and_a_later_finding_regresses(rig):

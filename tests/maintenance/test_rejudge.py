@@ -3,8 +3,8 @@
 import json
 import time
 
+from cacheblame_collector.alerts.evaluator import AlertEvaluator
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.alerts.transitions import AlertEvaluator
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.detection.worker import judge_all
@@ -18,7 +18,7 @@ from tests.support.stored import assert_nothing_dangles, assert_totals_equal_row
 
 
 def alerts_raised(store):
-    return AlertEvaluator(store, Alerting({"webhook": ""})).review(now_us() + 11 * 10**6)
+    return AlertEvaluator(store, Alerting({"webhook": "unused"})).review(now_us() + 11 * 10**6)
 
 
 def test_the_command_applies_a_threshold_both_ways_without_an_alert_or_a_lost_mute(store, database_url):
@@ -49,7 +49,7 @@ def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_
     client = client_of(store)
     client.headers.update(bearer(ADMIN_KEY))
     found_us = max(row.found_us for row in rows(store, tables.findings))
-    evaluator = AlertEvaluator(store, Alerting({"webhook": ""}))
+    evaluator = AlertEvaluator(store, Alerting({"webhook": "unused"}))
     monkeypatch.setattr(rejudge, "_STEP", 40)
     Upgrade(store).step()  # and then the collector is restarted
     upgrade = Upgrade(store)

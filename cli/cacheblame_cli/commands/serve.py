@@ -1,6 +1,7 @@
 """`cacheblame serve`."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from cacheblame_cli.storage import database_option, open_store
 
 if TYPE_CHECKING:
     from cacheblame_collector.alerts.messages import Target
+    from cacheblame_collector.alerts.settings import ProjectAlerting
     from cacheblame_detector.detector import Detector
 
 
@@ -36,15 +38,21 @@ def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | Non
 def _secret_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
     if not url:
         return None
-    import httpx2
+    from cacheblame_collector.alerts.settings import target_url
 
     try:
-        parsed = httpx2.URL(url.strip())
-        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
-            return str(parsed)
-    except (httpx2.InvalidURL, UnicodeError):
-        pass
-    raise click.BadParameter("expected an http:// or https:// URL")  # the URL is secret, so it is not quoted
+        return target_url(url)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _alert_projects(_: click.Context, __: click.Parameter, path: Path | None) -> "dict[str, ProjectAlerting]":
+    from cacheblame_collector.alerts.settings import read_projects
+
+    try:
+        return read_projects(path.read_text(encoding="utf-8-sig")) if path else {}
+    except ValueError as error:
+        raise click.BadParameter(f"{path}: {error}") from None
 
 
 def _amount(minimum: float, maximum: float) -> Callable[[str], float]:
@@ -67,6 +75,14 @@ def _amount(minimum: float, maximum: float) -> Callable[[str], float]:
 @_setting("alert-slack", callback=_secret_url, metavar="URL", help="A Slack incoming webhook.")
 @_setting("alert-settle-seconds", type=_amount(0, 3_600), default=10, metavar="N", help="The wait before an alert.")
 @_setting("alert-quiet-minutes", type=_amount(0, 10_080), default=30, metavar="N", help="The wait before a recovery.")
+@_setting("alert-min-usd", type=_amount(0, 1e9), default=0, metavar="N", help="The loss in a day that merits an alert.")
+@_setting("alert-digest", type=bool, default=True, metavar="on|off", help="Send a digest every Monday.")
+@_setting(
+    "alert-projects",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_alert_projects,
+    help="A TOML file of alert targets and thresholds for single projects.",
+)
 @detector_options
 def command(
     host: str,
@@ -79,6 +95,9 @@ def command(
     alert_slack: str | None,
     alert_settle_seconds: float,
     alert_quiet_minutes: float,
+    alert_min_usd: float,
+    alert_digest: bool,
+    alert_projects: "dict[str, ProjectAlerting]",
     detector: "Detector",
 ) -> None:
     """Run the collector: API and dashboard on one port."""
@@ -86,6 +105,13 @@ def command(
     from cacheblame_collector.alerts.settings import Alerting
 
     urls: dict[Target, str | None] = {"webhook": alert_webhook, "slack": alert_slack}
-    alerting = Alerting({target: url for target, url in urls.items() if url}, alert_settle_seconds, alert_quiet_minutes)
+    alerting = Alerting(
+        {target: url for target, url in urls.items() if url},
+        alert_settle_seconds,
+        alert_quiet_minutes,
+        min_usd=alert_min_usd,
+        digest=alert_digest,
+        projects=alert_projects,
+    )
     with open_store(database, content=content, detector=detector) as store:
         serve(store, host, port, public_url=public_url, alerting=alerting, retention_days=retention_days)

@@ -1,19 +1,19 @@
 """Sends recorded alerts. A delivery is marked done only after its receiver has accepted it."""
 
 import logging
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
-from sqlalchemy import exists, select, update
+from sqlalchemy import Row, bindparam, exists, select, update
 
-from cacheblame.parsing.times import rfc3339
 from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.alerts.log import Delivery, LoggedAlert, record_alert
 from cacheblame_collector.alerts.messages import Alert, Target, body_for
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, alerts, deliveries
+from cacheblame_collector.db.tables import DAY_US, alerts, deliveries, projects
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5
@@ -32,12 +32,26 @@ _NEXT = (
     .order_by(deliveries.c.due_us)
     .limit(1)
 )
+_DUE = (
+    select(*deliveries.c["project", "target"])
+    .where(deliveries.c.project.in_(select(projects.c.project)))  # which lets the index be used
+    .where(deliveries.c.state == "pending", deliveries.c.due_us <= bindparam("now_us"))
+    .distinct()
+)
 
 
-def deliver_next(store: Store, target: Target, url: str, now_us: int) -> bool:
-    """Makes one attempt, if one is due."""
+def due_deliveries(store: Store, now_us: int) -> Sequence[Row[str, Target]]:
+    """The projects and kinds of target that have an attempt due."""
     with store.read() as connection:
-        due = connection.execute(_NEXT.where(deliveries.c.target == target, deliveries.c.due_us <= now_us)).first()
+        return connection.execute(_DUE, {"now_us": now_us}).all()
+
+
+def deliver_next(store: Store, alerting: Alerting, target: Target, url: str, now_us: int) -> bool:
+    """Makes one attempt, if one is due for a project whose alerts go to this URL."""
+    waiting = {name for name, _ in due_deliveries(store, now_us) if alerting.targets_of(name).get(target) == url}
+    its = (deliveries.c.project.in_(waiting), deliveries.c.target == target, deliveries.c.due_us <= now_us)
+    with store.read() as connection:
+        due = connection.execute(_NEXT.where(*its)).first() if waiting else None
     if due is None:
         return False
     this = update(deliveries).where(*(deliveries.c[name] == getattr(due, name) for name in (*_KEY, "target")))
@@ -57,26 +71,12 @@ def deliver_next(store: Store, target: Target, url: str, now_us: int) -> bool:
     return True
 
 
-def send_test(store: Store, alerting: Alerting, project: str, now_us: int) -> LoggedAlert:
-    """One attempt for each target, at once."""
-    alert = Alert(
-        id=f"test-{now_us:x}",
-        event="test",
-        time=rfc3339(now_us),
-        project=project,
-        environment="",
-        incident_id="",
-        title="Alerts from cacheblame arrive here",
-        cause="test",
-        owner="app",
-        findings=0,
-        lost_usd=0.0,
-        usd_per_hour=0.0,
-        link=f"{alerting.service_url}/",
-    )
-    errors = {target: _send(target, url, alert) for target, url in alerting.targets.items()}
+def send_now(store: Store, alerting: Alerting, alert: Alert, now_us: int) -> LoggedAlert:
+    """One attempt for each of the project's targets, at once."""
+    errors = {target: _send(target, url, alert) for target, url in alerting.targets_of(alert.project).items()}
     outbox = [Delivery(target, "failed" if error else "delivered", 1, error) for target, error in errors.items()]
-    record_alert(store, alert, outbox, sequence=now_us, raised_us=now_us)
+    with store.write() as connection:
+        record_alert(connection, alert, outbox, now_us, now_us)
     return LoggedAlert(**msgspec.structs.asdict(alert), deliveries=outbox)
 
 

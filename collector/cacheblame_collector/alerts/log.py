@@ -1,16 +1,16 @@
 """The record of alerts and their deliveries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
-from sqlalchemy import insert, select, tuple_, update
-from sqlalchemy.exc import IntegrityError
+from msgspec.structs import asdict
+from sqlalchemy import Connection, insert, select, tuple_
 
 from cacheblame.parsing.times import rfc3339
 from cacheblame_collector.alerts.messages import Alert, Target
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import alerts, deliveries, incidents
+from cacheblame_collector.db.tables import alerts, deliveries
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -23,33 +23,25 @@ class Delivery(msgspec.Struct, frozen=True):
 
 class LoggedAlert(Alert, frozen=True, kw_only=True):
     deliveries: list[Delivery]
+    summed_up: bool = False  # it goes out as part of a summary, and has no deliveries of its own
+
+
+def pending_deliveries(targets: Iterable[Target]) -> list[Delivery]:
+    return [Delivery(target, "pending", 0, None) for target in targets]
 
 
 def record_alert(
-    store: Store,
-    alert: Alert,
-    outbox: Iterable[Delivery],
-    *,
-    sequence: int,
-    raised_us: int,
-    **incident_columns: int | None,
-) -> bool:
-    """False if another collector was first."""
+    connection: Connection, alert: Alert, outbox: Sequence[Delivery], sequence: int, raised_us: int
+) -> None:
+    """An alert without an outbox is held for the next summary."""
     key = {"project": alert.project, "incident_id": alert.incident_id, "sequence": sequence}
-    its_incident = update(incidents).where(incidents.c.project == alert.project, incidents.c.id == alert.incident_id)
-    rows = [
-        key | {"target": each.target, "state": each.state, "attempts": each.attempts, "error": each.error}
-        for each in outbox
-    ]
-    try:
-        with store.write() as connection:
-            body = msgspec.json.encode(alert).decode()
-            connection.execute(insert(alerts).values(**key, event=alert.event, raised_us=raised_us, body=body))
-            connection.execute(insert(deliveries).values(due_us=raised_us), rows)
-            connection.execute(its_incident.values(alert_sequence=sequence, **incident_columns))
-    except IntegrityError:
-        return False
-    return True
+    body, storm = msgspec.json.encode(alert).decode(), None if outbox else "held"
+    connection.execute(
+        insert(alerts), key | {"event": alert.event, "raised_us": raised_us, "body": body, "storm": storm}
+    )
+    for each in outbox:
+        outcome = {"target": each.target, "state": each.state, "attempts": each.attempts, "error": each.error}
+        connection.execute(insert(deliveries), key | outcome | {"due_us": raised_us})
 
 
 def logged_alerts(
@@ -68,5 +60,10 @@ def logged_alerts(
         for row in connection.execute(select(deliveries).where(theirs).order_by(deliveries.c.target)):
             due = rfc3339(row.due_us) if row.state == "pending" else None
             outboxes[row[:3]].append(Delivery(row.target, row.state, row.attempts, row.error, due))
-    page = [LoggedAlert(**msgspec.json.decode(row.body), deliveries=outboxes[row[:3]]) for row in rows[:limit]]
+    page = [
+        LoggedAlert(
+            **asdict(msgspec.json.decode(row.body, type=Alert)), deliveries=outboxes[row[:3]], summed_up=bool(row.storm)
+        )
+        for row in rows[:limit]
+    ]
     return page, rows[limit - 1].raised_us if len(rows) > limit else None

@@ -1,13 +1,17 @@
 """What an alert says, to a webhook and to Slack. It holds names and numbers, never prompt text."""
 
-from typing import Literal
+from typing import Any, Literal
+from urllib.parse import quote, urlencode
 
 import msgspec
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_detector.formatting import dollars
 
-Event = Literal["opened", "regressed", "recovered", "test"]
+Event = Literal["opened", "regressed", "recovered", "summary", "digest", "test"]
 Target = Literal["webhook", "slack"]
+
+_SECTION_LENGTH = 3_000  # Slack refuses a longer one
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,15 +21,30 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     event: Event
     time: str
     project: str
-    environment: str
-    incident_id: str
+    environment: str = ""
+    incident_id: str = ""  # empty unless it is about one incident
     title: str
     cause: str
-    owner: str
-    findings: int  # since it opened or regressed, like `lost_usd`
-    lost_usd: float | None
-    usd_per_hour: float | None
+    owner: str = "app"
+    findings: int = 0  # since it opened or regressed, like `lost_usd`
+    lost_usd: float | None = 0.0
+    usd_per_hour: float | None = 0.0
     link: str
+    release: str | None = None  # this and `source` are those that began the episode
+    source: str | None = None
+    details: tuple[str, ...] = ()  # sentences
+
+
+def project_alert(event: Event, project: str, title: str, link: str, now_us: int, **facts: Any) -> Alert:
+    """An alert that is not about one incident."""
+    id = f"{event}-{now_us:x}"
+    return Alert(
+        id=id, event=event, time=rfc3339(now_us), project=project, title=title, cause=event, link=link, **facts
+    )
+
+
+def page_link(service_url: str, path: str, project: str, **parameters: str) -> str:
+    return f"{service_url}{quote(path)}?{urlencode({'project': project, **parameters})}"
 
 
 def body_for(target: Target, alert: Alert) -> bytes:
@@ -34,15 +53,16 @@ def body_for(target: Target, alert: Alert) -> bytes:
 
 def _slack_message(alert: Alert) -> dict[str, object]:
     headline = f"{alert.event.capitalize()}: {alert.title}"
-    place = " / ".join(filter(None, (alert.project, alert.environment)))
+    place = " / ".join(filter(None, (alert.project, alert.environment, alert.source)))
     if alert.event == "recovered":
         money = "cost unknown" if alert.lost_usd is None else f"{dollars(alert.lost_usd)} lost in all"
     else:
         money = "cost unknown" if alert.usd_per_hour is None else f"{dollars(alert.usd_per_hour)} an hour"
-    facts = f"{place} · {alert.cause} · {money} · findings: {alert.findings:,}"
+    facts = f"{place} · {alert.cause} · {money} · findings: {alert.findings:,}" if alert.incident_id else place
+    texts = filter(None, (headline, facts, "\n".join(alert.details)))
     # Names stand in plain_text, where Slack reads no formatting, mention or link.
     sections = [
-        *({"type": "plain_text", "text": text, "emoji": False} for text in (headline, facts)),
+        *({"type": "plain_text", "text": text[:_SECTION_LENGTH], "emoji": False} for text in texts),
         {"type": "mrkdwn", "text": f"<{_escaped(alert.link)}|Open in cacheblame>", "verbatim": True},
     ]
     return {

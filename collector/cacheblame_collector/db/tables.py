@@ -370,16 +370,17 @@ forecasts = Table(
     text("body"),  # JSON of `Savings`
 )
 
-# The key lets only one collector raise each alert.
+# Every alert that was raised, whether it was sent by itself or in a summary.
 alerts = Table(
     "alerts",
     metadata,
     project(),
-    text("incident_id", key=True),  # empty for a test
+    text("incident_id", key=True),  # empty for a test, a summary or a digest
     number("sequence", key=True),
     text("event"),
     number("raised_us"),
     text("body"),  # JSON of `Alert`
+    text("storm", nullable=True),  # if it is not sent by itself: held, and then summed
     Index("ix_alerts_raised", "project", "raised_us"),
 )
 

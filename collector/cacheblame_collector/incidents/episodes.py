@@ -133,7 +133,7 @@ class _Review:
         rows = rows.where(*self._its_findings, findings.c.time_us.between(since_us, until_us - 1))
         first = self._connection.execute(rows.order_by(findings.c.time_us, findings.c.tiebreak)).first()
         last_us = self._connection.scalar(rows.order_by(findings.c.time_us.desc()))
-        episode = _episode(*first) if first else _episode(since_us, "", "")
+        episode = episode_from(*first) if first else episode_from(since_us, "", "")
         if number == 0:
             episode = _from_the_start(incident, episode)
         elif (
@@ -156,7 +156,7 @@ def _stored(incident: Incident) -> list[Episode]:
 def _first_episode(incident: Incident) -> Episode:
     """All of an incident as one episode."""
     return replace(
-        _from_the_start(incident, _episode(incident["last_seen_us"], "", "")),
+        _from_the_start(incident, episode_from(incident["last_seen_us"], "", "")),
         findings=incident["findings"],
         lost_tokens=incident["lost_tokens"],
         lost_usd=known_dollars(incident["lost_usd"], incident["findings"], incident["unpriced_findings"]),
@@ -168,7 +168,7 @@ def _from_the_start(incident: Incident, episode: Episode) -> Episode:
     return replace(episode, first_seen=rfc3339(incident["first_seen_us"]), release=release, source=source)
 
 
-def _episode(time_us: int, release: str, source: str) -> Episode:
+def episode_from(time_us: int, release: str, source: str) -> Episode:
     time = rfc3339(time_us)
     return Episode(first_seen=time, last_seen=time, release=release or None, source=source or None)
 

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -24,8 +24,11 @@ from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.errors import CursorError
 from cacheblame_collector.queries.fetching import fetcher
 from cacheblame_collector.queries.filters import Filter, Match, matching, projects_in, unindexed
+from cacheblame_collector.queries.results import Page
 from cacheblame_collector.queries.rollup_sources import RollupSource
 from cacheblame_collector.queries.spans import Range, round_down
+
+T = TypeVar("T")
 
 _INTEGER = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _FEW_ROWS = 1_000  # cheaper to scan than to narrow down with finer rollups
@@ -73,6 +76,15 @@ class Order(NamedTuple):
             return Rows(rows, None)
         cursor = base64.urlsafe_b64encode(msgspec.json.encode((self.name, self.key(rows[limit - 1]))))
         return Rows(rows[:limit], cursor.decode().rstrip("="))
+
+
+def every(page_after: Callable[[str | None], Page[T]]) -> Iterator[T]:
+    """All items of a list, given the function that returns the page after a cursor."""
+    page = page_after(None)
+    yield from page.items
+    while page.next:
+        page = page_after(page.next)
+        yield from page.items
 
 
 def time_order(rollup: RollupSource) -> Order:

@@ -1,10 +1,9 @@
 """Budget events and limits."""
 
 import codecs
-from typing import Annotated
 
 import msgspec
-from fastapi import HTTPException, Query, Response
+from fastapi import HTTPException, Response
 
 from cacheblame.model.events import EventKind, Limits
 from cacheblame.model.snapshot import DEFAULT_PROJECT
@@ -13,12 +12,11 @@ from cacheblame_collector.db import projects
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
 from cacheblame_collector.routes.dependencies import AdminGrant, AnyGrant, Body, TheStore
-from cacheblame_collector.routes.parameters import Cursor, Limit, Where
+from cacheblame_collector.routes.parameters import Cursor, Limit, OneProject, Where
 from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("budgets")
 
-_OneProject = Annotated[str | None, Query(max_length=256, description="Without it, the key's project, else `default`.")]
 _MAX_OVERRIDES = 10_000
 
 
@@ -49,7 +47,7 @@ def show_budgets(where: Where, store: TheStore) -> Response:
 
 
 @router.get("/limits", responses=returns(Limits))
-def show_limits(grant: AnyGrant, store: TheStore, project: _OneProject = None) -> Response:
+def show_limits(grant: AnyGrant, store: TheStore, project: OneProject = None) -> Response:
     """The project's budget limits, and its overrides for single tools."""
     return answer(budgets.limits(store, grant.narrow(project) or DEFAULT_PROJECT))
 
@@ -59,7 +57,7 @@ def show_limits(grant: AnyGrant, store: TheStore, project: _OneProject = None) -
     responses=returns(Limits),
     openapi_extra={"requestBody": {"required": True, **json_of(Limits, "What is left out gets its default")}},
 )
-def set_limits(grant: AdminGrant, store: TheStore, body: Body, project: _OneProject = None) -> Response:
+def set_limits(grant: AdminGrant, store: TheStore, body: Body, project: OneProject = None) -> Response:
     """Replaces the project's limits, for the requests that are judged from now on."""
     project = grant.narrow(project) or DEFAULT_PROJECT
     try:

@@ -1,22 +1,19 @@
 """A project's URL templates."""
 
 import codecs
-from typing import Annotated
 
 import msgspec
-from fastapi import HTTPException, Query, Response
+from fastapi import HTTPException, Response
 
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame.parsing.jsontext import parse_as
 from cacheblame_collector.db.links import Links, set_links
 from cacheblame_collector.queries import origins
 from cacheblame_collector.routes.dependencies import AdminGrant, Body, TheStore
-from cacheblame_collector.routes.parameters import ReadProject
+from cacheblame_collector.routes.parameters import OneProject, ReadProject
 from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("links")
-
-_OneProject = Annotated[str | None, Query(max_length=256, description="Without it, the key's project, else `default`.")]
 
 
 @router.get("/links", responses=returns(Links))
@@ -30,7 +27,7 @@ def show_links(project: ReadProject, store: TheStore) -> Response:
     responses=returns(Links),
     openapi_extra={"requestBody": {"required": True, **json_of(Links, "What is left out is removed")}},
 )
-def replace_links(grant: AdminGrant, store: TheStore, body: Body, project: _OneProject = None) -> Response:
+def replace_links(grant: AdminGrant, store: TheStore, body: Body, project: OneProject = None) -> Response:
     """Replaces the project's URL templates."""
     project = grant.narrow(project) or DEFAULT_PROJECT
     try:

@@ -14,6 +14,7 @@ _TIME = "RFC 3339, or seconds or milliseconds since 1970."
 _LOST_PLUS = re.compile(r"(T[\d:.]+) (?=[\d:]+$)")  # the + of an offset is a space unless the caller escaped it
 
 Project = Annotated[str | None, Query(description="Without it, every project that the key sees.")]
+OneProject = Annotated[str | None, Query(max_length=256, description="Without it, the key's project, else `default`.")]
 Cursor = Annotated[str | None, Query(max_length=4_096, description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1_000)]
 Search = Annotated[str, Query(max_length=256, description="Words that must all occur, in any case.")]
