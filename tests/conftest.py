@@ -19,4 +19,5 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = [] if os.environ.get("CITUS_BINDIR") else ["db/test_citus.py"]
 pytest_plugins = ["pytester", *(f"tests.fixtures.{path.stem}" for path in Path(__file__).parent.glob("fixtures/*.py"))]

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Engine, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_random
 
+from cacheblame_collector.db.citus import distribute, is_distributed
 from cacheblame_collector.db.engines import is_sqlite
 
 _MIGRATION_LOCK = int.from_bytes(b"cblame")
@@ -44,7 +45,11 @@ def upgrade(database: Database) -> None:
             if not is_sqlite(connection):
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if not _is_current(connection, database):
+                if distributed := is_distributed(connection):
+                    connection.exec_driver_sql("SET LOCAL citus.multi_shard_modify_mode = 'sequential'")
                 command.upgrade(alembic_config(connection), "head")
+                if distributed:  # the tables that are new
+                    distribute(connection)
     except DBAPIError as error:
         raise MigrationError(f"cannot use {database}: {error.orig}") from None
 

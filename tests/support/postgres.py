@@ -19,10 +19,10 @@ from tests.support.service import free_port, wait_until_listening
 class Postgres:
     """A context manager. `stop` and `start` restart it on the same port."""
 
-    def __init__(self, *, durable=False):
-        find_program("initdb")
+    def __init__(self, *, durable=False, programs=None, options=""):
+        self._programs = Path(programs or Path(find_program("initdb")).parent)
         self._folder = Path(tempfile.mkdtemp(prefix="cacheblame-postgres-"))
-        self._options = "" if durable else "-c fsync=off"
+        self._options = options if durable else f"{options} -c fsync=off"
         self._numbers = itertools.count()
         self._running = False
         self.port = free_port()
@@ -77,7 +77,7 @@ class Postgres:
 
     def _run(self, program, *arguments):
         as_user = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []  # it refuses to run as root
-        command = [*as_user, find_program(program), "-D", self._folder / "data", *arguments]
+        command = [*as_user, self._programs / program, "-D", self._folder / "data", *arguments]
         subprocess.run(command, check=True, cwd=self._folder, stdout=subprocess.DEVNULL)
 
 

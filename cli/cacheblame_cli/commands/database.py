@@ -112,6 +112,20 @@ def _check_project(store: "Store", project: str | None) -> None:
         raise click.ClickException(f"there is no project {project!r} in {store}")
 
 
+@command.command()
+@click.option("--shards", type=click.IntRange(1, 1_024), default=32, help="The most workers that it can ever use.")
+@database_option
+@json_option
+def distribute(shards: int, database: str | None, as_json: bool) -> None:
+    """Spread the projects over the workers of a Citus cluster. Stop the collectors first."""
+    from cacheblame_collector.db import citus
+
+    with open_store(database, create=False) as store, store.write() as connection:
+        names = citus.distribute(connection, shards)
+    sentence = f"Distributed {len(names)} tables by project." if names else "It is distributed already."
+    _report(as_json, sentence, distributed_tables=names)
+
+
 def _report(as_json: bool, sentence: str, **facts: object) -> None:
     if as_json:
         from cacheblame_cli.terminal import print_json

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import astuple
 from sqlalchemy import Connection, Table
 
-from cacheblame_collector.db.engines import is_sqlite
+from cacheblame_collector.db.engines import has_citus, is_sqlite
 from cacheblame_collector.db.rows import Row
 
 Values = tuple[Any, ...]  # of columns that the same call names
@@ -77,7 +77,7 @@ class Bulk:
             key = ("project", *by)
             chosen = f"({_quoted(key)}) IN ({_select(True, table, key, by)})"
         else:
-            chosen = f"ctid = ANY(ARRAY({_select(False, table, ('ctid',), by)}))"
+            chosen = f"project = :project AND ctid = ANY(ARRAY({_select(False, table, ('ctid',), by)}))"
         self.query(f"DELETE FROM {table.name} WHERE {chosen} AND {condition}", keys)
 
     def entries(self, entry_type: type[E], source: str, arguments: Sequence[Values]) -> list[list[E]]:
@@ -108,8 +108,10 @@ class Bulk:
         if not rows:
             return []
         if not self._on_sqlite:
-            # Shown a project that its statistics lack, the planner would expect no rows and take any index.
-            sql = sql.replace(":project", "(SELECT %(project)s::text)").replace(":rows", "%(rows)s")
+            # Shown a project that its statistics lack, the planner would expect no rows and take any index. Citus
+            # must see it to find the worker, so there the column has no statistics.
+            project = "%(project)s::text" if has_citus(self.connection) else "(SELECT %(project)s::text)"
+            sql = sql.replace(":project", project).replace(":rows", "%(rows)s")
         given = msgspec.json.encode(list(rows)).decode()
         result = self.connection.exec_driver_sql(sql, {"project": self.project, "rows": given})
         return list(map(tuple, result.fetchall())) if result.returns_rows else []

@@ -20,6 +20,11 @@ def is_sqlite(database: Connection | Engine) -> bool:
     return database.dialect.name == "sqlite"
 
 
+def has_citus(connection: Connection) -> bool:
+    """Whether the database had the extension when this connection was made."""
+    return bool(connection.info.get("has_citus"))
+
+
 def sqlite_path(url: URL) -> Path | None:
     """None for PostgreSQL."""
     return Path(url.database or "") if url.drivername == "sqlite" else None

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.abc import PQGen
 from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from cacheblame_collector.db.engines import BUSY_SECONDS
+from cacheblame_collector.db.engines import BUSY_SECONDS, has_citus
 
 _CONNECT_SECONDS = 4
 _SILENCE_SECONDS = 2  # after which the server is asked whether it is still there
@@ -18,6 +19,8 @@ _SILENCE_SECONDS = 2  # after which the server is asked whether it is still ther
 _READER_SETTINGS = "SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = 0"
 # A collector that froze or vanished in mid-transaction must not keep a project locked.
 _WRITER_SETTINGS = f"SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = '{BUSY_SECONDS}s'"
+# Without this, Citus's workers would take neither those settings nor the transaction's isolation level.
+_CITUS_SETTINGS = "SET LOCAL citus.propagate_set_commands = 'local'"
 
 T = TypeVar("T")
 
@@ -75,9 +78,17 @@ def postgresql_engine(url: URL, *, writes: bool) -> Engine:
         connection.server_answers = partial(_server_answers, arguments, options)
         return connection
 
+    @event.listens_for(engine, "connect")
+    def look_for_citus(connection: _WatchedConnection, entry: ConnectionPoolEntry) -> None:
+        entry.info["has_citus"] = bool(
+            connection.execute("SELECT 1 FROM pg_extension WHERE extname = 'citus'").rowcount
+        )
+        connection.rollback()
+
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        connection.exec_driver_sql(_WRITER_SETTINGS if writes else _READER_SETTINGS)
+        settings = _WRITER_SETTINGS if writes else _READER_SETTINGS
+        connection.exec_driver_sql(f"{_CITUS_SETTINGS}; {settings}" if has_citus(connection) else settings)
 
     return engine
 
