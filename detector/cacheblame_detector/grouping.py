@@ -15,7 +15,7 @@ from cacheblame_detector.episodes import FEWEST_REQUESTS, Count, Episode, slot_o
 from cacheblame_detector.formatting import dollars
 from cacheblame_detector.places import folded_place, title_of
 from cacheblame_detector.pricing.prices import Rates
-from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum
+from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
 from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
 
 State = Literal["open", "resolved", "regressed", "muted"]
@@ -41,7 +41,16 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def incident_id(workload: int, reason: Reason, request: Snapshot) -> str:
-    return f"{fingerprint((workload, reason.cause, folded_place(reason, request))):016x}"[-12:]
+    scope = sender_of(request) if is_sender_wide(reason.cause) else workload
+    return f"{fingerprint((scope, reason.cause, folded_place(reason, request))):016x}"[-12:]
+
+
+def is_sender_wide(cause: str) -> bool:
+    """Whether the fix lies outside the prompt, so that one incident covers all prompts of a source and environment.
+
+    An application that writes a prompt for each user would otherwise have an expiry incident for each.
+    """
+    return owner_of(cause) != "app" or cause == "marker_ignored"
 
 
 def state_after(episodes: Sequence[Episode]) -> State:
@@ -109,9 +118,12 @@ class Grouping:
     def _workloads(self, members: list[_Member]) -> set[int]:
         """The ids of an incident's workload: its own, and those that an edit of the prompt has given it since."""
         latest, began_us = members[-1], slot_of(members[0].request.time_us)
+        of_sender = self._first_requests[sender_of(latest.request)]
+        if is_sender_wide(latest.finding.cause):
+            return set(of_sender)
         newer = {
             workload
-            for workload, first in self._first_requests[sender_of(latest.request)].items()
+            for workload, first in of_sender.items()
             if slot_of(first.time_us) > began_us
             and self._requests[workload].total() >= FEWEST_REQUESTS
             and is_same_workload(latest.request, first)

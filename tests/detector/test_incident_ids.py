@@ -11,9 +11,9 @@ from tests.support.scenes import Scene
 # The script of a fault, the key of its place, and the id of its incident.
 GOLDEN = [
     ("short_prefix_on_haiku", "claude-haiku-4-5", "6bc84abc7e62"),
-    ("history_summarised", "", "11808f176afc"),
+    ("history_summarised", "", "2793a785add7"),
     ("parallel_cold_start", "", "0d423a3270db"),
-    ("idle_while_the_system_prompt_also_changes", "", "ac28ea8eeb1f"),
+    ("idle_while_the_system_prompt_also_changes", "", "7c2164aeb70f"),
     ("many_turns_at_once", "", "56dd958fc5fa"),
     ("the_marker_leaves_the_messages", "behind", "e93f614be762"),
     ("the_only_marker_is_on_the_question", "changing", "93a0df74ba54"),
@@ -36,7 +36,7 @@ GOLDEN = [
     ("tools_load_late", "set", "6e5a814a63ea"),
     ("user_name_in_a_tool_of_every_conversation", "tool tool_0", "66607021709a"),
     ("schema_edited", "tool tool_1", "28c68e048bb6"),
-    ("evicted_as_max_tokens_changes", "", "04b4b211e7fc"),
+    ("evicted_as_max_tokens_changes", "", "7463f928c63d"),
 ]
 
 

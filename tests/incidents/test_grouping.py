@@ -102,6 +102,13 @@ def test_two_tools_of_one_request_are_two_incidents_however_alike_their_names(sq
     ]
 
 
+def test_expiries_of_a_prompt_for_each_user_are_one_incident_that_other_users_can_show_fixed(sqlite_store):
+    traffic = [each for n in range(6) for each in session(f"user {n}", START + n, broken=False, turns=2, pace=600)]
+    assert [(each.findings, each.state) for each in agreed(sqlite_store, traffic)] == [(6, "open")]
+    traffic += [each for n in range(6, 12) for each in session(f"user {n}", START + n * HOUR, broken=False)]
+    assert [(each.findings, each.state) for each in agreed(sqlite_store, traffic)] == [(6, "resolved")]
+
+
 def story():
     traffic = hourly("bot", START, 12, broken=True, release="1.0", source="chat")
     traffic += hourly("bot", START + 12 * HOUR, 36, broken=False, release="1.1", source="chat")

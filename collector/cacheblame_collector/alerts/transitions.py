@@ -8,7 +8,7 @@ from cacheblame.parsing.times import parse_time
 from cacheblame_collector.alerts.messages import Event
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, pending, verdicts, workload_rollups
-from cacheblame_collector.incidents.episodes import episode_from, episodes_of, workloads_of
+from cacheblame_collector.incidents.episodes import episode_from, episodes_of, its_traffic
 from cacheblame_detector.episodes import SLOT_US, Episode, slot_of
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one
@@ -125,11 +125,12 @@ def _is_judged(connection: Connection, incident: IncidentRow, until_us: int) -> 
 
 def _has_healthy_traffic(connection: Connection, incident: IncidentRow, after_us: int) -> bool:
     """Only the incident's own workload counts: another environment or agent shows nothing about it."""
-    workloads, next_slot_us = workloads_of(incident._asdict()), slot_of(after_us) + SLOT_US
-    its = (workload_rollups.c.project == incident.project, workload_rollups.c.workload.in_(workloads))
+    next_slot_us = slot_of(after_us) + SLOT_US
+    its = (workload_rollups.c.project == incident.project, its_traffic(incident._asdict()))
     later = select(func.sum(workload_rollups.c.requests)).where(*its, workload_rollups.c.bucket_us >= next_slot_us)
     if (requests := connection.scalar(later) or 0) >= _HEALTHY_REQUESTS:
         return True
+    workloads = select(workload_rollups.c.workload).where(*its, workload_rollups.c.bucket_us == slot_of(after_us))
     same_slot = select(verdicts.c.time_us).where(
         verdicts.c.project == incident.project,
         verdicts.c.time_us.between(after_us + 1, next_slot_us - 1),

@@ -17,7 +17,7 @@ from cacheblame_collector.queries.filters import END_OF_TIME_US, Condition, Filt
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
 from cacheblame_detector.episodes import SLOT_US, Count, Episode, Stop, slot_of, stops
-from cacheblame_detector.grouping import state_after
+from cacheblame_detector.grouping import is_sender_wide, state_after
 
 Incident = Mapping[Any, Any]  # a row of `incidents`
 
@@ -57,6 +57,14 @@ def workloads_of(incident: Incident) -> list[int]:
     return msgspec.json.decode(incident["workloads"] or "[]", type=list[int])
 
 
+def its_traffic(incident: Incident) -> Condition:
+    """The rows of `workload_rollups` that show whether the incident goes on."""
+    columns = workload_rollups.c
+    if is_sender_wide(incident["cause"]):
+        return (columns.environment == incident["environment"]) & (columns.source == incident["first_source"])
+    return columns.workload.in_(workloads_of(incident))
+
+
 class _Review:
     def __init__(self, connection: Connection, project: str, incident: Incident) -> None:
         self._connection, self._project, self._incident = connection, project, incident
@@ -84,9 +92,7 @@ class _Review:
 
     def _stops(self, since_us: int) -> list[Stop]:
         misses = self._counts(loss_rollups, "findings", loss_rollups.c.incident_id == self._incident["id"])
-        traffic = self._counts(
-            workload_rollups, "requests", workload_rollups.c.workload.in_(workloads_of(self._incident))
-        )
+        traffic = self._counts(workload_rollups, "requests", its_traffic(self._incident))
         found = stops([count for count in misses if count.slot_us >= slot_of(since_us)], traffic)
         last = self._stored[-1]
         if last.stopped and _time_us(last.last_seen) <= self._pruned_until_us:  # the evidence for it may be gone

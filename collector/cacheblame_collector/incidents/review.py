@@ -15,6 +15,7 @@ from cacheblame_collector.incidents.episodes import episodes_of, reviewed, workl
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_detector.episodes import FEWEST_REQUESTS, RATE_WINDOW_US, SLOT_US, slot_of
+from cacheblame_detector.grouping import is_sender_wide
 from cacheblame_detector.workloads import is_same_workload, workload_id
 
 _STEP = 100  # incidents to a transaction
@@ -56,13 +57,15 @@ class IncidentReview:
         with self._store.read() as connection:
             rows = fetch(connection, select(incidents).where(incidents.c.project == project, incidents.c.findings > 0))
             traffic = _workloads(connection, project) if rows else {}
-            by_environment = defaultdict(list)
+            by_sender: dict[tuple[str, str], list[_Workload]] = defaultdict(list)
             for workload in traffic.values():
-                if workload.requests >= FEWEST_REQUESTS:
-                    by_environment[workload.environment].append(workload)
+                by_sender[workload.environment, workload.source].append(workload)
             for incident in (row._asdict() for row in rows):
-                ids = self._workload_ids(connection, incident, by_environment[incident["environment"]])
-                inputs[incident["id"]] = _inputs(incident, [traffic[id] for id in ids if id in traffic])
+                own, ids = by_sender[incident["environment"], incident["first_source"]], set()
+                if not is_sender_wide(incident["cause"]):
+                    ids = self._workload_ids(connection, incident, own)
+                    own = [traffic[id] for id in ids if id in traffic]
+                inputs[incident["id"]] = _inputs(incident, own)
                 if inputs[incident["id"]] != before.get(incident["id"]):
                     current = incident | {"workloads": msgspec.json.encode(sorted(ids)).decode()}
                     if _outline(current | reviewed(connection, project, current)) != _outline(incident):
@@ -91,7 +94,7 @@ class IncidentReview:
         newer = [
             each
             for each in others
-            if each.source == incident["first_source"]
+            if each.requests >= FEWEST_REQUESTS
             and each.first_us > began_us
             and each.id not in ids
             and (incident["id"], each.id) not in self._compared
@@ -135,7 +138,12 @@ def _inputs(incident: dict[str, Any], workloads: list[_Workload]) -> object:
     """Changes whenever the incident's episodes may. Requests long after it was resolved no longer matter."""
     horizon_us = incident["last_seen_us"] + RATE_WINDOW_US
     is_settled = incident["state"] == "resolved" and any(each.last_us > horizon_us for each in workloads)
-    return incident["findings"], incident["lost_usd"], incident["state"], None if is_settled else sorted(workloads)
+    return (
+        incident["findings"],
+        incident["lost_usd"],
+        incident["state"],
+        None if is_settled else sum(each.requests for each in workloads),
+    )
 
 
 def _outline(incident: dict[str, Any]) -> object:
