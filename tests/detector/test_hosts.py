@@ -111,6 +111,25 @@ def test_one_shot_requests_that_keep_missing_a_shared_start_are_the_providers_mi
     assert "prompt_cache_key" in findings[0].fix
 
 
+@pytest.mark.parametrize("system_size", [2_000, 12_000])
+@pytest.mark.parametrize("chat", [False, True], ids=["marked", "automatic"])
+def test_a_long_file_after_a_shared_start_does_not_make_that_start_look_larger(chat, system_size):
+    def attach(request):
+        unmark(request, "messages")
+        if chat:
+            as_chat(request)
+            request["messages"][-1]["content"] = [{"type": "image_url", "image_url": {"url": scene.prose(50)}}]
+        else:
+            request["messages"][-1]["content"].append(image(len(scene.exchanges)))
+
+    scene, first = behind(LOCAL if chat else GATEWAY)
+    first.tools, first.system = [], scene.prose(system_size)
+    for _ in range(6):
+        scene.agent(like=first).send(attach, chat=chat)
+    longer = lambda each: replace(each, usage=replace(each.usage, input_tokens=each.usage.input_tokens + 40_000))  # noqa: E731
+    assert found(scene, longer) == []
+
+
 def test_a_server_that_keeps_the_prompt_at_its_context_size_is_named():
     def shift(request):
         request["messages"][2:] = request["messages"][2:][-6:]

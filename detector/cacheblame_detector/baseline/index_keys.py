@@ -1,23 +1,18 @@
 """The keys under which a request is indexed, so that later requests find it in a few lookups."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice, pairwise
 
 from msgspec import Struct
 
-from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.dedupe import call_names
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, content_of, has_model_turn, is_model_output
+from cacheblame_detector.baseline.anchors import anchors_of, document_of
+from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, content_of, is_model_output
 from cacheblame_detector.rules import rules_for
 
-# Characters. Shorter lines are headings and braces, which unrelated prompts share, unless there are no others.
-_ANCHOR_SIZES = (30, 4)
-_STRETCH_BYTES = 128 * CHUNK_BYTES  # few enough lines to unpack quickly, and few stretches to a prompt
-_DOCUMENT_WEIGHT = 4_000  # about 1,000 tokens, the least that most providers cache
 OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 _LIKELY_PROBES = 16  # an ordinary next turn finds its baseline within the first few
 
@@ -54,7 +49,7 @@ def index_keys(snapshot: Snapshot) -> set[int]:
             keys.add(opening_key(snapshot, messages))
         turn_keys = _turn_keys(snapshot, next(_turns(messages)))
         # Only a conversation's first request is worth finding by every anchor.
-        keys.update(turn_keys, _head_keys(snapshot, _anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot))
+        keys.update(turn_keys, _head_keys(snapshot, anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot))
     return keys
 
 
@@ -175,48 +170,14 @@ def implicit_key(snapshot: Snapshot) -> int:
 
 def head_keys(snapshot: Snapshot) -> list[int]:
     """Keys that other conversations with nearly the same opening are likely to share."""
-    anchors = _anchors_of(snapshot)
+    anchors = anchors_of(snapshot)
     if document := document_of(snapshot):
         anchors += (min(content_of(document))[0],)
     return _head_keys(snapshot, anchors)
 
 
-def document_of(snapshot: Snapshot) -> Block | None:
-    """The largest block of a conversation's first request, if it is large enough to cache."""
-    messages = snapshot.all_messages
-    if not messages or messages.weight <= _DOCUMENT_WEIGHT or has_model_turn(messages):
-        return None
-    largest = max(messages.all_blocks(), key=lambda block: block.weight)
-    return largest if largest.weight > _DOCUMENT_WEIGHT else None
-
-
 def _head_keys(snapshot: Snapshot, anchors: tuple[int, ...]) -> list[int]:
     return [_key(snapshot, "head", snapshot.model, anchor) for anchor in anchors]
-
-
-def _anchors_of(snapshot: Snapshot) -> tuple[int, ...]:
-    return _anchors(snapshot.system or EMPTY) or _anchors(snapshot.tools or EMPTY)
-
-
-@lru_cache(maxsize=256)
-def _anchors(section: Node) -> tuple[int, ...]:
-    """Checksums of three lines that one edit is unlikely to change together: the lowest, the first and the last."""
-    packed = b"".join(block.chunks for block in section.all_blocks())
-    anchors: tuple[int, ...] = ()
-    for shortest in _ANCHOR_SIZES:
-        stretches = (packed[start : start + _STRETCH_BYTES] for start in range(0, len(packed), _STRETCH_BYTES))
-        if found := [each for stretch in stretches if (each := _stretch_anchors(stretch, shortest))]:
-            anchors = tuple(dict.fromkeys((min(found)[0], found[0][1], found[-1][2])))
-            if len(anchors) > 1:
-                break
-    return anchors
-
-
-@lru_cache(maxsize=2_048)
-def _stretch_anchors(packed: bytes, shortest: int) -> tuple[int, ...]:
-    """A prompt in which one line changes is a new prompt each time, but all its other stretches are known."""
-    lines = [checksum for checksum, size in sized_checksums(packed) if size >= shortest]
-    return (min(lines), lines[0], lines[-1]) if lines else ()
 
 
 def _key(snapshot: Snapshot, *parts: object) -> int:

@@ -8,7 +8,7 @@ from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import caches_unasked, implicit_key, marked_key
 from cacheblame_detector.baseline.lineage import lineage
-from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, total_weight
+from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, tokens_up_to, total_weight
 from cacheblame_detector.rules import rules_for
 
 LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
@@ -78,7 +78,7 @@ def marked_but_not_billed(snapshot: Snapshot) -> int:
     if not cached:
         # A provider that caches nothing more likely has a higher minimum than is documented.
         minimum = rules_for(snapshot).minimum_tokens if host_kind(snapshot.host) != "provider" else None
-        marked = usage.prompt_tokens * end // (total or 1)
+        marked = tokens_up_to(snapshot, end, usage.prompt_tokens)
         return marked if marked > (minimum or LARGEST_MINIMUM_TOKENS) * SLACK else 0
     # An estimate is too rough here, so what follows the marker is given a whole token for each character.
     marked = usage.prompt_tokens - (total - end)

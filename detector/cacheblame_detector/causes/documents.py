@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cacheblame.model.chunks import common_start, sized_checksums
 from cacheblame.model.prompt import EMPTY, Block
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.baseline.index_keys import document_of
+from cacheblame_detector.baseline.anchors import document_of
 from cacheblame_detector.diff.alignment import differing_size, repeated_weight, split, weight_of
 from cacheblame_detector.diff.compare import Difference
 from cacheblame_detector.diff.offsets import WEIGHT_PER_TOKEN, describe, marker_offsets, section_start, total_weight

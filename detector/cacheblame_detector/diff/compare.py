@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from cacheblame.model.prompt import EMPTY, Node, Section
 from cacheblame.model.snapshot import DIMENSIONS, Snapshot, digest
-from cacheblame_detector.causes.edits import first_change, history_edit, system_edit, tools_edit
+from cacheblame_detector.causes.edits import first_change, system_edit, tools_edit
+from cacheblame_detector.causes.history_edits import history_edit
 from cacheblame_detector.diff.alignment import Split, split
 from cacheblame_detector.diff.offsets import section_start
 from cacheblame_detector.results import Cause, Reason

@@ -7,6 +7,7 @@ from cacheblame.model.prompt import SECTIONS, Block, Marker, Section
 from cacheblame.model.snapshot import Snapshot
 
 WEIGHT_PER_TOKEN = 4  # the providers' own rule of thumb for English, for use where there is no usage to go by
+_DENSEST_PLAIN_TEXT = 3  # characters to a token, as in code and JSON
 SLACK = 1.25  # weight only estimates tokens, so a read within this factor of a place may have ended there
 
 
@@ -16,6 +17,22 @@ def section_start(snapshot: Snapshot, section: Section) -> int:
 
 def total_weight(snapshot: Snapshot) -> int:
     return sum(node.weight for node in (snapshot.tools, snapshot.system, snapshot.messages) if node)
+
+
+def tokens_up_to(snapshot: Snapshot, offset: int, prompt_tokens: int) -> int:
+    """Estimates the tokens before an offset from the prompt's total.
+
+    A long PDF or a text in Chinese has many tokens for its weight. Where such content may lie after the offset, the
+    part before it is taken for plain text, since too high an estimate would be a false alarm.
+    """
+    total = total_weight(snapshot) or 1
+    share, as_plain_text = prompt_tokens * offset // total, offset // _DENSEST_PLAIN_TEXT
+    if share <= as_plain_text:
+        return share
+    if any(block.media for block in blocks_between(snapshot, offset, total)):
+        return as_plain_text
+    holds_the_dense_part = offset > total / 2 or any(block.media for block in blocks_between(snapshot, 0, offset))
+    return share if holds_the_dense_part else as_plain_text
 
 
 def marker_offset(snapshot: Snapshot, marker: Marker) -> int:
