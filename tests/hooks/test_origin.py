@@ -143,6 +143,7 @@ def install(folder, package, *, from_folder=False):
         ("shop.core", "repo/.venv/lib/site-packages/shop/core.py", "shop/core.py"),
         ("__main__", "repo/.venv/bin/uvicorn", None),
         ("shop.agent", "image/src/shop/agent.py", "src/shop/agent.py"),
+        ("__main__", "repo/../tools/drive.py", "drive.py"),
         ("handler", "task/handler.py", "handler.py"),
         ("strands.core", "task/strands/core.py", None),
         ("json.encoder", json.encoder.__file__, None),

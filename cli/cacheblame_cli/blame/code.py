@@ -44,6 +44,10 @@ _CALL = re.compile(
     r"|converse(?:_stream)?|invoke_model\w*|generate_content\w*|a?completion)\(|\b(?:generate|stream)(?:Text|Object)\("
 )
 _VARIES = re.compile(r"\bif\b|\?|\bor\b|\|\||\b(?:choice|uuid\d?|randomUUID|now|time)\(|\bf[\"']")
+_DECLARATION = re.compile(
+    r"^\s*(async )?(def|function) |^\s*\w+\??: (str|string|int|bool|dict|Optional|Literal)\b[^=]*$"
+)
+_CONFIGURATION = re.compile(r"\.(ya?ml|json5?|toml|ini|cfg|properties|prompty?)$|^\.env")
 _MAX_CALL_LINES = 40
 
 
@@ -55,7 +59,7 @@ def tool_definitions(checkout: Checkout, name: str) -> list[Candidate]:
     quoted = re.compile(rf"""["'`]{word}["'`]""")
     found = []
     for file in checkout.containing(name):
-        for pattern, with_schema, without in ((named, 1, 0.6), (function, 0.9, 0.7), (quoted, 0.55, 0.4)):
+        for pattern, with_schema, without in ((named, 1, 0.6), (function, 0.9, 0.7), (quoted, 0.55, 0.18)):
             for line, _ in file.matching_lines(pattern):
                 around = "\n".join(file.lines[max(line - 4, 0) : line + 5])
                 is_tool = re.search(r"description|schema|parameters|@[\w.]*tool|[tT]ool\(", around)
@@ -74,15 +78,14 @@ def _generated_names(checkout: Checkout, name: str) -> Iterator[Candidate]:
 
 
 def setting_lines(checkout: Checkout, name: str, old: set[str], new: set[str]) -> Iterator[tuple[Candidate, bool]]:
-    """The lines that set a setting, each with whether its file holds one of the values that the setting had."""
+    """The lines that set a setting, each with whether it holds one of the values that the setting had."""
     names = _SETTING_NAMES.get(name) or r"\w*" + re.escape(name).replace("_", "_?")
     pattern = re.compile(rf"""\b(?:{names})["']?\]?\s*(?::[\w\[\] |]+)?(?:=(?!=)|:)[ \t]*\S""", re.IGNORECASE)
     for file in checkout.files.values():
-        values = [value for value in old | new if value in file.text]
-        if not (values or file.is_code) or not _mentions(file, names):
+        if not (file.is_code or _CONFIGURATION.search(file.name)) or not _mentions(file, names):
             continue
         for line, text in file.matching_lines(pattern):
-            words = set(re.findall(r"[\w.-]+", text.lower()))
+            words = set(re.findall(r"[\w.-]+", re.split(r"\s(?:#|//)", text.lower())[0]))
             has_new, has_old = (any(_is_among(value, words) for value in each) for each in (new, old))
             score = (
                 0.3
@@ -90,7 +93,7 @@ def setting_lines(checkout: Checkout, name: str, old: set[str], new: set[str]) -
                 * (1.2 if has_old and has_new else 1)
                 * (1.4 if _VARIES.search(text) else 1)
             )
-            score *= 0.6 if re.match(r"\s*(async )?(def|function) ", text) else 1
+            score *= 0.6 if _DECLARATION.search(text) else 1
             yield Candidate(file, line, score, f"sets {name}"), has_new or has_old
 
 

@@ -26,7 +26,8 @@ def as_json(results: Sequence[tuple[Brief, Blame]]) -> dict[str, Any]:
 
 def print_blame(console: Console, brief: Brief, blame: Blame) -> None:
     console.print(Text.assemble((printable(brief.title), "bold underline"), (f"  {brief.id}", "dim")), soft_wrap=True)
-    print_facts(console, [("What", brief.evidence[0] if brief.evidence else None), ("Cost", brief.stakes)], indent=2)
+    stakes = "Cost" if brief.kind == "incident" else "Saves"
+    print_facts(console, [("What", brief.evidence[0] if brief.evidence else None), (stakes, brief.stakes)], indent=2)
     if brief.cause.endswith("_changed") and (part := brief.changed_part()):
         print_diff(console, (part,), brief=True)
     print_suspect(console, blame.suspects[0] if blame.suspects else None)

@@ -34,6 +34,10 @@ class Passage(NamedTuple):
             between = re.sub(r"\w+\Z", "", between)
         return sum(not _DATE_WORD.fullmatch(word) for word in _WORD.findall(between))
 
+    @property
+    def changed_line(self) -> str:
+        return self.text[self.text.rfind("\n", 0, self.start) + 1 :].partition("\n")[0]
+
     def has_fixed_words(self) -> bool:
         """Whether the changed line is more than a value."""
         line_start, line_end = self.text.rfind("\n", 0, self.start) + 1, f"{self.text}\n".find("\n", self.end)

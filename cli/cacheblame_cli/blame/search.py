@@ -37,7 +37,11 @@ def search(checkout: Checkout, trail: Trail, brief: Brief) -> SearchResult:
         return _tool(checkout, trail, part)
     if brief.cause == "system_changed":
         return _text(checkout, trail, part, brief.lead)
-    found = _text(checkout, trail, part, brief.lead) if brief.cause == "messages_changed" else SearchResult([])
+    found = (
+        _text(checkout, trail, part, brief.lead)
+        if brief.cause == "messages_changed" and brief.place != "media field"
+        else SearchResult([])
+    )
     # Messages are mostly the user's and the model's words, so not to find them says nothing of where they come from.
     return SearchResult([*found.candidates, *_calls(trail, brief)])
 
@@ -104,7 +108,7 @@ def search_text(checkout: Checkout, trail: Trail, passages: list[Passage]) -> Se
         matches = list(find_templates(fragment_index(checkout), passage, trail.related.__contains__))
         matches.sort(key=lambda match: -match.candidate.score * trail.weight(*match.candidate[:2]))
         for rank, match in enumerate(matches):
-            followed = list(follow(checkout, match)) if rank < _FOLLOWED_MATCHES else []
+            followed = list(follow(checkout, match, trail.related)) if rank < _FOLLOWED_MATCHES else []
             is_template = not match.is_beside or (match.is_on_changed_line and not match.distance)
             # Where the changed line has words of its own that are not here, its template is not here either.
             is_handed_on = match.is_beside and not is_template and passage.has_fixed_words()

@@ -10,12 +10,12 @@ from cacheblame_cli.blame.passages import Passage
 
 _TELLING_LETTERS = 12  # fewer, such as "Date:", turn up in code that has nothing to do with the prompt
 _FULL_SUPPORT = 120  # letters of the passage that a template must explain to get the whole score
-_NEARBY = 1_500  # characters of a file, on each side of a hit, that count as the same template
+_REACHES = (0, 1, 25)  # lines on each side of a hit: the closer other hits are, the likelier they share its template
 _SHORT_REACH = 8  # words between the change and a hit that is not telling
 
 # What may stand between two parts of one template: white space, escapes, and quotes with their prefixes.
 _GLUE = r"""(?:\s|\\[nrt"'\n]?|["'`]|\b[fFrR]{1,2}(?=["']))*+"""
-_PLACEHOLDER = r"\$?\{+[-%]?\s*(?P<name>[\w.]*)|%(?:\((?P<key>\w+)\))?[-\d.]*[sdrif]|\$(?P<variable>\w+)"
+_PLACEHOLDER = r"(?:\$\{|\{(?=.*\}))[{%-]*\s*(?P<name>[\w.]*)|%(?:\((?P<key>\w+)\))?[-\d.]*[sdrif]|\$(?P<variable>\w+)"
 _BLANK = r"""(?:\s|\\[nrt])*+"""
 _OPERAND = r"""(?=[\w(])(?![fFrR]{1,2}["'])(?!\w+\s*[=:][^=])(?:\w+\()?(?P<name>[\w.]*)"""
 _APPEND = r"\)?;?\s*\n\s*[\w.]+(?:\.(?:append|push|add|write)\(|\s*\+=)"
@@ -44,31 +44,54 @@ class Match(NamedTuple):
 def find_templates(index: FragmentIndex, passage: Passage, is_related: Callable[[File], bool]) -> Iterator[Match]:
     """`is_related` tells the files that are known to take part in the call, in which a short match is believed."""
     hits_by_file = index.hits(passage)
-    # If the rest of the prompt was written elsewhere, a short label that is found here is likely a coincidence.
     sources = (hits for file, hits in hits_by_file.items() if file.role == "source")
     telling = {hit for hits in sources for hit in hits if hit.letters >= _TELLING_LETTERS}
-    is_homegrown = bool(telling) or sum(map(str.isalpha, passage.text)) < 4 * _TELLING_LETTERS
+    # If the rest of the prompt was written elsewhere, a short label that is found here is likely a coincidence.
+    trusts_labels = bool(telling) or sum(map(str.isalpha, passage.text)) < 4 * _TELLING_LETTERS
     for file, hits in hits_by_file.items():
+        anchors = telling.union(hit for hit in hits if _fills_line([hit], passage))
         for hit in hits:
             is_telling, distance = hit.letters >= _TELLING_LETTERS, passage.distance(hit.start, hit.end)
-            if not hit.letters or not (is_telling or distance <= (_SHORT_REACH if is_related(file) else 1)):
-                continue
-            if any(_is_between(other, hit, passage) for other in telling):
+            is_in_reach = is_telling or distance <= (_SHORT_REACH if is_related(file) else 1)
+            if not (hit.letters and is_in_reach) or any(_is_between(other, hit, passage) for other in anchors):
                 continue
             for offset in occurrences(file, hit, whole=not is_telling):
                 match = _match(file, hit, offset, passage)
-                nearby = file.text[max(offset - _NEARBY, 0) : offset + _NEARBY]
-                support = [other for other in hits if other == hit or (len(other.text) > 3 and other.text in nearby)]
-                is_believed = is_telling or (
-                    (match.variable is not None or _fills_line(support, passage))
-                    and (is_related(file) or (is_homegrown and _fills_line(support, passage)))
-                )
-                if is_believed:
-                    strength = 0.7 + 0.3 * min(sum(other.letters for other in support) / _FULL_SUPPORT, 1)
-                    score = match.candidate.score * strength * (0.4 + 0.6 / (1 + distance))
-                    score *= 1 if is_telling or _fills_line(support, passage) else 0.7
+                support = _Support.of(file, offset, hits, passage)
+                is_label = support.fills_line and (trusts_labels or is_related(file))
+                is_template = match.variable is not None and (is_related(file) or support.in_line >= _TELLING_LETTERS)
+                if is_telling or is_label or is_template:
+                    score = match.candidate.score * support.strength(passage) * (0.4 + 0.6 / (1 + distance))
+                    score -= min(abs(passage.start - hit.end), 99) / 1e5  # decides between near twins
                     score *= 0.1 if file.is_code and _is_not_sent(file, offset) else 1
                     yield match._replace(candidate=match.candidate._replace(score=score), distance=distance)
+
+
+class _Support(NamedTuple):
+    """How much of the passage is explained by the source around a hit."""
+
+    nearby: float  # letters, of which those further from the hit count for less
+    in_line: int  # letters of the changed line, by the hit's line and the two next to it
+    fills_line: bool
+
+    @classmethod
+    def of(cls, file: File, offset: int, hits: list[Hit], passage: Passage) -> "_Support":
+        line = file.line_at(offset)
+        around = ("\n".join(file.lines[max(line - 1 - reach, 0) : line + reach]) for reach in _REACHES)
+        own, close, nearby = ([hit for hit in hits if hit.text in text] for text in around)
+        in_line = [hit for hit in close if passage.is_on_changed_line(hit.start, hit.end)]
+        letters = sum(_letters(each, passage) for each in (own, close, nearby)) / 3
+        return cls(letters, _letters(in_line, passage), _fills_line(nearby, passage))
+
+    def strength(self, passage: Passage) -> float:
+        """From 0.6 to 1."""
+        line_share = self.in_line / max(sum(map(str.isalpha, passage.changed_line)), 1)
+        return 0.6 + 0.2 * min(line_share, 1) + 0.2 * min(self.nearby / _FULL_SUPPORT, 1)
+
+
+def _letters(hits: list[Hit], passage: Passage) -> int:
+    covered = {at for hit in hits for at in range(hit.start, hit.end)}
+    return sum(passage.text[at].isalpha() for at in covered)
 
 
 def _match(file: File, hit: Hit, offset: int, passage: Passage) -> Match:

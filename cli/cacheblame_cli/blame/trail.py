@@ -51,7 +51,8 @@ class Trail:
         is_prose = file.name.lower().endswith((".md", ".txt"))
         if file.is_code or not (file.role == "document" or (is_prose and file.role == "source")):
             return file.role
-        name = re.compile(rf"""{re.escape(file.name)}["'`]|["'`]{re.escape(file.name.partition(".")[0])}["'`]""")
+        stem = f"|{re.escape(file.name.partition('.')[0])}" * (file.role == "source")  # as in load("support")
+        name = re.compile(rf"""["'`](?:[\w./-]*{re.escape(file.name)}{stem})["'`]""")
         readers = (each for each in self._checkout.containing(file.name.partition(".")[0]) if each.is_code)
         if any(each.role == "source" and each.name not in _BUILD_FILES and name.search(each.text) for each in readers):
             return "source"

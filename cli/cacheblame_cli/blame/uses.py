@@ -33,16 +33,16 @@ def users_of(checkout: Checkout, file: File, line: int) -> list[File]:
     return list(dict.fromkeys([file, *others]))
 
 
-def follow(checkout: Checkout, match: Match) -> Iterator[Candidate]:
+def follow(checkout: Checkout, match: Match, related: list[File]) -> Iterator[Candidate]:
     template = match.candidate
     users = users_of(checkout, template.file, template.line)
     if match.is_beside:
         yield from _joins(checkout, template, users)
     elif variable := (match.variable or "").removeprefix("self.").removeprefix("this.").partition(".")[0]:
         setter = re.compile(rf"""\b{re.escape(variable)}["']?\]?\s*(=(?!=)|:\s*[\w.]+\(|:\s*new )""")
-        for file in users:
+        for file in dict.fromkeys(users + related):
             for line, text in file.matching_lines(setter) if file.is_code else ():
-                score = template.score * (0.75 if _VOLATILE.search(text) else 0.5)
+                score = template.score * (0.7 if _VOLATILE.search(text) else 0.45 if file in users else 0.3)
                 yield Candidate(file, line, score, f"sets {variable}, which the template writes")
 
 

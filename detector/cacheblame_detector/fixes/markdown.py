@@ -20,7 +20,10 @@ def as_markdown(brief: Brief, blame: Blame | None = None) -> str:
         f"# {_text(brief.title)}",
         _facts(brief),
         "## Evidence",
-        "\n".join(f"- {_text(sentence)}" for sentence in (brief.stakes, *brief.evidence)),
+        "\n".join(
+            f"- {_text(sentence)}"
+            for sentence in (*brief.evidence, f"{'Cost' if brief.kind == 'incident' else 'Saves'}: {brief.stakes}")
+        ),
         *_diff(brief),
         "## Where",
         *_where(brief, blame),

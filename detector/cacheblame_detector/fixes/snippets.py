@@ -82,8 +82,8 @@ def _templates() -> dict[str, dict[str, str]]:
 
 
 def _stack(request: Snapshot, libraries: Sequence[str]) -> str:
-    plain = f"{request.api}-js" if "javascript" in libraries else request.api
-    return next((stack for package, stack in _FRAMEWORKS.items() if package in libraries), plain)
+    stack = next((stack for package, stack in _FRAMEWORKS.items() if package in libraries), request.api)
+    return f"{stack}-js" if "javascript" in libraries and stack != "ai-sdk" else stack
 
 
 def _holds(line: str, flags: set[str]) -> bool:

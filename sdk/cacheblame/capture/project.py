@@ -15,7 +15,7 @@ _STANDARD_LIBRARY = Path(os.__file__).parent
 
 def project_path(module: str, file: str) -> str | None:
     """The path of a module's file inside its project, or None if the module belongs to a library."""
-    path = Path(file).absolute()
+    path = Path(os.path.abspath(file))  # noqa: PTH100 (it drops `..`, and unlike `resolve` it follows no link)
     root = _import_root(module, path)
     inside = path.relative_to(root)
     if root.name in _INSTALL_FOLDERS:  # the application is here only if it was installed from its own folder
