@@ -19,7 +19,7 @@ def analyze(*paths):
     return json.loads(subprocess.run([COMMAND, "analyze", *paths, "--json"], capture_output=True, check=True).stdout)
 
 
-@pytest.mark.parametrize("arguments", ["cases", "cases --mixed", "engine", "budgets"])
+@pytest.mark.parametrize("arguments", ["reports", "cases", "cases --mixed", "engine", "budgets"])
 def test_every_labelled_capture_is_right(shared, arguments):
     folder, *options = arguments.split()
     score = [sys.executable, shared / "tools/score.py", shared / "data" / folder, "--command", COMMAND, *options]
@@ -37,6 +37,13 @@ def test_agent_logs_are_judged_as_the_provider_labelled_them_without_seeing_the_
         accepted = {"previous_message_not_found": ["expired"], "unavailable": [None]}.get(label, [label, "unexplained"])
         assert causes.get(response) in accepted, label
     assert "tool_result_persisted" in {event["kind"] for event in report["budget_events"]}
+
+
+@pytest.mark.parametrize(("folder", "most"), [("codex", 0.15), ("claude-code", 0.4)])
+def test_most_of_the_loss_in_real_logs_is_explained(shared, folder, most):
+    findings = [each for each in analyze(shared / "data" / folder)["findings"] if each["cause"] != "expired"]
+    unexplained = sum(each["lost_usd"] for each in findings if each["cause"] == "unexplained")
+    assert unexplained < most * sum(each["lost_usd"] for each in findings)
 
 
 def test_interleaved_subagents_raise_no_alarm(shared):

@@ -1,5 +1,6 @@
 """A request without a finding says why it has none."""
 
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from cacheblame.model.snapshot import Usage
 from cacheblame_detector.analysis import verdicts
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.results import DETECTOR_VERSION, NOT_FLAGGED_TEXT, NotFlagged
+from cacheblame_detector.results import CAUSES, DETECTOR_VERSION, NOT_FLAGGED_TEXT, NotFlagged, owner_of
 from tests.support.scenes import Scene, as_chat, text
 
 # Each script is named after the reason that its last request must get. It may return snapshots that it has altered.
@@ -129,3 +130,9 @@ def test_a_finding_needs_no_excuse():
     agent.step(after=900)
     *_, (_, verdict) = verdicts(scene.snapshots(), Detector())
     assert (verdict.finding.cause, verdict.not_flagged) == ("expired", None)
+
+
+def test_the_manual_gives_every_cause_and_every_reason_for_no_finding():
+    manual = (Path(__file__).parents[2] / "docs/causes.md").read_text()
+    assert [cause for cause in CAUSES if f"| `{cause}` | `{owner_of(cause)}` |" not in manual] == []
+    assert [name for name, text in NOT_FLAGGED_TEXT.items() if f"| `{name}` | {text} |" not in manual] == []

@@ -12,6 +12,7 @@ from cacheblame_cli.files.origins import Origin, Origins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
 from cacheblame_cli.terminal import print_facts, print_finding, printable
 from cacheblame_detector.analysis import Analysis
+from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged, Summary
@@ -98,7 +99,9 @@ def _print_heading(console: Console, rank: int, incident: Incident) -> None:
 
 def _facts(origin: Origin, incident: Incident) -> list[tuple[str, str | None]]:
     session = " in ".join(filter(None, (origin.session, origin.repository)))
-    return [("Lifetime", incident.advice), ("Session", session), ("File", _file(origin))]
+    # What an agent's user did once did not stop because of the agent's next release.
+    history = describe(incident.episodes) if incident.owner == "app" and not origin.repository else None
+    return [("Status", history), ("Lifetime", incident.advice), ("Session", session), ("File", _file(origin))]
 
 
 def _file(origin: Origin) -> str:

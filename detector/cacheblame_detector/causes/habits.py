@@ -5,7 +5,7 @@ from cacheblame.providers.models import HOUR
 from cacheblame_detector.results import Cause, Reason
 from cacheblame_detector.rules import lifetime_seconds
 
-_AGENTS = {"claude-code": "Claude Code", "codex": "Codex"}
+_AGENTS = {"claude-code": "Claude Code", "codex": "Codex", "pi": "pi"}
 _AT_THE_START = "when a session starts, or just after /compact or /clear, while the history is short."
 _SEE_MORE = "To see what changed, run it through cacheblame proxy."
 
