@@ -17,6 +17,7 @@ import click
 import uvicorn
 
 from cacheblame.transport.addresses import is_loopback
+from cacheblame_cli.http_protocol import LimitedHeaders
 from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.workers import alert_workers
@@ -85,7 +86,7 @@ def serve(
     )
     config = uvicorn.Config(
         app,
-        http="h11",  # which limits the size of headers
+        http=LimitedHeaders,
         ws="none",
         lifespan="off",
         proxy_headers=False,
@@ -95,6 +96,7 @@ def serve(
         timeout_graceful_shutdown=10,
     )
     _tune_interpreter()
+    _allow_many_connections()
     server = uvicorn.Server(config)
     for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again when done, which would skip the cleaning up
         signal.signal(stop, server.handle_exit)
@@ -141,6 +143,15 @@ def _tune_interpreter() -> None:
     gc.set_threshold(50_000, 20, 100)
     # sqlite3 gives up the interpreter for each row, so beside a busy judge a query waits this long for each row.
     sys.setswitchinterval(0.001)
+
+
+def _allow_many_connections() -> None:
+    """Each sender keeps one open, and a process may usually have only 1,024 files unless it asks for more."""
+    if sys.platform == "linux":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _log_to_stderr() -> None:

@@ -30,6 +30,7 @@ class Batcher(Generic[T]):
         self._work, self._pace_seconds = work, pace_seconds
         self._waiting: deque[_Waiting[T]] = deque()
         self._thread = ThreadPoolExecutor(1, name)
+        self._scheduled = False  # whether the thread has yet to look at what is waiting
         self._next_start = 0.0
 
     def waiting(self) -> int:
@@ -37,20 +38,22 @@ class Batcher(Generic[T]):
 
     def submit(self, item: T) -> Future[None]:
         self._waiting.append(waiting := _Waiting(item, Future()))
-        self._thread.submit(self._take_group)
+        if not self._scheduled:  # two threads may both do this, which is harmless
+            self._scheduled = True
+            self._thread.submit(self._take_groups)
         return waiting.done
 
     async def run(self, item: T) -> None:
         await asyncio.wrap_future(self.submit(item))
 
-    def _take_group(self) -> None:
-        if not self._waiting:  # an earlier call took this one's item
-            return
-        if (pause := self._next_start - time.monotonic()) > 0:
-            time.sleep(pause)
-        group = self._take(_MAX_GROUP)
-        self._next_start = time.monotonic() + self._pace_seconds * (len(group) > 1)
-        self._attempt(group)
+    def _take_groups(self) -> None:
+        self._scheduled = False
+        while self._waiting:
+            if (pause := self._next_start - time.monotonic()) > 0:
+                time.sleep(pause)
+            group = self._take(_MAX_GROUP)
+            self._next_start = time.monotonic() + self._pace_seconds * (len(group) > 1)
+            self._attempt(group)
 
     def _take(self, most: int) -> list[_Waiting[T]]:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), most))]

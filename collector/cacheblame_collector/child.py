@@ -55,8 +55,8 @@ class InChild(Generic[A, R]):
         if process := self._process:
             self._process = None
             process.kill()
-            with suppress(BrokenPipeError):
-                process.communicate()
+            with suppress(BrokenPipeError), process:  # which closes its pipes, and waits for it
+                pass
 
     def _in_child(self, argument: A) -> R:
         messages: list[object] = [argument]

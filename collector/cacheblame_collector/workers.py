@@ -9,7 +9,7 @@ from cacheblame_collector.db.outages import OUTAGES, outage_reason
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
-_PACE_SECONDS = 0.05  # a step has a fixed cost, which work that trickles in should share
+_PACE_SECONDS = 0.1  # a step has a fixed cost, which work that trickles in should share
 
 
 class Worker:

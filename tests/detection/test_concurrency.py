@@ -89,6 +89,8 @@ def test_judging_goes_on_in_a_new_process_when_its_own_is_killed(open_store, tmp
             judge_pending(store, judging)
         while judge_pending(store, judging):
             pass
+        judging._process.stdin.close()  # as when the collector is killed
+        assert judging._process.wait(60) == 0
     finally:
         judging.close()
     assert_agrees_with_analyze(store, calls)

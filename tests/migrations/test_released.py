@@ -1,5 +1,7 @@
 """What users stored with the first release opens whole, through every later migration."""
 
+import subprocess
+import sys
 from datetime import datetime
 
 from alembic import command
@@ -71,3 +73,31 @@ def test_a_conversation_goes_on_across_the_upgrade_and_can_be_deleted(database_u
     for project in ("default", "shop"):
         delete_project(store, project)
     assert not everything(store).keys() & {"requests", "nodes", "texts", "usage_rollups", "incidents"}
+
+
+KILLED_IN_THE_LAST_REVISION = """
+import os, sys
+from sqlalchemy import event
+from alembic.script import ScriptDirectory
+from cacheblame_collector.db.store import Store
+from cacheblame_migrations import alembic_config, upgrade
+
+store, head = Store(sys.argv[1]), ScriptDirectory.from_config(alembic_config()).get_current_head()
+
+@event.listens_for(store.writer, "before_cursor_execute")
+def kill(connection, cursor, statement, *_):
+    if statement.startswith("UPDATE alembic_version") and head in statement:
+        os.kill(os.getpid(), 9)
+
+upgrade(store)
+"""
+
+
+def test_a_migration_that_is_killed_halfway_can_be_run_again(database_url, open_store):
+    answers = restore(database_url)
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_LAST_REVISION, database_url]).returncode == -9
+    store = open_store(database_url)
+    with store.write() as connection:
+        command.check(alembic_config(connection))
+    assert len(everything(store)["requests"]) == len(answers["requests?limit=1000"]["items"])
+    assert_nothing_dangles(store)

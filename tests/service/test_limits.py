@@ -156,6 +156,9 @@ def test_under_overload_senders_are_told_to_wait_and_memory_stays_bounded(servic
         assert answer.startswith(b"HTTP/1.1 429") and b"retry-after: 1" in answer
         assert service.get("/api/v1/summary")["requests"] == 1
     wait_for(lambda: post(0)[0] == 200)
+    with socket.create_connection(("127.0.0.1", service.port)) as endless:
+        endless.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: " + b"x" * 70_000)
+        assert endless.recv(4096).startswith(b"HTTP/1.1 400")
     assert "Traceback" not in service.log
     if Path("/proc").is_dir():
         assert peak_megabytes(service.process) < 700  # of the 1,440 MiB that were sent at once

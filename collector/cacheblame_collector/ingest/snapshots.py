@@ -18,6 +18,7 @@ from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.ingest.dedupe import store_calls
 from cacheblame_collector.ingest.envelopes import EnvelopeDecoder, IncomingRecord, MissingError
+from cacheblame_collector.ingest.limits import not_too_deep
 
 _STEP = 2_000
 _ENVELOPE = msgspec.json.Decoder(Envelope)
@@ -59,7 +60,7 @@ class Batch:
         envelope = decode_record(_ENVELOPE, record)
         if envelope.format != FORMAT:
             raise UnreadableError("format", f"expected {FORMAT}: run the same version in the sender and the collector")
-        outline = decode_record(OUTLINE, envelope.snapshot)
+        outline = decode_record(OUTLINE, not_too_deep(bytes(envelope.snapshot)))  # the rest has a fixed shape
         project = self.project or outline.tags.get("project") or DEFAULT_PROJECT
         self.records[storable(project)].append(IncomingRecord(index, envelope, outline.tips))
         if not allows(self.store.content, envelope.content):

@@ -14,7 +14,6 @@ from cacheblame.model.fingerprints import fingerprint_bytes
 from cacheblame.parsing.batch_order import BatchOrder
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record, read_exchange
-from cacheblame.parsing.json_limits import TOO_DEEP, nested_too_deeply
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
 from cacheblame.providers.routes import is_model_call
@@ -22,6 +21,7 @@ from cacheblame.transport.envelope import Receipt, Rejection
 from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.ingest.events import EventBatch
+from cacheblame_collector.ingest.limits import not_too_deep
 from cacheblame_collector.ingest.snapshots import Batch
 from cacheblame_collector.routes.dependencies import Body, IngestGrant, TheStore, admitted
 from cacheblame_collector.routes.records import split_records
@@ -61,7 +61,7 @@ async def post_exchanges(request: Request, grant: IngestGrant) -> Response:
 def post_budget_events(request: Request, store: TheStore, grant: IngestGrant, body: Body) -> Response:
     """Events that an application reports itself."""
     batch = EventBatch(store, grant.project)
-    _add_each(split_records(body), batch.add, batch.receipt)
+    _add_each(split_records(body), lambda index, record: batch.add(index, not_too_deep(record)), batch.receipt)
     return _answer(request, batch.commit())
 
 
@@ -79,7 +79,7 @@ def _read_snapshots(batch: Batch, body: bytes) -> None:
         if _is_envelope(record):
             batch.add_envelope(index, record)
         else:
-            snapshot = read_plain(record, batch.store.content, default_time_us=received_us + index)
+            snapshot = read_plain(not_too_deep(record), batch.store.content, default_time_us=received_us + index)
             batch.add_plain(index, order.place_plain(snapshot))
 
     _add_each(split_records(body), add, batch.receipt)
@@ -91,7 +91,7 @@ def _read_exchanges(batch: Batch, body: bytes, passed_over: Counter[str]) -> Non
     order = BatchOrder(capture)
 
     def add(index: int, record: bytes) -> None:
-        exchange = read_exchange(record, untimed_capture=capture, default_time_us=received_us + index)
+        exchange = read_exchange(not_too_deep(record), untimed_capture=capture, default_time_us=received_us + index)
         if snapshot := reader.read(exchange):
             batch.add_snapshot(index, order.place_untimed(snapshot) if snapshot.untimed_capture else snapshot)
         else:
@@ -117,8 +117,6 @@ def _is_envelope(record: bytes) -> bool:
 def _add_each(records: list[bytes], add: Callable[[int, bytes], None], receipt: Receipt) -> None:
     for index, record in enumerate(records):
         try:
-            if nested_too_deeply(record):
-                raise UnreadableError("", TOO_DEEP)
             add(index, record)
         except UnreadableError as error:
             receipt.rejected.append(Rejection(index, error.field, error.reason))

@@ -2,6 +2,7 @@
 
 import ipaddress
 import urllib.request
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -23,6 +24,7 @@ def base_url(url: str) -> str:
     return url.rstrip("/")
 
 
+@lru_cache(maxsize=64)  # a collector asks for every request
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
