@@ -69,8 +69,11 @@ def cpu_seconds_of_children() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def measure(name: str, command: list[str], size: int, env: dict[str, str]) -> dict:
-    """Prints the rate, start-up included, and the peak memory of the command's processes together."""
+def measure(name: str, command: list[str], size: int, env: dict[str, str]) -> tuple[dict, float]:
+    """Prints the rate, start-up included, and the peak memory of the command's processes together.
+
+    Returns its JSON output and the seconds that it took.
+    """
     with tempfile.TemporaryFile() as output:
         started, cpu_before, peak = time.perf_counter(), cpu_seconds_of_children(), 0
         process = psutil.Popen(command, stdout=output, env=env)
@@ -84,7 +87,7 @@ def measure(name: str, command: list[str], size: int, env: dict[str, str]) -> di
         cpu = cpu_seconds_of_children() - cpu_before
         print(f"{name:18} {size / 1e6 / seconds:5.0f} MB/s {seconds:6.2f} s {cpu:6.2f} s of CPU {peak / 1e6:5.0f} MB")
         output.seek(0)
-        return json.load(output)
+        return json.load(output), seconds
 
 
 def install_ccusage(env: dict[str, str]) -> str | None:
@@ -107,11 +110,13 @@ def main() -> None:
         inherited = {name: value for name, value in os.environ.items() if name.upper().startswith(("NPM_", "NODE_"))}
         env = inherited | {"PATH": os.environ["PATH"], "HOME": str(home), "CLAUDE_CONFIG_DIR": str(logs)}
         cacheblame = str(Path(sys.executable).with_name("cacheblame"))
-        summary = measure("cacheblame", [cacheblame, "analyze", str(logs), "--json"], size, env)["summary"]
+        report, ours = measure("cacheblame", [cacheblame, "analyze", str(logs), "--json"], size, env)
+        summary = report["summary"]
         assert summary["requests"] == requests
         if ccusage := install_ccusage(env):
-            totals = measure(CCUSAGE, [ccusage, "claude", "daily", "--offline", "--json"], size, env)["totals"]
-            assert totals["cacheReadTokens"] == summary["cache_read_tokens"]
+            report, theirs = measure(CCUSAGE, [ccusage, "claude", "daily", "--offline", "--json"], size, env)
+            assert report["totals"]["cacheReadTokens"] == summary["cache_read_tokens"]
+            print(f"cacheblame reads at {theirs / ours:.2f} of ccusage's rate")
         else:
             print(f"{CCUSAGE} could not be installed")
 

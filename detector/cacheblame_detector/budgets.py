@@ -23,7 +23,7 @@ def budget_events(new: Snapshot, baseline: Baseline | None, prices: Prices, limi
     events: list[BudgetEvent] = []
     if new.tools and (not old or old.tools != new.tools):
         events += _descriptions(new.tools, limits)
-    if new.messages:
+    if new.messages and not (new.partial and _are_ordinary(new.messages, limits)):
         events += _results(new, new.messages, old, continued is not None, limits)
     if event := _near_limit(new, continued, prices, limits):
         events.append(event)
@@ -42,7 +42,11 @@ def context_tokens(snapshot: Snapshot) -> int | None:
 
 
 def compaction_line(snapshot: Snapshot, prices: Prices, limits: Limits) -> int | None:
-    window = prices.context_window(snapshot, context_tokens(snapshot) or 0) or limits.context_window_tokens or 0
+    return _compaction_line(snapshot, context_tokens(snapshot) or 0, prices, limits)
+
+
+def _compaction_line(snapshot: Snapshot, tokens: int, prices: Prices, limits: Limits) -> int | None:
+    window = prices.context_window(snapshot, tokens) or limits.context_window_tokens or 0
     line = limits.compaction_line(window, snapshot.max_tokens)
     return line if line > 0 else None
 
@@ -64,6 +68,17 @@ def _descriptions(tools: Node, limits: Limits) -> Iterator[BudgetEvent]:
     for tool in tools.all_blocks():
         if tool.text_length > limits.tool_description:
             yield _event("tool_description_oversized", tool, tool.fingerprint, limit=limits.tool_description)
+
+
+def _are_ordinary(added: Node, limits: Limits) -> bool:
+    """Whether newly added messages are within every limit, as nearly all are. They then need no comparing."""
+    if added.result_weight > limits.message:
+        return False
+    for block in added.all_blocks():
+        limit = limits.tools.get(block.name, limits.tool_result)
+        if block.kind == "tool_result" and (block.saved or not 0 < block.text_length <= limit):
+            return False
+    return True
 
 
 def _results(
@@ -155,7 +170,7 @@ def _near_limit(new: Snapshot, old: Snapshot | None, prices: Prices, limits: Lim
     before = context_tokens(old) if old else 0
     if size is None or before is None or size <= before:
         return None
-    line = compaction_line(new, prices, limits)
+    line = _compaction_line(new, size, prices, limits)
     if line is None or not before <= line < size:
         return None
     return BudgetEvent(kind="context_near_limit", size=min(size, 2**31 - 1), limit=line)

@@ -42,7 +42,8 @@ def command(
 ) -> None:
     """Explain the cache misses in files or folders.
 
-    Reads captures, plain snapshots, Claude Code logs and Codex logs. Needs no server and stores nothing.
+    Reads captures, plain snapshots, cassettes, HAR, OTLP JSON and the logs of Claude Code, Codex and pi. Needs no
+    server and stores nothing.
     """
     from cacheblame_cli.files.inputs import load_inputs
 

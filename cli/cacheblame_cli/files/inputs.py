@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
+from cacheblame.files.pool import GC_THRESHOLD
 from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
 from cacheblame_cli.terminal import open_console, printable
@@ -31,6 +32,7 @@ class UnusableInputError(click.ClickException):
 def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading]:
     """Reads all the files into memory. Text is kept by default, since the commands that use this store nothing."""
     readings = []
+    gc.set_threshold(GC_THRESHOLD)  # for the judging that follows, too
     for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it

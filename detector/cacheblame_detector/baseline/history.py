@@ -31,11 +31,12 @@ class MemoryHistory:
     def keep_texts(self, snapshot: Snapshot) -> None:
         self._texts.update(snapshot.digest_texts)
         for section in (snapshot.tools, snapshot.system, snapshot.messages):
-            for node in section.ancestry() if section else ():
-                if node.id in self._nodes:
-                    break
+            node = section
+            while node and node.id not in self._nodes:
                 self._nodes.add(node.id)
-                self._texts.update(node.texts)
+                if node.texts:
+                    self._texts.update(node.texts)
+                node = node.parent
 
     def add(self, snapshot: Snapshot, keys: Iterable[int]) -> None:
         for key in keys:

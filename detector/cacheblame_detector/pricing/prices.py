@@ -106,7 +106,8 @@ class Prices:
         return None if rules.long_window_beta and "betas" not in snapshot.settings else window
 
     def _price(self, snapshot: Snapshot, model: str, usage: Usage) -> PrivatePrice | ListPrice | None:
-        return (self._private and self._private_price(model)) or list_price(snapshot, model, usage.prompt_tokens)
+        private = self._private_price(model) if self._private else None
+        return private or list_price(snapshot, model, usage.prompt_tokens)
 
     def _private_price(self, model: str) -> PrivatePrice | None:
         spellings = (model, canonical_name(model))

@@ -22,6 +22,8 @@ def parse_time(value: object) -> int:
 
 
 def _from_text(text: str) -> int:
+    if text[-1:] == "Z" and text[10:11] == "T":  # as logs write it, once for each row
+        return round(datetime.fromisoformat(text).timestamp() * 1_000_000)
     if text[4:5] != "-" and text.replace(".", "", 1).isdigit():
         return _from_count(float(text) if "." in text else int(text))
     moment = datetime.fromisoformat(text.upper())

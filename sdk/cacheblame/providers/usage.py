@@ -11,7 +11,12 @@ _CONVERSATION_STEPS = ("message", "fallback_message")
 
 def anthropic_usage(usage: Json) -> Usage:
     """All that was billed: the top-level counts leave out a compaction's or an advisor's step."""
-    apart = [step for step in mappings(usage.get("iterations")) if step.get("type") in _BILLED_APART]
+    steps = usage.get("iterations")
+    apart = (
+        [step for step in steps if type(step) is dict and step.get("type") in _BILLED_APART]
+        if type(steps) is list
+        else None
+    )
     if not apart:
         return _anthropic_counts(usage)
     columns = zip(*(astuple(_anthropic_counts(part)) for part in (usage, *apart)), strict=True)
