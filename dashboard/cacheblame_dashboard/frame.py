@@ -48,7 +48,7 @@ _PAGES: dict[str, Callable[[PageContext], View]] = {
 _SETUP = ("/budgets", "/connect", "/links")  # of use before a project has any traffic
 
 
-def draw(context: PageContext, *, simulated: bool, signed_in: bool) -> tuple[str, Component]:
+def draw(context: PageContext, *, simulated: bool) -> tuple[str, Component]:
     """The window's title and content."""
     view = _view(context)
     parent = link(view.section, context.url.to(_SECTIONS[view.section]), "parent") if view.section else None
@@ -57,7 +57,7 @@ def draw(context: PageContext, *, simulated: bool, signed_in: bool) -> tuple[str
     # The id keeps one page's state, such as a chart's, out of the next.
     page = html.Div([top, *view.body], className="page", id=f"page-{view.title}")
     skip = html.A("Skip to content", href="#content", className="skip")
-    sidebar = _sidebar(context, view.section or view.title, signed_in)
+    sidebar = _sidebar(context, view.section or view.title)
     return view.subject or view.title, box("frame", skip, sidebar, html.Main(page, id="content", tabIndex=-1))
 
 
@@ -98,7 +98,7 @@ def _error_page(context: PageContext, title: str, error: Exception) -> View:
     return View(title, [notice("Nothing to show", str(error), back)])
 
 
-def _sidebar(context: PageContext, section: str, signed_in: bool) -> Component:
+def _sidebar(context: PageContext, section: str) -> Component:
     sections = [
         link(name, context.url.to(path), f"icon-{name.lower()}", current=name == section)
         for name, path in _SECTIONS.items()
@@ -107,15 +107,18 @@ def _sidebar(context: PageContext, section: str, signed_in: bool) -> Component:
     content = [
         link("cacheblame", context.url.to("/"), "brand"),
         html.Nav(sections),
-        link("Connect a source", context.url.to("/connect")),
-        link("Links to your tools", context.url.to("/links")),
-        html.Button("Switch theme", id="theme"),
-        html.Form(html.Button("Sign out"), action="/sign-out", method="post") if signed_in else None,
+        box(
+            "more",
+            link("Connect a source", context.url.to("/connect")),
+            link("Links to your tools", context.url.to("/links")),
+            html.Button("Switch theme", id="theme"),
+            html.Form(html.Button("Sign out"), action="/sign-out", method="post") if context.access.signed_in else None,
+        ),
         box(
             "status",
             box("", text("pulse"), html.Span(id="liveness")),  # written by assets/live.js
             box("", f"Judging {pending:,} more") if pending else None,
-            box("", f"Times in {str(context.zone).replace('_', ' ')}"),
+            box("zone", f"Times in {str(context.zone).replace('_', ' ')}"),
         ),
     ]
     return html.Aside(html.Div(content), className="rail")

@@ -59,7 +59,7 @@ def create_server(store: Store, simulated: bool) -> flask.Flask:
     def show(location: object, _refresh: object, _acted: object, shown: object) -> tuple[Any, Any, Any]:
         at = msgspec.convert(location, _Location)
         context = PageContext(store, _access(), PageUrl.parse(at.url), zone_named(at.zone))
-        title, view = frame.draw(context, simulated=simulated, signed_in=context.access.signed_in)
+        title, view = frame.draw(context, simulated=simulated)
         tree = msgspec.to_builtins(view, enc_hook=Component.to_plotly_json)
         # A refresh that finds nothing new leaves the page alone.
         now = {"title": title, "digest": f"{fingerprint(tree):x}"}

@@ -22,7 +22,7 @@ def test_from_the_overview_to_an_incident_its_diff_and_its_conversation(filled, 
     incident = incident_of(filled, "shop", "system_changed")
     page = open_page(f"{filled.url}/?project=shop")
     expect(page.get_by_role("img", name="Hit rate over time").locator(".annotation")).to_have_text("v2")
-    for card in (page.locator(".answer"), page.get_by_role("region", name="Loss by cause")):
+    for card in (page.locator(".answer").last, page.get_by_role("region", name="Loss by cause")):
         expect(card).to_be_in_viewport(ratio=1)
 
     follow(page, incident["title"])
@@ -42,7 +42,9 @@ def test_from_the_overview_to_an_incident_its_diff_and_its_conversation(filled, 
     expect(page.locator(".answer h2")).to_have_text("ticket-81")
     follow(page, "Compare")
     page.get_by_role("link", name="With this").last.click()
-    expect(page.locator(".code.added")).to_have_text("Refunds take ten days.")
+    expect(page.get_by_role("region", name="What changed").locator(".code.added")).to_have_text(
+        "Refunds take ten days."
+    )
     page.go_back()
     bar = page.locator(".chart .bars .point").nth(1)
     expect(bar).to_be_visible()
@@ -103,7 +105,7 @@ def test_dragging_across_a_chart_narrows_the_range_and_the_theme_is_remembered(f
     page.mouse.down()
     page.mouse.move(area["x"] + 0.77 * area["width"], area["y"] + 10, steps=3)
     page.mouse.up()
-    expect(page.locator(".answer")).to_contain_text("4 requests in this range")
+    expect(page.locator(".answer").last).to_contain_text("4 requests in this range")
     expect(page).to_have_url(re.compile("from=.*to="))
 
     page.get_by_role("button", name="Switch theme").click()

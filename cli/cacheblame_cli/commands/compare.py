@@ -45,6 +45,8 @@ def command(query: Query, releases: tuple[str, str], as_json: bool, **parameters
         place = "/".join(filter(None, (each["project"], each["source"])))
         console.print(f"\n{printable(place)}: {', '.join(each['dimensions']) or 'other settings'}", style="bold")
         print_diff(console, msgspec.convert(each["diff_parts"], Diff))
+    if unmatched := comparison["unmatched_workloads"]:
+        console.print(f"\nNot compared: {counted(unmatched, 'prompt')} seen in only one of the releases.", style="dim")
     if not comparison["changes"]:
         console.print("\nNo difference is known in system prompts, tools or settings.", style="dim")
 

@@ -144,7 +144,7 @@ def _requests(context: PageContext, rows: Sequence[Numbered], paging: Paging, ta
         Column("Time", lambda row: link(when(context, row[1].time), to_request(url, row[1].project, row[1].key))),
         Column("Agent or source", lambda row: name(row[1].agent or row[1].source, absent=""), needs=600),
         Column("Miss", lambda row: outcome(row[1]), "wide"),
-        Column("Read", lambda row: exact(row[1].usage.cache_read_tokens), "number"),
+        Column("Read", lambda row: exact(row[1].usage.cache_read_tokens), "number", needs=600),
         Column("Written", lambda row: exact(row[1].usage.cache_write_tokens), "number", needs=600),
         Column("Uncached", lambda row: exact(amounts.uncached(row[1].usage)), "number", needs=900),
         Column("Cost", lambda row: unit_price(row[1].cost_usd), "number"),

@@ -153,8 +153,8 @@ def _occurrences(context: PageContext, incident: IncidentDetail) -> Component:
             ),
         ),
         Column("Where", lambda miss: optional_name(miss.location), "wide", needs=600),
-        Column("Expected", lambda miss: exact(miss.expected_tokens), "number"),
-        Column("Read", lambda miss: exact(miss.read_tokens), "number"),
+        Column("Expected", lambda miss: exact(miss.expected_tokens), "number", needs=600),
+        Column("Read", lambda miss: exact(miss.read_tokens), "number", needs=600),
         Column("Cost" if incident.owner == "expected" else "Lost", lambda miss: unit_price(miss.cost_usd), "number"),
     ]
     return card(

@@ -44,16 +44,17 @@ def draw(context: PageContext) -> View:
     )
     # What is still to be fixed comes first.
     costliest = [*ranked(states=OPEN_STATES).items, *ranked(states=("resolved", "muted")).items][:_COSTLIEST]
+    banner, tiles = headline(context, totals, costliest[0] if costliest else None, unpriced)
     body = [
-        lead(context),
-        *headline(context, totals, costliest[0] if costliest else None, unpriced),
+        box("answers", lead(context), banner),
+        tiles,
         box(
             "row major",
             hit_rate_card(context, slots, traffic.releases(store, where)),
             _causes(context, totals, by_tokens),
         ),
         card(
-            "Incidents that lost the most tokens" if by_tokens else "Costliest incidents",
+            ("Incidents by tokens lost" if by_tokens else "Costliest incidents") + ", open ones first",
             table(incident_columns(context, costliest), costliest, "No incident in this range."),
             aside=link("All incidents", url.to("/incidents")),
             style="flush",

@@ -138,10 +138,10 @@ def events_table(context: PageContext, events: Sequence[StoredEvent], empty: str
         Column("Time", opened),
         Column("Event", lambda event: event_label(event.kind)),
         Column("Tool", lambda event: optional_name(event.tool)),
-        Column("Where", lambda event: optional_name(event.location or event.level), "wide"),
-        Column("Effect", caused),
-        Column("Size", size, "number"),
-        Column("Limit", limit, "number"),
+        Column("Where", lambda event: optional_name(event.location or event.level), "wide", needs=600),
+        Column("Effect", caused, needs=600),
+        Column("Size", size, "number", needs=600),
+        Column("Limit", limit, "number", needs=900),
     ]
     return table(columns, events, empty)
 

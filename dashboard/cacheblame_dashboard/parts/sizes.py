@@ -78,6 +78,5 @@ def _cell(sizes: SizeClass, limit: int | None, peak: int) -> Component:
 
 
 def _heading(least: int, most: int) -> str:
-    if most == SIZE_CLASSES[-1]:
-        return f"over {compact(least - 1)}"
-    return f"{compact(least - 1)} to {compact(most)}" if most else "empty"
+    low, high = (f"{size // 1000}k" if size >= 1000 else str(size) for size in (least - 1, most))
+    return "empty" if not most else f"over {low}" if most == SIZE_CLASSES[-1] else f"{low}\N{EN DASH}{high}"

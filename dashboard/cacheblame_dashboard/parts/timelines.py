@@ -128,7 +128,6 @@ def _layout(context: PageContext, releases: Sequence[Release], anchor: str = "y"
         "anchor": anchor,
         "fixedrange": False,
         "showgrid": False,
-        "nticks": 8,
         "tickangle": 0,
         "hoverformat": " ",
         "tickformatstops": [
