@@ -19,7 +19,7 @@ accuracy: .venv/dev
 # An agent in the current release of each framework. Delete .frameworks to move on to newer releases.
 FRAMEWORKS := litellm langchain openai-agents pydantic-ai strands crewai adk
 PACKAGES_litellm := 'litellm[proxy]'
-PACKAGES_langchain := langchain langchain-anthropic langchain-openai
+PACKAGES_langchain := langchain langchain-anthropic langchain-aws langchain-openai
 PACKAGES_openai-agents := openai-agents
 PACKAGES_pydantic-ai := 'pydantic-ai-slim[anthropic,openai,bedrock]'
 PACKAGES_strands := 'strands-agents[anthropic,openai]'
@@ -38,7 +38,7 @@ frameworks: .venv/dev $(FRAMEWORKS:%=.frameworks/%/alone.txt) .frameworks/node/n
 	mv $@.part $@
 
 .frameworks/node/node_modules:
-	npm install --prefix $(@D) --no-audit --no-fund ai @ai-sdk/anthropic @anthropic-ai/sdk zod
+	npm install --prefix $(@D) --no-audit --no-fund ai @ai-sdk/anthropic @ai-sdk/openai @anthropic-ai/sdk openai zod
 
 # The lowest versions that the base install allows, beside earlier major versions of the SDKs.
 versions: .venv/dev

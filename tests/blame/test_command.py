@@ -98,6 +98,7 @@ def test_a_recommendation_is_blamed_too(planted, repository, tmp_path):
     found = json.loads(run("blame", capture, "--repo", repository.root, "--json").stdout)["recommendations"]
     assert [first_suspect(each)[:2] for each in found] == [planted[:2], ("shop/agent.py", 8)]
     assert "cache_control" in found[1]["snippet"]["code"]
+    assert found[1]["snippet"]["code"] in run("savings", capture, "--markdown").stdout
 
 
 def test_the_brief_is_complete_and_prompt_text_in_it_stays_text(planted, repository, tmp_path):
@@ -119,7 +120,8 @@ def test_the_brief_is_complete_and_prompt_text_in_it_stays_text(planted, reposit
     assert planted[2][:7] in brief
 
 
-def test_an_incident_on_a_collector_is_blamed_by_its_id(repository, start_service):
+def test_an_incident_on_a_collector_is_blamed_by_its_id(repository, start_service, monkeypatch):
+    monkeypatch.chdir(repository.root)
     good = repository.commit({"README.md": "A shop."})
     expected = plant(repository, FILES)
     changes = [(0, good), (0, good), (1, expected[2]), (2, expected[2])]
@@ -140,5 +142,9 @@ def test_an_incident_on_a_collector_is_blamed_by_its_id(repository, start_servic
         (found,) = json.loads(run("blame", *subjects, *options).stdout)["incidents"]
         assert (found["id"], first_suspect(found)) == (incident["id"], expected)
         assert found["suspects"][0]["is_new_in_release"]
+    assert (
+        f"{expected[0]}:{expected[1]}` writes"
+        in run("incidents", incident["id"], "--markdown", "--url", service.url).stdout
+    )
     assert "404" in run("blame", "abcdef012345", *options).stderr
     assert f"cacheblame blame {incident['id']}" in service.http.get(f"/api/v1/briefs/{incident['id']}/markdown").text

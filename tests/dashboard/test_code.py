@@ -2,11 +2,14 @@
 
 import json
 
+import msgspec
 import pytest
 from sqlalchemy import func, select
 
 from cacheblame_collector.db import tables
 from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.queries.filters import Filter
+from cacheblame_collector.queries.savings import savings
 from tests.support.dashboard import call, link_to, page_text, pages_of, view_at
 from tests.support.planted import CALL_SITE, prompt_with, rows_of
 
@@ -89,4 +92,14 @@ def test_an_incidents_page_has_the_call_site_the_command_the_code_and_the_brief(
     assert "shop/agent.py:8" in shown
     assert f"cacheblame blame {incident['id']} --url https://cache.example Copy" in shown
     assert "With the anthropic SDK:" in shown
-    assert client.get(f"/api/v1/briefs/{incident['id']}/markdown").text.strip() in shown
+    assert "## Check that it is fixed" in shown
+
+
+def test_a_recommendation_has_its_code_and_brief(store):
+    client = holding(store, ticking(6, marked=False, call_site=CALL_SITE))
+    stable, markers = msgspec.to_builtins(savings(store, Filter()).recommendations)
+    assert "+The current time is 10:0" in client.get(f"/api/v1/briefs/{stable['id']}/markdown").text
+    code = client.get(f"/api/v1/briefs/{markers['id']}").json()["snippet"]["code"]
+    assert "cache_control" in code
+    assert "fix=" + stable["id"] in link_to(view_at(client, "/savings"), "Get the code")
+    assert code in page_text(client, f"/savings?fix={markers['id']}")

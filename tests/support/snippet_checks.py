@@ -15,7 +15,7 @@ BEDROCK_CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 LIBRARIES = {
     "sdk": [],
     "boto3": ["botocore"],
-    "anthropic-js": ["javascript"],
+    "sdk-js": ["javascript"],
     "ai-sdk": ["ai-sdk"],
     "langchain": ["langchain_core"],
     "langchain-agent": ["langchain_core", "langchain"],
@@ -106,5 +106,5 @@ class SnippetChecks:
                 plan.keys() - {"newest", "previous"},
                 "newest" in plan,
             ), plan
-        else:  # a framework's switch may mark the tools as well, which costs nothing
-            assert {place: ttl for place, ttl in sent.items() if place != "tools" or place in plan} == plan
+        else:  # a framework's switch for the newest message may mark more before it, which costs nothing
+            assert sent.items() >= plan.items() if "newest" in plan else sent == plan, (sent, plan)

@@ -64,7 +64,7 @@ def set_up(job, url):
     if stack == "strands":
         from strands import tool
 
-        return {"model": _strands_model(api, model, url), "tools": list(map(tool, functions))}
+        return {"make_model": lambda: _strands_model(api, model, url), "tools": list(map(tool, functions))}
     if stack == "litellm":
         import litellm
 
@@ -80,6 +80,10 @@ def _langchain_model(api, model, url):
         from langchain_anthropic import ChatAnthropic
 
         return ChatAnthropic(model=model, base_url=url, api_key=KEY, max_tokens=100)
+    if api == "bedrock-converse":
+        from langchain_aws import ChatBedrockConverse
+
+        return ChatBedrockConverse(model=model, client=client_for(api, url), bedrock_client=client_for(api, url))
     from langchain_openai import ChatOpenAI
 
     return ChatOpenAI(model=model, base_url=f"{url}/v1", api_key=KEY, use_responses_api=api == "openai-responses")
@@ -123,8 +127,9 @@ def _make_agent(stack, names):
     elif stack == "strands":
         from strands import Agent
 
-        options = {"system_prompt": names["system"], "tools": names["tools"], "messages": names["history"]}
-        names["agent"] = Agent(names["model"], callback_handler=None, **options)
+        options = {"system_prompt": names["system"], "tools": names["tools"], "messages": [*names["history"]]}
+        # Each call has an event loop of its own, in which the connections of an earlier one fail.
+        names["agent"] = Agent(names["make_model"](), callback_handler=None, **options)
 
 
 def converse(job, shared):
@@ -132,7 +137,7 @@ def converse(job, shared):
     stack, fault, repair, tools = job["stack"], job.get("fault"), job.get("repair"), names["tools"]
 
     def say(role, text):
-        is_converse = job["api"] == "bedrock-converse"
+        is_converse = (stack, job["api"]) == ("sdk", "bedrock-converse")
         names["messages"] = [*names["messages"], {"role": role, "content": [{"text": text}] if is_converse else text}]
 
     for turn in range(3):

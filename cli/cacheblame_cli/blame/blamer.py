@@ -129,6 +129,8 @@ def _note_on_nothing(trail: Trail, brief: Brief, found: SearchResult) -> str:
     if not found.passages:
         if brief.cause == "system_changed" and not brief.opening:
             return 'The prompt\'s text was not kept, so it cannot be searched for. Use content="prompts".'
+        if not (brief.call_site and brief.call_site.frames):
+            return "No frames were recorded, as they are for Python, and the call cannot be told from the code alone."
         return "The code that made the call was not found here. Run this in the application's checkout, or give --repo."
     note = "The text is in none of the application's files, so it comes from a dependency, a database or a service."
     if copy := max(found.candidates, key=lambda each: each.score, default=None):

@@ -38,7 +38,7 @@ class CapturedBriefs:
             )
         incident, finding = self.incidents[id], self._first_findings[id]
         example = self._example(finding.request_id, finding.baseline_id, finding.time)
-        return incident_brief(incident, finding, example, self._release_before(example.request))
+        return incident_brief(incident, finding, example, self._release_before(incident))
 
     def worth_showing(self) -> list[str]:
         """The application's incidents, and the recommendations that do not only repeat one of them."""
@@ -87,10 +87,10 @@ class CapturedBriefs:
         texts = {key: text for each in (request, baseline) if each for key, text in each.texts().items()}
         return Example(request, baseline, texts.get)
 
-    def _release_before(self, request: Snapshot | None) -> str | None:
-        if not request or "release" not in request.tags:
+    def _release_before(self, incident: Incident) -> str | None:
+        if not incident.release:
             return None
-        where = request.project, request.tags.get("environment")
+        where = incident.project, incident.environment
         peers = (each for each in self._snapshots if (each.project, each.tags.get("environment")) == where)
         names = list(dict.fromkeys(each.tags.get("release") for each in sorted(peers, key=lambda each: each.time_us)))
-        return dict(zip(names[1:], names, strict=False)).get(request.tags["release"])
+        return dict(zip(names[1:], names, strict=False)).get(incident.release)

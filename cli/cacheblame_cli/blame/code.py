@@ -41,7 +41,7 @@ PATTERNS: dict[tuple[str, str], tuple[str, str]] = {
 }
 _CALL = re.compile(
     r"\.(?:messages\.(?:create|stream|parse|tool_runner)|completions\.(?:create|parse)|responses\.(?:create|stream|parse)"
-    r"|converse(?:_stream)?|invoke_model\w*|generate_content\w*|a?completion)\(|\b(?:generate|stream)(?:Text|Object)\("
+    r"|converse(?:_stream)?|invoke_model\w*|generate_content\w*|a?completion|a?invoke|run_sync)\(|\b(?:generate|stream)(?:Text|Object)\("
 )
 _VARIES = re.compile(r"\bif\b|\?|\bor\b|\|\||\b(?:choice|uuid\d?|randomUUID|now|time)\(|\bf[\"']")
 _DECLARATION = re.compile(

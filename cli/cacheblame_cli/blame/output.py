@@ -1,12 +1,14 @@
 """Prints blame in a terminal, and shapes it for `--json`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
 from rich.text import Text
 
+from cacheblame_cli.blame.blamer import Blamer
 from cacheblame_cli.terminal import print_diff, print_facts
 from cacheblame_detector.escaping import printable
 from cacheblame_detector.fixes.brief import Brief
@@ -26,8 +28,7 @@ def as_json(results: Sequence[tuple[Brief, Blame]]) -> dict[str, Any]:
 
 def print_blame(console: Console, brief: Brief, blame: Blame) -> None:
     console.print(Text.assemble((printable(brief.title), "bold underline"), (f"  {brief.id}", "dim")), soft_wrap=True)
-    stakes = "Cost" if brief.kind == "incident" else "Saves"
-    print_facts(console, [("What", brief.evidence[0] if brief.evidence else None), (stakes, brief.stakes)], indent=2)
+    print_facts(console, [("What", brief.evidence[0] if brief.evidence else None), ("Impact", brief.stakes)], indent=2)
     if brief.cause.endswith("_changed") and (part := brief.changed_part()):
         print_diff(console, (part,), brief=True)
     print_suspect(console, blame.suspects[0] if blame.suspects else None)
@@ -52,5 +53,13 @@ def print_suspect(console: Console, suspect: Suspect | None, indent: int = 2) ->
         print_facts(console, [("Commit", suspect.history)], indent)
 
 
+def print_briefs(briefs: Iterable[Brief], captures: Collection[Path] = ()) -> None:
+    """As Markdown, with their lines of code if the current folder is in a repository."""
+    blamer = Blamer.in_current_repository(captures)
+    print_markdown([(brief, blamer.blame(brief) if blamer else None) for brief in briefs])
+
+
 def print_markdown(results: Sequence[tuple[Brief, Blame | None]]) -> None:
     click.echo("\n".join(as_markdown(*result) for result in results).encode(), nl=False)
+    if not results:
+        click.echo("There is nothing to write a brief about.", err=True)

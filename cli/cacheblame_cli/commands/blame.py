@@ -77,17 +77,9 @@ def _of_files(
     paths: Sequence[Path], ids: Sequence[str], detector: "Detector", most: int | None
 ) -> tuple[list["Brief"], int]:
     """The briefs to print, and how many there are."""
-    from cacheblame.model.dedupe import distinct_calls
-    from cacheblame_cli.blame.captured import CapturedBriefs
-    from cacheblame_cli.files.inputs import judging_status, load_inputs
-    from cacheblame_detector.analysis import analyze
-    from cacheblame_detector.savings.forecast import forecast
+    from cacheblame_cli.blame.sources import read_briefs
 
-    snapshots = [snapshot for reading in load_inputs(paths) for snapshot in reading.snapshots]
-    with judging_status(len(snapshots)):
-        analysis = analyze(snapshots, detector)
-        savings = forecast(distinct_calls(snapshots), detector.prices, analysis.findings)
-    briefs = CapturedBriefs(snapshots, analysis.incidents, analysis.findings, savings.recommendations)
+    briefs, _ = read_briefs(paths, detector)
     known = [*briefs.incidents, *briefs.recommendations]
     if unknown := [each for each in ids if each not in known]:
         raise click.ClickException(f"The captures have no incident or recommendation {unknown[0]}.")
@@ -96,9 +88,9 @@ def _of_files(
 
 
 def _of_collector(query: Query, ids: Sequence[str], most: int | None) -> tuple[list["Brief"], int]:
-    import msgspec
+    from cacheblame_cli.blame.sources import fetch_brief
 
-    from cacheblame_detector.fixes.brief import Brief
-
-    ids = ids or [each["id"] for each in query("incidents", state=["open", "regressed"], limit=1000)["items"]]
-    return [msgspec.convert(query("briefs", each), Brief) for each in ids[:most]], len(ids)
+    if not ids:
+        incidents = query("incidents", state=["open", "regressed"], owner="app", limit=1000)["items"]
+        ids = [each["id"] for each in incidents]
+    return [fetch_brief(query, each) for each in ids[:most]], len(ids)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cacheblame_cli.options import Query, filter_options, json_option, query_options
+from cacheblame_cli.options import Query, filter_options, json_option, markdown_option, query_options
 
 _ONLY_FOR_LISTS = ("state", "cause", "search", "limit", "cursor")
 _NARROW_COLUMNS = 100  # below this, titles need the room that times take
@@ -21,11 +21,18 @@ _NARROW_COLUMNS = 100  # below this, titles need the room that times take
 @click.option("--limit", type=click.IntRange(1, 1000), default=100, help="How many to list.")
 @click.option("--cursor", help="Continue from the `next` of an earlier list.")
 @json_option
-def command(query: Query, incident_id: str | None, as_json: bool, **parameters: Any) -> None:
+@markdown_option
+def command(query: Query, incident_id: str | None, as_json: bool, as_markdown: bool, **parameters: Any) -> None:
     """List incidents, costliest first, or explain one."""
     from cacheblame_cli.terminal import print_json
 
-    if incident_id:
+    if as_markdown:
+        from cacheblame_cli.blame.output import print_briefs
+        from cacheblame_cli.blame.sources import fetch_brief
+
+        ids = [incident_id] if incident_id else [each["id"] for each in query("incidents", **parameters)["items"]]
+        print_briefs(fetch_brief(query, id) for id in ids)
+    elif incident_id:
         filters = {name: value for name, value in parameters.items() if name not in _ONLY_FOR_LISTS}
         (print_json if as_json else _print_incident)(query("incidents", incident_id, **filters))
     else:

@@ -5,6 +5,7 @@ from collections import deque
 from typing import BinaryIO
 
 from cacheblame.capture.records import Call, Record
+from cacheblame.capture.release import with_release
 from cacheblame.client import client
 from cacheblame.model.content import CONTENT_LEVELS, Content
 from cacheblame.model.snapshot import Snapshot
@@ -62,6 +63,8 @@ class CallIntake:
             call.tags["source"] = source
         elif not (call.tags.get("source") or names_itself):
             call.tags["source"] = self._program
+        if not names_itself:  # Claude Code works on a checkout, but is not built from it
+            call.tags = with_release(call.tags)
 
     def _keep(self, call: Call) -> None:
         if not (snapshot := read_call(self._reader, call, client.outcomes.count)):

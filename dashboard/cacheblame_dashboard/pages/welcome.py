@@ -13,8 +13,9 @@ from cacheblame_collector.queries import traffic
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages.view import View
+from cacheblame_dashboard.parts.code import copyable
 from cacheblame_dashboard.parts.controls import project_menu
-from cacheblame_dashboard.parts.elements import attributes, box, card, link, text
+from cacheblame_dashboard.parts.elements import box, card, link, text
 
 _SNAPSHOT = """[{{
   "tags": {tags},
@@ -115,5 +116,4 @@ def _arrival_status(context: PageContext) -> Component:
 
 
 def _snippet(title: str, words: str, lines: str) -> Component:
-    copy = html.Button("Copy", className="button", **attributes(aria_label=f"Copy: {title}"))
-    return card(title, html.P(words, className="muted"), box("snippet", html.Pre(lines), copy))
+    return card(title, html.P(words, className="muted"), copyable(title, lines))

@@ -1,17 +1,17 @@
 """Cards about the application's code: where a request was made, and how to fix it."""
 
-import shlex
 from typing import Any
 
 from dash import html
 from dash.development.base_component import Component
 
+from cacheblame_collector.access import commands
 from cacheblame_collector.queries.origins import LinkedFrame
 from cacheblame_collector.queries.results import RequestDetail
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.parts.elements import Child, attributes, box, card, facts, link, name, text
 from cacheblame_detector.fixes.brief import Brief
-from cacheblame_detector.fixes.markdown import as_markdown
+from cacheblame_detector.fixes.markdown import as_markdown, blame_command
 
 _NEW_TAB: dict[str, Any] = {"target": "_blank", "rel": "noreferrer"}
 
@@ -30,17 +30,18 @@ def how_to_fix(context: PageContext, brief: Brief) -> list[Child]:
     """The command that finds the line, the code to paste, and the whole brief."""
     steps: list[Child] = []
     if brief.can_be_blamed:
-        command = shlex.join(
-            ["cacheblame", "blame", brief.id, *(["--url", context.url.origin] * context.url.origin.startswith("http"))]
-        )
-        steps += [
-            html.P("To find the line and its commit, run this in the application's checkout."),
-            copyable("the command", command),
-        ]
+        command = blame_command(brief, context.url.origin, commands.program(context.access.local))
+        steps.append(html.P("To find the line and its commit, run this in the application's checkout."))
+        steps.append(copyable("the command", command))
     if brief.snippet:
         steps += [html.P(f"With {brief.snippet.library}:"), copyable("the code", brief.snippet.code)]
     summary = html.Summary("A brief for a colleague or a coding agent")
-    return [*steps, html.Details([summary, copyable("the brief", as_markdown(brief))], className="brief")]
+    return [
+        *steps,
+        html.Details(
+            [summary, copyable("the brief", as_markdown(brief, collector=context.url.origin))], className="brief"
+        ),
+    ]
 
 
 def call_site_card(context: PageContext, detail: RequestDetail | None) -> Component | None:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dash import html
 from dash.development.base_component import Component
 
+from cacheblame_collector.queries import briefs
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.savings import savings
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.links import to_incident, to_request, to_workload
+from cacheblame_dashboard.parts.code import how_to_fix
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, link, text
 from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.results import spell_duration
@@ -43,7 +45,9 @@ def lead(context: PageContext) -> Component | None:
 
 def recommendation(context: PageContext, each: Recommendation, ranks: Mapping[str, int]) -> Component:
     url = context.url
+    is_open = url.get("fix") == each.id  # a brief reads stored requests, so only the one that is asked for is made
     links = [
+        link("Hide the code" if is_open else "Get the code", url.in_place({"fix": None if is_open else each.id})),
         link("Compare the plans", to_workload(url, each.project, each.workload_id)),
         link("See a request", to_request(url, each.project, each.request_id, each.baseline_id)),
         *(
@@ -63,6 +67,7 @@ def recommendation(context: PageContext, each: Recommendation, ranks: Mapping[st
             ]
         ),
         box("links", *links),
+        box("prose", *how_to_fix(context, briefs.of_recommendation(context.store, each))) if is_open else None,
     ]
     return html.Article(content, className="recommendation")
 

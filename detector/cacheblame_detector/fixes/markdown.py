@@ -1,6 +1,7 @@
 """A brief as Markdown, for a colleague or a coding agent. Whatever came from traffic or a checkout stays text."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from cacheblame_detector.diff.unified import unified_text
@@ -14,19 +15,20 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~$!#]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"(\S*(?:@\w|://|\bwww\.)\S*)")
 
 
-def as_markdown(brief: Brief, blame: Blame | None = None) -> str:
-    """Without `blame`, as on a collector, it gives the command that finds the line."""
+def blame_command(brief: Brief, collector: str = "", program: str = "cacheblame") -> str:
+    return f"{program} blame {brief.id}" + (f" --url {shlex.quote(collector)}" if collector.startswith("http") else "")
+
+
+def as_markdown(brief: Brief, blame: Blame | None = None, collector: str = "") -> str:
+    """Without `blame`, it gives the command that finds the line, for the collector at that address."""
     sections = [
         f"# {_text(brief.title)}",
         _facts(brief),
         "## Evidence",
-        "\n".join(
-            f"- {_text(sentence)}"
-            for sentence in (*brief.evidence, f"{'Cost' if brief.kind == 'incident' else 'Saves'}: {brief.stakes}")
-        ),
+        "\n".join(f"- {_text(sentence)}" for sentence in (*brief.evidence, brief.stakes)),
         *_diff(brief),
         "## Where",
-        *_where(brief, blame),
+        *_where(brief, blame, collector),
         "## Fix",
         _text(brief.fix),
         *_snippet(brief),
@@ -59,12 +61,12 @@ def _diff(brief: Brief) -> Iterator[str]:
         yield _block("\n".join(lines[:_MAX_DIFF_LINES] + more), "diff")
 
 
-def _where(brief: Brief, blame: Blame | None) -> Iterator[str]:
+def _where(brief: Brief, blame: Blame | None, collector: str) -> Iterator[str]:
     if blame is None and not brief.can_be_blamed:
         yield "No line of the application's code is known to cause this."
     elif blame is None:
         yield "To find the line and its commit, run this in the application's checkout:"
-        yield _block(f"cacheblame blame {brief.id}", "sh")
+        yield _block(blame_command(brief, collector), "sh")
     else:
         first, *others = blame.suspects or (None,)
         if first:

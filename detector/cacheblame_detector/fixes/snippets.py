@@ -32,13 +32,14 @@ _TITLES = {
     "bedrock-converse": "boto3",
     "openai-chat": "the openai SDK",
     "openai-responses": "the openai SDK",
+    "openai-chat-js": "OpenAI's TypeScript SDK",
+    "openai-responses-js": "OpenAI's TypeScript SDK",
     "ai-sdk": "the Vercel AI SDK",
     "langchain": "LangChain",
     "litellm": "LiteLLM",
     "pydantic-ai": "Pydantic AI",
     "strands": "Strands",
 }
-_IN_JAVASCRIPT = ("ai-sdk", "anthropic-js")
 
 
 class Snippet(msgspec.Struct, frozen=True):
@@ -61,7 +62,7 @@ def snippet_for(edit: Edit, request: Snapshot, libraries: Sequence[str]) -> Snip
     stack, family = _stack(request, libraries), cache_rules(request.model, request.api).family
     if stack not in _TITLES or (edit.cache_key and family != "gpt"):
         return None
-    language: Literal["python", "javascript"] = "javascript" if stack in _IN_JAVASCRIPT else "python"
+    language: Literal["python", "javascript"] = "javascript" if stack.endswith(("-js", "ai-sdk")) else "python"
     # With only `langchain_core` on the stack, the application calls the model itself and not through an agent.
     stacks = ["langchain-agent", stack] if stack == "langchain" and "langchain" in libraries else [stack]
     names = [f"{each} {dialect}".strip() for each in stacks for dialect in (request.api, family, "")]

@@ -17,7 +17,7 @@ from cacheblame.model.content import Content
 # Only the headers that readers use are written, since others hold credentials.
 _KEPT_HEADERS = (
     *("content-", "anthropic-beta", "anthropic-organization", "anthropic-workspace", "x-claude-code-"),
-    *("openai-beta", "openai-organization", "openai-project"),
+    *("openai-beta", "openai-organization", "openai-project", "user-agent"),
     *("request-id", "x-request-id", "x-amzn-requestid", "x-amzn-bedrock-", "apim-request-id"),
 )
 _serial = count()
