@@ -21,7 +21,7 @@ from cacheblame_collector.detection.judging import Step, Task, judge_task
 from cacheblame_collector.detection.verdicts import queue, record, stored_verdicts
 from cacheblame_collector.incidents.review import IncidentReview
 
-_STEP = 1_000
+_STEP = 2_000
 _END_OF_TIME_US = 2**62
 _FIRST_WAITING = select(func.min(pending.c.time_us)).where(pending.c.project == projects.c.project).scalar_subquery()
 _WAITING = select(projects.c.project).where(_FIRST_WAITING.is_not(None))
