@@ -181,7 +181,8 @@ class Client:
     def _use_options(self, options: Options) -> None:
         """Makes these the options for what belongs to no SDK client, such as budget events."""
         self._options_used_last = options
-        self._options_used_here.set(options)
+        if self._options_used_here.get() is not options:
+            self._options_used_here.set(options)
 
     def _current_options(self) -> Options:
         """The options that this thread or task used last, else those that any did, else the environment's."""

@@ -4,8 +4,8 @@ import asyncio
 import os
 import socket
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, NoReturn
@@ -27,6 +27,7 @@ from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted
 
 _FLUSH_SECONDS = 10
+_CLOSING_SECONDS = 0.02
 _INTERPRETERS = ("node", "bun", "deno", "tsx", "npx", "python", "ruby", "sh", "bash")
 
 
@@ -50,8 +51,7 @@ def run_watched(
         environment = program_environment(os.environ, spool, urls) | _as_variables(options)
         program = Program(command, environment, to_stderr=as_json)
         routes = Upstreams({names[variable]: upstream for variable, upstream in upstreams.items()})
-        with intake:
-            _start_proxy(listener, routes, options._replace(spool=spool, sends=False))
+        with intake, _proxying(listener, routes, options._replace(spool=spool, sends=False)):
             status = program.wait()
 
     if not intake.calls:
@@ -60,8 +60,9 @@ def run_watched(
             _say(f"{variable} did not go through the proxy: {reason}.")
     elif options.sends:
         delivered = client.flush(_FLUSH_SECONDS, retry=False) and not client.outcomes.dropped()
-        outcome = "went" if delivered else "did not all get"
-        _say(f"{counted(intake.calls, 'model call')} {outcome} to the collector at {options.collector.url}")
+        calls = counted(intake.calls, "model call")
+        outcome = f"{calls} went" if delivered else "Not every model call got"
+        _say(f"{outcome} to the collector at {options.collector.url}")
     if len(intake.snapshots) == MAX_REPORTED:
         _say(f"The report is on the last {MAX_REPORTED:,} calls.")
     if intake.snapshots or as_json:
@@ -69,8 +70,16 @@ def run_watched(
     exit_as(status)
 
 
-def _start_proxy(listener: socket.socket, upstreams: Upstreams, options: Options) -> None:
-    threading.Thread(target=asyncio.run, args=[serve(listener, upstreams, options)], daemon=True).start()
+@contextmanager
+def _proxying(listener: socket.socket, upstreams: Upstreams, options: Options) -> Iterator[None]:
+    loop = asyncio.new_event_loop()
+    serving = loop.create_task(serve(listener, upstreams, options))
+    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([serving])], daemon=True)
+    thread.start()
+    yield
+    # The loop first sees the program's connections close, which ends and records the calls on them.
+    loop.call_soon_threadsafe(loop.call_later, _CLOSING_SECONDS, serving.cancel)
+    thread.join()
 
 
 def _as_variables(options: Options) -> dict[str, str]:

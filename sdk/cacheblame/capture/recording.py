@@ -61,8 +61,8 @@ class Recording:
         )
         self.keep = self._call.chunks.append  # takes each piece of the response's body
         self.is_waiting = True  # for the response to begin
-        self._is_open = self._streamed = False
-        self._finalizer: weakref.finalize[[], object] | None = None
+        self._is_open = False
+        self._body: weakref.ref[object] | None = None
 
     def __enter__(self) -> None:
         pass
@@ -91,9 +91,7 @@ class Recording:
 
     def follow(self, body: object) -> None:
         """Finishes when `body` is collected, at the latest: an application may drop a response without closing it."""
-        self._finalizer = weakref.finalize(body, self.finish)
-        self._finalizer.atexit = False
-        self._streamed = "stream" in self._call.response_headers.get("content-type", "")
+        self._body = weakref.ref(body, lambda _: self.finish())
         self._open_calls.add(self)
 
     def finish(self) -> None:
@@ -108,15 +106,13 @@ class Recording:
         If the stream goes on, it is delivered again when it ends, and the fuller record replaces this one. They are
         matched by the id in the first event, so a stream that has none yet is left alone.
         """
-        if self._streamed and self._call.chunks:
+        if self._call.chunks and "stream" in self._call.response_headers.get("content-type", ""):
             self._deliver(replace(self._call, chunks=self._call.chunks.copy()))
 
     def discard(self) -> None:
         """Stops following the call without delivering it."""
-        self._is_open = False
+        self._is_open, self._body = False, None
         self._open_calls.discard(self)
-        if self._finalizer:
-            self._finalizer.detach()
 
 
 def _was_never_sent(error: BaseException | None) -> bool:

@@ -30,7 +30,7 @@ def start() -> None:
 def _redirecting(init: Method) -> Method:
     def wrapper(process: Any, *args: Any, **kwargs: Any) -> Any:
         env = os.environ if kwargs.get("env") is None else kwargs["env"]
-        if len(args) <= _ENV_POSITION and REDIRECTS_VARIABLE in env:
+        if len(args) <= _ENV_POSITION and env is not os.environb and REDIRECTS_VARIABLE in env:
             redirects = json.loads(env[REDIRECTS_VARIABLE]).items()
             # A variable that the program has changed names an upstream that the proxy does not serve.
             kwargs["env"] = {**env, **{name: proxied for name, (own, proxied) in redirects if env.get(name) == own}}

@@ -17,6 +17,7 @@ from cacheblame.transport.queue import SendQueue
 
 _SENDING_THREAD = "cacheblame-sender"
 _READ_AT_BYTES = MAX_UNREAD_BYTES // 4
+_TURN_SECONDS = 0.001  # the reader lets the application have the interpreter this often; Python would wait for 5 ms
 
 
 class Sender:
@@ -81,18 +82,21 @@ class Sender:
                 self._submission.wait_for(lambda: self._read < self._submitted)
                 self._submission.wait_for(lambda: self._hurried, self._linger_seconds())
                 submitted, count, self._hurried = self._submitted, len(self._unread), False
-            for _ in range(count):
-                self._read_one()
-                time.sleep(0)  # lets the application have the interpreter between calls
+            self._read_some(count)
             with self._progress:
                 self._read = submitted
                 self._progress.notify_all()
 
-    def _read_one(self) -> None:
-        with self._submission:
-            record, size = self._unread.popleft()
-            self._unread_bytes -= size
-        self._queue.add(record)
+    def _read_some(self, count: int) -> None:
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        for _ in range(count):
+            with self._submission:
+                record, size = self._unread.popleft()
+                self._unread_bytes -= size
+            self._queue.add(record)
+            if time.monotonic() > turn_ends:
+                time.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
 
     def _send_forever(self) -> None:
         while True:
