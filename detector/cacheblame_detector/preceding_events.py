@@ -20,6 +20,7 @@ EVENT_TEXT = {
     "resume": "resuming the session",
     "tool_search": "loading a tool on demand",
     "command": "a command that changes a setting",
+    "skill": "a skill or custom command starting or ending",
     "thinking_change": "a change of the thinking setting",
     "deferred_tools_delta": "a change in the tools on offer",
     "mcp_instructions_delta": "an MCP server coming or going",

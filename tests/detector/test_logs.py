@@ -92,6 +92,21 @@ def test_a_change_of_tools_in_the_log_is_not_blamed_when_the_tools_were_read(fin
     assert [finding.cause for finding in findings_of(log)] == [cause]
 
 
+@pytest.mark.parametrize(
+    ("thinking", "cause"),
+    [({"thinkingMetadata": {"maxThinkingTokens": 31_999}}, "settings_changed"), ({}, "unexplained")],
+)
+def test_a_skill_replaces_the_thinking_setting_in_the_versions_that_log_one(findings_of, thinking, cause):
+    log = claude_loop(**thinking)
+    log.answer("msg_5", 40_000, 5_000, part=tool_use("call_5", "Skill"))
+    log.result("call_5", "Launching skill: review")
+    log.answer("msg_starts", 15_000, 31_000)
+    for name in ("msg_ends", "msg_later"):
+        log.user()
+        log.answer(name, 15_000, 31_000)
+    assert [finding.cause for finding in findings_of(log)] == [cause, cause, "unexplained"]
+
+
 @pytest.mark.parametrize(("agent", "habit"), [({}, "ENABLE_PROMPT_CACHING_1H=1"), ({"agentId": "a1"}, "your approval")])
 def test_the_fix_is_a_habit_or_a_setting(findings_of, agent, habit):
     log = claude_loop(**agent)

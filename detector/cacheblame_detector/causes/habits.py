@@ -28,10 +28,17 @@ _FIXES: dict[tuple[Cause, str | None], str] = {
     ("unexplained", None): f"{{agent}}'s log does not hold its requests. {_SEE_MORE}",
 }
 _LONGER_LIFETIME = " If you often pause for under an hour, set ENABLE_PROMPT_CACHING_1H=1."
-_TOOL_SEARCH = (
-    'A tool was loaded on demand. Set "alwaysLoad": true for MCP servers that you use in most sessions, or '
-    "ENABLE_TOOL_SEARCH=false if you have few tools."
-)
+# These come first: by cause, and the event just before the request.
+_FIXES_AFTER: dict[tuple[Cause, str], str] = {
+    ("tools_changed", "tool_search"): (
+        'A tool was loaded on demand. Set "alwaysLoad": true for MCP servers that you use in most sessions, or '
+        "ENABLE_TOOL_SEARCH=false if you have few tools."
+    ),
+    ("settings_changed", "skill"): (
+        "This version changes the thinking setting while a skill or custom command runs. Update it, or use them "
+        + _AT_THE_START
+    ),
+}
 
 
 def fix_for_agent_user(old: Snapshot, new: Snapshot, reason: Reason) -> str | None:
@@ -39,8 +46,8 @@ def fix_for_agent_user(old: Snapshot, new: Snapshot, reason: Reason) -> str | No
     source, _, subagent = new.tags.get("source", "").partition("/")
     if source not in _AGENTS or new.all_messages:
         return None
-    if reason.cause == "tools_changed" and "tool_search" in new.hints:
-        return _TOOL_SEARCH
+    if after := [fix for hint in new.hints if (fix := _FIXES_AFTER.get((reason.cause, hint)))]:
+        return after[0]
     fix = _FIXES.get((reason.cause, reason.place)) or _FIXES.get((reason.cause, None))
     if reason.cause == "expired" and subagent:
         return "A subagent waited on a slow command or on your approval. Allow its usual commands in advance."

@@ -99,13 +99,14 @@ def edit_after_addition(old: Snapshot, new: Snapshot, history: History, threshol
 
 def _drops_thinking(old: Snapshot, new: Snapshot, added: list[Block], reach: Reach, history: History) -> bool:
     """Whether the user spoke after the model had reasoned, and the usage shows that the reasoning is gone."""
+    rules = rules_for(new)
     if old.all_messages:
         if not (any(map(_is_user_text, added)) and _thinking_of_last_turn(old)):
             return False
-    elif "user_turn" not in new.hints or rules_for(new).family != "gpt":  # a log, which does not show the blocks
-        return False
+    elif "user_turn" not in new.hints or not (rules.family == "gpt" or rules.strips_thinking):
+        return False  # a log does not show the blocks, so the model must be known to do it
     if new.opening_usage.prompt_tokens < old.closing_usage.prompt_tokens:
-        return True
+        return bool(rules.automatic or old.all_messages or _read(new))  # else the tools may be what shrank
     turn_start = next(filter(_starts_a_turn, lineage(old, history)), None)
     return bool(reach.exact and reach.request and turn_start and reach.request.position == turn_start.position)
 

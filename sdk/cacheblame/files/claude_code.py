@@ -154,7 +154,9 @@ class ClaudeCodeReader:
             if part.type == "tool_result":
                 typed = False
                 output = [part.content] if isinstance(part.content, ResultPart) else part.content
-                since.add_result(part.tool_use_id, self._tools.pop(part.tool_use_id, None), output)
+                since.add_result(part.tool_use_id, tool := self._tools.pop(part.tool_use_id, None), output)
+                if tool == "Skill":
+                    _start_skill(since)
         if typed:
             since.hint("user_turn")
             if not row.is_sidechain and self._copied.paused_before(_time_us(row)):
@@ -162,7 +164,11 @@ class ClaudeCodeReader:
             if b'"[Request interrupted by user' in text:
                 since.hint("interrupted")
             _hint_command(since, message.content)
-            since.state("thinking_change", row.thinking_metadata)
+            if isinstance(message.content, str) and message.content.startswith("<command-message>"):  # not a built-in
+                _start_skill(since)
+            else:
+                since.state("skill", False)
+                since.state("thinking_change", row.thinking_metadata)
         if row.is_compact_summary:
             since.compaction = "autocompact"
 
@@ -265,6 +271,15 @@ def _read_event(row: _Row, since: Interval) -> None:
         since.hint("away_summary")
     elif row.subtype == "local_command":
         _hint_command(since, row.content)
+
+
+def _start_skill(since: Interval) -> None:
+    """A skill or custom command is in force until the user's next message.
+
+    In the versions that log a thinking setting with each message, it replaces that setting meanwhile.
+    """
+    since.state("skill", True)
+    since.state("thinking_change", "skill")
 
 
 def _hint_command(since: Interval, text: object) -> None:
