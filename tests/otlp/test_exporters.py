@@ -1,5 +1,6 @@
 """The real exporter and the anthropic SDK's own spans, against a running collector."""
 
+import asyncio
 import time
 
 import anthropic
@@ -58,6 +59,23 @@ def test_the_sdks_spans_show_an_edited_system_prompt(service, provider, tracing)
     assert (finding["cause"], finding["location"]) == ("system_changed", "system[0] line 8")
     diff = service.http.get(f"/api/v1/findings/{finding['request_id']}/diff", params={"project": "shop"})
     assert "+Rule seven:" in diff.text
+
+
+def test_pydantic_ais_spans_show_its_one_hour_writes(service, provider, tracing):
+    from pydantic_ai import Agent, InstrumentationSettings
+    from pydantic_ai.capabilities import Instrumentation
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    model = AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(base_url=provider.url, api_key="dummy"))
+    traced = Instrumentation(InstrumentationSettings(tracer_provider=tracing))
+    settings = {"anthropic_cache_instructions": "1h"}
+    asyncio.run(Agent(model, instructions=RULES, model_settings=settings, capabilities=[traced]).run("Hi"))
+    assert tracing.force_flush()
+    [usage] = provider.usages
+    per_million = 6 * usage["cache_creation_input_tokens"] + 3 * usage["input_tokens"] + 15 * usage["output_tokens"]
+    assert usage["cache_creation_input_tokens"] > 0
+    assert service.get("/api/v1/summary", project="shop")["cost_usd"] == pytest.approx(per_million / 1e6)
 
 
 def test_a_call_seen_by_the_hook_and_as_a_span_is_counted_once(service, provider, tracing):

@@ -59,6 +59,12 @@ def test_geminis_flex_tier(stated):
     assert read(GEMINI, response={"usageMetadata": stated}).scope == {"service_tier": "flex"}
 
 
+def test_bedrocks_tier_and_the_speed_that_claude_ran_at():
+    assert read(CONVERSE, response={"serviceTier": {"type": "flex"}}).scope["service_tier"] == "flex"
+    speeds = [read(ANTHROPIC, {"speed": "fast"}, {"usage": {"speed": ran}}) for ran in ("fast", "standard")]
+    assert [each.settings["fast_mode"] for each in speeds] == [True, None]
+
+
 def test_the_model_behind_a_profile_is_the_one_that_the_response_names():
     profile = BEDROCK.rpartition("/")[0] + "/arn%3Aaws%3Abedrock%3Aeu-west-1%3A1%3Aapplication-inference-profile%2Fq1"
     request, response = REQUESTS[ANTHROPIC] | {"anthropic_version": "1"}, {"model": "claude-sonnet-4-6"}

@@ -17,6 +17,8 @@ _REGIONAL_OPENAI_HOST = re.compile(r"[a-z]{2}\.api\.openai\.com")
 _CLAUDE_ONE_HOUR_WRITE = 2.0  # times the input price; resellers charge it, but their lists leave it out
 _SONNET_4 = re.compile(r"claude-sonnet-4($|-0|-2025)")
 _SONNET_4_LONG_INPUT, _SONNET_4_LONG_OUTPUT = 2.0, 1.5  # for prompts above 200,000 tokens
+_EARLY_FAST_MODE, _EARLY_FAST_MODE_FACTOR = re.compile(r"claude-opus-4-[67]\b"), 6.0
+_TIERS = {(seller, "flex"): 0.5 for seller in ("aws", "azure", "google", "openai")} | {("aws", "priority"): 1.75}
 _PRICE_PERIOD_US = 1_800_000_000  # dated and off-peak prices change on the half hour
 
 
@@ -68,7 +70,19 @@ def _prices(host: str, seller: str, model: str, period: int, fast: bool, tier: s
     prices = _by_size(listed, is_claude=cache_rules(model).family == "claude")
     if len(prices) == 1 and _SONNET_4.match(canonical_name(model)):
         prices.insert(0, prices[0].scaled(_SONNET_4_LONG_INPUT, _SONNET_4_LONG_OUTPUT)._replace(above_tokens=200_000))
-    return [price.scaled(_REGIONAL, _REGIONAL) for price in prices] if _is_regional(listing, model, region) else prices
+    factor = _unlisted_factor(listing, model, fast, tier)
+    if factor is None:
+        return []
+    factor *= _REGIONAL if _is_regional(listing, model, region) else 1
+    return [price.scaled(factor, factor) for price in prices]
+
+
+def _unlisted_factor(listing: Listing, model: str, fast: bool, tier: str) -> float | None:
+    """What a speed or tier that the list lacks costs, as a multiple of the standard price. None if it is unknown."""
+    listed = {value for variant in listing.model.price_variants or () for value in variant.when.values()}
+    if fast and "fast" not in listed and _EARLY_FAST_MODE.match(canonical_name(model)):
+        return _EARLY_FAST_MODE_FACTOR
+    return _TIERS.get((listing.seller, tier)) if tier in ("flex", "priority") and tier not in listed else 1
 
 
 def _is_regional(listing: Listing, model: str, region: str) -> bool:

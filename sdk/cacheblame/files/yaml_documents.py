@@ -19,9 +19,9 @@ def _untagged(loader: Any, _tag: str, node: yaml.Node) -> Any:
     return loader.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
 
 
-_Loader.add_multi_constructor("", _untagged)  # type: ignore[no-untyped-call]
-_Loader.add_constructor("!binary", _Loader.construct_yaml_binary)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_multi_constructor("", _untagged)
+_Loader.add_constructor("!binary", lambda loader, node: loader.construct_yaml_binary(node))
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def load_documents(data: bytes) -> list[Any]:

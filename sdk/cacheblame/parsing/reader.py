@@ -30,6 +30,7 @@ from cacheblame.providers import (
 )
 from cacheblame.providers.endpoints import Endpoint, endpoint_of
 from cacheblame.providers.routes import BY_BODY
+from cacheblame.providers.usage import tier_scope
 
 DERIVED_ID = re.compile(r"call_[0-9a-f]{16}")
 
@@ -87,7 +88,7 @@ class Reader:
         }
         self._keep_open(request.conversation or reply.id, reply.calls)
         markers = place_markers(chains, request.automatic, request.default_ttl)
-        settings = self._settings(exchange, request, markers)
+        settings = self._settings(exchange, request, reply, markers)
         scope = _scope(exchange, endpoint, request, reply, settings)
         request_id = _first_header(exchange.response_headers, *_REQUEST_IDS)
         level = exchange.compaction_level or reply.compaction_level
@@ -128,8 +129,8 @@ class Reader:
             compaction_level=level,
         )
 
-    def _settings(self, exchange: Exchange, request: Request, markers: Markers) -> Settings:
-        values = _NOT_SET | request.settings
+    def _settings(self, exchange: Exchange, request: Request, reply: Reply, markers: Markers) -> Settings:
+        values = _NOT_SET | request.settings | reply.settings
         headers = exchange.request_headers
         betas = beta_names(values.pop("betas", None), headers.get("anthropic-beta"), headers.get("openai-beta"))
         if betas or headers:  # a capture without headers does not say that there were none
@@ -184,7 +185,7 @@ def _tags(exchange: Exchange, body: Body, request: Request) -> dict[str, str]:
 
 def _scope(exchange: Exchange, endpoint: Endpoint, request: Request, reply: Reply, settings: Settings) -> Json:
     headers = exchange.request_headers | exchange.response_headers
-    scope = request.scope | reply.scope
+    scope = request.scope | reply.scope | tier_scope(headers.get("x-amzn-bedrock-service-tier"))
     if scope.get("prompt_cache_key"):
         scope["prompt_cache_key"] = settings.private(scope["prompt_cache_key"])
     return scope | without(

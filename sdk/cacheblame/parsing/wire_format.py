@@ -30,6 +30,7 @@ class Reply(msgspec.Struct, kw_only=True):
     model: str = ""
     usage: Usage = Usage()
     failed: bool = False  # an error, sent with a status of success
+    settings: Json = {}  # those with which it ran, where they can differ from the request's
     scope: Json = {}
     summed: bool = False
     steps: tuple[Usage, ...] = ()

@@ -151,6 +151,7 @@ def read_reply(events: list[Json]) -> Reply:
         id=label(answer.get("id")),
         model=label(answer.get("model")),
         usage=counts,
+        settings={"fast_mode": None} if usage.get("speed") == "standard" else {},
         scope=billed_scope(usage),
         failed=not usage and any(event.get("error") for event in events),
         summed=bool(steps) or _used_server_tools(kinds, usage),

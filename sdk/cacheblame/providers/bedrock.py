@@ -10,7 +10,7 @@ from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
 from cacheblame.providers import anthropic
-from cacheblame.providers.usage import converse_usage
+from cacheblame.providers.usage import converse_usage, tier_scope
 
 STREAM_EVENT_MARKER = b'"usage"'
 
@@ -83,17 +83,18 @@ def _block(value: Any, path: str, role: str) -> Iterator[Part]:
 
 
 def read_reply(events: list[Json]) -> Reply:
-    usage: Json = {}
+    metadata: Json = {}
     content: list[Json] = []
     for event in events:
         # On the wire an event's name is in a header; decoded, it is the one key around the event.
-        usage |= mapping(mapping(event.get("metadata", event)).get("usage"))
+        metadata |= without(mapping(event.get("metadata", event)))
         content += mappings(dig(event, "output", "message", "content"))
         content.append(mapping(dig(event.get("contentBlockStart", event), "start")))
+    usage = mapping(metadata.get("usage"))
     counts = converse_usage(usage)
-    routed_to = (dig(event.get("metadata", event), "trace", "promptRouter", "invokedModelId") for event in events)
     return Reply(
-        model=label(next(filter(None, routed_to), "")),
+        model=label(dig(metadata, "trace", "promptRouter", "invokedModelId")),
+        scope=tier_scope(dig(metadata, "serviceTier", "type")),
         usage=counts,
         lifetime_unstated=bool(counts.cache_write_tokens) and not usage.get("cacheDetails"),
         failed=not usage and any(label(name).endswith("Exception") for event in events for name in event),

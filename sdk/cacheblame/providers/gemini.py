@@ -10,7 +10,7 @@ from cacheblame.parsing.body import Body
 from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
-from cacheblame.providers.usage import gemini_usage
+from cacheblame.providers.usage import gemini_usage, tier_scope
 
 STREAM_EVENT_MARKER = b'"error"'
 
@@ -80,12 +80,6 @@ def _part(value: Any, path: str, role: str) -> Iterator[Part]:
 def _fields(value: object) -> Json:
     """The API takes each name in either spelling."""
     return {_SNAKE.sub(lambda found: found[1].upper(), name): member for name, member in mapping(value).items()}
-
-
-def tier_scope(tier: object) -> Json:
-    """The service tier, if it has prices of its own. Vertex calls flex "ON_DEMAND_FLEX"."""
-    name = string(tier).lower().rpartition("_")[2]
-    return {"service_tier": name} if name in ("flex", "priority") else {}
 
 
 def read_reply(events: list[Json]) -> Reply:

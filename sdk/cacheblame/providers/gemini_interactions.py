@@ -9,8 +9,8 @@ from cacheblame.parsing.body import Body
 from cacheblame.parsing.settings import CLIENT_METADATA, unless_default
 from cacheblame.parsing.values import Json, count, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
-from cacheblame.providers import anthropic, gemini
-from cacheblame.providers.usage import interaction_usage
+from cacheblame.providers import anthropic
+from cacheblame.providers.usage import interaction_usage, tier_scope
 
 STREAM_EVENT_MARKER = b'"interaction"'
 
@@ -81,7 +81,7 @@ def read_reply(events: list[Json]) -> Reply:
         id=label(answer.get("id")),
         model=label(answer.get("model")),
         usage=interaction_usage(usage),
-        scope=gemini.tier_scope(answer.get("service_tier")),
+        scope=tier_scope(answer.get("service_tier")),
         failed=not usage and ("error" in answer or answer.get("status") == "failed"),
         summed="agent" in answer or first_prompt not in (None, count(usage.get("total_input_tokens"))),
     )

@@ -3,7 +3,7 @@
 from msgspec.structs import astuple
 
 from cacheblame.model.snapshot import AdvisorStep, Usage
-from cacheblame.parsing.values import Json, cost, count, dig, first_count, label, mapping, mappings
+from cacheblame.parsing.values import Json, cost, count, dig, first_count, label, mapping, mappings, string
 
 _BILLED_APART = ("compaction", "advisor_message")
 _CONVERSATION_STEPS = ("message", "fallback_message")
@@ -116,6 +116,12 @@ def reported_cost_usd(usage: Json) -> float | None:
         upstream = cost(dig(usage, "cost_details", "upstream_inference_cost"))
         return None if upstream is None else cost(upstream + (stated or 0))
     return stated
+
+
+def tier_scope(tier: object) -> Json:
+    """A cloud's service tier, if it has prices of its own. Vertex calls flex "ON_DEMAND_FLEX"."""
+    name = string(tier).lower().rpartition("_")[2]
+    return {"service_tier": name} if name in ("flex", "priority") else {}
 
 
 def _prompt_details(usage: Json) -> Json:
