@@ -30,6 +30,7 @@ from cacheblame_collector.routes import (
     operations,
     otlp,
     reports,
+    savings,
     status,
     traffic,
 )

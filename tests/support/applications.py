@@ -28,7 +28,7 @@ class Application:
     document_size: int = 0  # likewise
     documents: int = 3
     layout: str = "split"  # or in one block: "stable_first" or "question_first"
-    varies: str = ""  # at the top of the system prompt: "clock" or "tenant"
+    varies: str = ""  # at the top of the system prompt: "clock", "tenant" or "retrieved"
     moved: bool = False  # to the end of the request
     shuffles_tools: bool = False
     trims_results: bool = False
@@ -73,6 +73,7 @@ class Application:
             history = []
             for _ in range(self.turns):
                 line = {"clock": f"The time is {seconds:.0f}.", "tenant": f"You serve tenant {tenant}.", "": ""}
+                line["retrieved"] = scene.prose(8_000) if self.varies == "retrieved" else ""
                 listed = order.sample(tools, len(tools)) if self.shuffles_tools else tools
                 yield seconds, self._request(listed, system, line[self.varies], parts, history)
                 history.append((scene.prose(150), scene.prose(random.randint(500, 4_000))))

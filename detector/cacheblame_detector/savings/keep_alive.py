@@ -1,41 +1,68 @@
-"""What calls that only renew the cache would save, on top of the best plan."""
+"""What calls that only renew the cache would save, beyond the best plan."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import ceil, inf
+from statistics import median_low
+from typing import NamedTuple
 
 from cacheblame_detector.savings.caches import write_rate
 from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.plans import Plan, Planner
 
 _MARGIN = 0.9  # of the lifetime, so that a call is never late
 _CHOICES = (1, 2, 3, 6, 12)  # more reads than these cost as much as the write that they spare
 
 
-def best_keep_alive(calls: Sequence[Call], reads: Sequence[int], lifetime_seconds: int) -> tuple[float, int, int]:
-    """The saving, the seconds between two such calls, and how many to send at most after each real request."""
-    every = int(lifetime_seconds * _MARGIN)
-    pauses = [pause for pause in _pauses(calls, reads) if pause[0] > every]
-
-    def saving(most: int) -> float:
-        total = 0.0
-        for seconds, kept, rescued, call in pauses:
-            total -= (most if seconds == inf else min(ceil(seconds / every) - 1, most)) * kept * call.rates.read
-            if lifetime_seconds < seconds <= most * every + lifetime_seconds:
-                total += rescued * (write_rate(call.rates, lifetime_seconds) - call.rates.read)
-        return total
-
-    most = max(_CHOICES, key=saving)
-    return saving(most), every, most
+class Renewal(NamedTuple):
+    saving: float
+    lifetime_seconds: int
+    every_seconds: int
+    most_calls: int  # after each real request
 
 
-def _pauses(calls: Sequence[Call], reads: Sequence[int]) -> Iterator[tuple[float, int, int, Call]]:
-    """After each request: how long its prefix waits, its tokens, and those that the next request then misses."""
-    following = {call.previous.index: call for call in reversed(calls) if call.previous}
-    if following:
+class _Pause(NamedTuple):
+    seconds: float  # for which a prefix waits after a request
+    tokens: int  # of that prefix
+    missed: int  # of them, by the next request
+    call: Call
+
+
+def best_renewal(planner: Planner, best: Plan, repeated: Sequence[int]) -> Renewal | None:
+    """Tries each lifetime, since renewals can make one pay that does not by itself."""
+    renewals = []
+    for lifetime in planner.cache.marker_lifetimes:
+        plans = [each for each in planner.costs if each.repairs == best.repairs and set(each.lifetimes) == {lifetime}]
+        if plans := [each for each in plans if each.places and _marks_anything(planner, each)]:
+            outcome, every = planner.replay(min(plans, key=planner.cost)), int(lifetime * _MARGIN)
+            pauses = [each for each in _pauses(planner.calls, outcome.reads, repeated) if each.seconds > every]
+            for most in _CHOICES:
+                saving = planner.cost(best) - outcome.cost + sum(_gain(each, lifetime, every, most) for each in pauses)
+                renewals.append(Renewal(saving, lifetime, every, most))
+    return max(renewals, key=lambda each: each.saving, default=None)
+
+
+def _marks_anything(planner: Planner, plan: Plan) -> bool:
+    """A marker on less than the model's minimum does nothing."""
+    return planner.cost(plan) != planner.cost(Plan(plan.repairs, ()))
+
+
+def _gain(pause: _Pause, lifetime: int, every: int, most: int) -> float:
+    rates = pause.call.rates
+    calls = most if pause.seconds == inf else min(ceil(pause.seconds / every) - 1, most)
+    is_bridged = lifetime < pause.seconds <= most * every + lifetime
+    return is_bridged * pause.missed * (write_rate(rates, lifetime) - rates.read) - calls * pause.tokens * rates.read
+
+
+def _pauses(calls: Sequence[Call], reads: Sequence[int], repeated: Sequence[int]) -> Iterator[_Pause]:
+    """In conversations each one's prompt is renewed. Otherwise it is the text that all requests share."""
+    if following := {call.previous.index: call for call in reversed(calls) if call.previous}:
         for call in calls:
             after = following.get(call.index)
-            missed = max(call.tokens - reads[after.index], 0) if after else 0
-            yield after.seconds - call.seconds if after else inf, call.tokens, missed, call
-    elif shared := max(reads):
+            missed = max(min(call.tokens, repeated[after.index]) - reads[after.index], 0) if after else 0
+            yield _Pause(after.seconds - call.seconds if after else inf, call.tokens, missed, call)
+    else:
+        shared = median_low(repeated)
         for call, after in pairwise(calls):
-            yield after.seconds - call.seconds, shared, shared - reads[after.index], call
+            missed = max(min(shared, repeated[after.index]) - reads[after.index], 0)
+            yield _Pause(after.seconds - call.seconds, shared, missed, call)

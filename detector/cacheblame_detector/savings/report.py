@@ -79,7 +79,8 @@ class WorkloadReport:
         self._is_priced = bool(self._measured) and self._measured[0][1] is not TYPICAL_RATES
         # A sum over steps on the server is not the size of any one prompt.
         calls = [Call.of(each, rates) for each, rates in self._measured if each.steps or not each.summed]
-        self._whole = Forecast(calls) if any(call.tokens for call in calls) else None
+        calls = [call for call in calls if call.tokens]
+        self._whole = Forecast(calls) if calls else None
         self._improvement = improvement(self._whole) if self._whole else None
         self._current = self._improvement.after if self._improvement else self._whole
 
@@ -189,11 +190,15 @@ class WorkloadReport:
             yield PlanCost(description, self._usd(cost), cost / (current.cost or 1), recommended)
 
     def _keep_alive(self, current: Forecast) -> KeepAlive | None:
-        if not (found := current.keep_alive()):
+        if not (renewal := current.renewal):
             return None
-        saving, every, most = found
-        share = saving / current.cost
-        return KeepAlive(every_seconds=every, most_calls=most, saving_usd=self._usd(saving), saving_share=share)
+        return KeepAlive(
+            lifetime_seconds=renewal.lifetime_seconds,
+            every_seconds=renewal.every_seconds,
+            most_calls=renewal.most_calls,
+            saving_usd=self._usd(renewal.saving),
+            saving_share=renewal.saving / current.cost,
+        )
 
     def _expiry(self, whole: Forecast, misses: Mapping[str, Miss]) -> Expiry | None:
         found = (misses.get(call.snapshot.id) for call in whole.calls)

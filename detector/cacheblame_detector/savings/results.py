@@ -131,6 +131,7 @@ class PlanCost(msgspec.Struct, frozen=True):
 class KeepAlive(msgspec.Struct, frozen=True, kw_only=True):
     """What calls that only renew the cache would save beyond the best plan. They are new traffic, so it is apart."""
 
+    lifetime_seconds: int
     every_seconds: int
     most_calls: int  # after each real request
     saving_usd: float | None

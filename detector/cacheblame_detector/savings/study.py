@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.replay import Outcome
 from cacheblame_detector.savings.results import Change, PlannedMarker, TokenFlow
 
@@ -37,8 +38,8 @@ class Study(NamedTuple):
     plans: list[tuple[str, float, bool]]  # a description, its replayed cost, and whether it is the one recommended
     tokens: TokenFlow
     repeated_tokens: int
-    lifetime_seconds: int  # of the best plan
     longer_cost: float | None  # with the longer lifetime and no other change; None if there is none
+    renewal: Renewal | None = None
     faults: Sequence[Sequence[Call]] = ()  # for each repair, the requests that it would change
 
 

@@ -5,6 +5,7 @@ from math import isclose
 
 from cacheblame_detector.savings.caches import Cache
 from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.keep_alive import best_renewal
 from cacheblame_detector.savings.marker_advice import describe_plan, lifetime_advice, marker_advice
 from cacheblame_detector.savings.plans import Plan, Planner
 from cacheblame_detector.savings.repair_advice import repair_advice
@@ -38,12 +39,13 @@ def study_prompts(calls: Sequence[Call], cache: Cache) -> Study:
         map(max, repeated_tokens(repaired, repaired.tip), map(_continued_tokens, calls)),
         reversed(repeated_tokens(repaired, reversed(repaired.tip))),
     )
-    lifetime = min(best.lifetimes, default=planner.sent_lifetime)
+    best_tree = planner.tree(best.repairs)
+    renewal = best_renewal(planner, best, repeated_tokens(best_tree, best_tree.tip))
     total_repeated = sum(min(max(tokens, call.warm), call.tokens) for tokens, call in zip(repeated, calls, strict=True))
     longest = max(cache.marker_lifetimes, default=0)
     longer_cost = planner.cost(Plan(lifetimes=(longest, longest))) if longest > planner.sent_lifetime else None
     faults = [[call for _, call in variation.changes[repair]] for repair in variation.repairs]
-    return Study(sent, steps, plans, token_flow(calls, reaches), total_repeated, lifetime, longer_cost, faults)
+    return Study(sent, steps, plans, token_flow(calls, reaches), total_repeated, longer_cost, renewal, faults)
 
 
 def _steps(planner: Planner, best: Plan, point: float) -> Iterator[Step]:

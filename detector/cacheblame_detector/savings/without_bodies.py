@@ -1,6 +1,5 @@
 """Studies a workload of which only usage is known, as in an agent's logs. Its pauses still show the right lifetime."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import inf
 from typing import NamedTuple
@@ -29,10 +28,9 @@ class _Reuse(NamedTuple):
 def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     reuses = list(_reuses(calls))
     sent = Outcome(sum(call.cost for call in calls), [call.read for call in calls])
-    usual = Counter(reuse.lifetime_seconds for reuse in reuses).most_common(1)[0][0]
     has_choice = any(call.cached > call.read for call in calls) and not calls[0].snapshot.untimed_capture
     outcomes = {each: _replay(calls, reuses, each) for each in cache.marker_lifetimes if has_choice}
-    best = min(outcomes, key=lambda lifetime: outcomes[lifetime].cost, default=usual)
+    best = min(outcomes, key=lambda lifetime: outcomes[lifetime].cost, default=0)
     steps = []
     is_in_use = all(reuse.lifetime_seconds == best for reuse in reuses[-RECENT:])
     if outcomes and outcomes[best].cost < (1 - POINT) * sent.cost and not is_in_use:
@@ -56,7 +54,7 @@ def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     longest = max(outcomes, default=0)
     expired = (reuse for reuse in reuses if reuse.tokens and reuse.idle_seconds > reuse.lifetime_seconds)
     longer_cost = outcomes[longest].cost if any(reuse.lifetime_seconds < longest for reuse in expired) else None
-    return Study(sent, steps, sorted(plans, key=lambda plan: plan[1]), tokens, repeated, best, longer_cost)
+    return Study(sent, steps, sorted(plans, key=lambda plan: plan[1]), tokens, repeated, longer_cost)
 
 
 def _reuses(calls: Sequence[Call]) -> Iterator[_Reuse]:

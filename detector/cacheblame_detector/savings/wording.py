@@ -88,7 +88,8 @@ def measured(followed: Followed) -> str:
 def keep_alive(calls: KeepAlive) -> str:
     amount = percent(calls.saving_share, 0) if calls.saving_usd is None else dollars(calls.saving_usd)
     return (
-        f"Renewing the cache with an extra call every {spell_duration(calls.every_seconds)}, at most "
+        f"A lifetime of {spell_duration(calls.lifetime_seconds)}, renewed by an extra call every "
+        f"{spell_duration(calls.every_seconds)}, at most "
         f"{counted(calls.most_calls, 'time')} after a request, would save {amount} more. "
         "The best cost leaves that out, since it is new traffic."
     )

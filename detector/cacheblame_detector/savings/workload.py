@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cacheblame_detector.formatting import percent
 from cacheblame_detector.savings.caches import Cache, cache_of
 from cacheblame_detector.savings.calls import Call, link_by_messages, link_by_names
-from cacheblame_detector.savings.keep_alive import best_keep_alive
+from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
 from cacheblame_detector.savings.provider_misses import provider_misses
 from cacheblame_detector.savings.study import POINT, Advice, Study, is_more
@@ -58,12 +58,11 @@ class Forecast:
             gain = max(min(gain, self.cost - replayed_cost), 0) * self._misses.reliability
         return self.cost - gain
 
-    def keep_alive(self) -> tuple[float, int, int] | None:
-        if not (self.has_bodies and self.cache.marker_lifetimes and len(self.calls) >= _FEWEST_REQUESTS):
-            return None
-        outcome = self.study.steps[-1].outcome if self.study.steps else self.study.sent
-        best = best_keep_alive(self.calls, outcome.reads, self.study.lifetime_seconds)
-        return best if best[0] > 2 * POINT * self.cost else None
+    @property
+    def renewal(self) -> Renewal | None:
+        found = self.study.renewal
+        is_credible = len(self.calls) >= _FEWEST_PAUSES and abs(self.replay_error or 0) <= _CLOSE
+        return found if found and is_credible and found.saving > 2 * POINT * self.cost else None
 
     def note(self) -> str:
         error = self.replay_error
