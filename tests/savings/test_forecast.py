@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 from cacheblame.files import read_paths
+from cacheblame.model.prompt import EMPTY, Node
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.savings.forecast import forecast
 from tests.support.applications import Application, random_application
@@ -104,6 +105,19 @@ def test_writes_that_nothing_reads_are_counted():
     ).forecast()
     assert savings.tokens.written_never_read > 0.9 * savings.workloads[0].input_tokens
     assert savings.best_input_cost_usd == approx(savings.uncached_input_cost_usd, rel=0.01)
+
+
+@pytest.mark.parametrize("question_first", [False, True])
+def test_an_attached_document_gets_the_tokens_that_the_text_does_not_explain(question_first):
+    def attached(markers):
+        for each in replace(ANSWERS, system_size=1_500, document_size=80_000, markers=markers).snapshots():
+            document, question = each.messages.blocks
+            blocks = (msgspec.structs.replace(document, kind="document", size=0, media=1, pieces=b""), question)
+            yield msgspec.structs.replace(each, messages=Node(EMPTY, blocks[:: -1 if question_first else 1]))
+
+    savings, best = forecast(attached(()), Prices()), forecast(attached((("document", 300),)), Prices())
+    assert [each.change for each in savings.recommendations] == ["stable_opening"] * question_first + ["markers"]
+    assert savings.best_input_cost_usd == approx(best.input_cost_usd, abs=0.02 * savings.input_cost_usd)
 
 
 def test_a_monthly_figure_needs_a_day_of_traffic():

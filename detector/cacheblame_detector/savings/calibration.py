@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from heapq import nsmallest
 from statistics import linear_regression, median
 
-from cacheblame.model.prompt import EMPTY
+from msgspec.structs import replace
+
+from cacheblame.model.prompt import EMPTY, MEDIA_WEIGHT, Block
 from cacheblame_detector.savings.calls import Call
 
 _SAMPLE = 200
+_USUAL_RATE = 0.27  # for English prose
 _LEAST_SPREAD = 1.3  # between the lengths of the messages, for a line through them to mean anything
 _MOST_CORRECTION = 1.6  # text differs about this much in tokens a character; a greater correction is noise
 
@@ -21,11 +24,23 @@ def head_weight(call: Call) -> int:
 
 def head_tokens_per_character(calls: Sequence[Call]) -> float:
     shortest = nsmallest(_SAMPLE, filter(head_weight, calls), key=lambda call: call.messages.weight)
-    if not shortest:
-        return 0.0
+    measured = _from_markers(shortest)
+    # An image or a document is of unknown size, so its request's total says nothing about the rest.
+    if not (shortest := [call for call in shortest if not any(block.media for block in call.opening.all_blocks())]):
+        return measured or _USUAL_RATE
     average = median(call.tokens / (head_weight(call) + call.messages.weight) for call in shortest[:5])
-    measured = _from_markers(shortest) or _from_trend(shortest, average) or average
+    measured = measured or _from_trend(shortest, average) or average
     return measured if 1 / _MOST_CORRECTION < measured / average < _MOST_CORRECTION else average
+
+
+def sized_opening(call: Call) -> list[Block]:
+    """The blocks before the model's first turn. Images and documents get the tokens that the text does not explain."""
+    blocks = call.opening.all_blocks()
+    if not (media := sum(block.media for block in blocks)):
+        return blocks
+    text = head_weight(call) + call.messages.weight - media * MEDIA_WEIGHT
+    each = max(int(call.tokens / _USUAL_RATE) - text, 0) // media + 1
+    return [replace(b, size=b.size + b.media * each, media=0, pieces=b"") if b.media else b for b in blocks]
 
 
 def _from_markers(calls: Sequence[Call]) -> float | None:

@@ -9,6 +9,7 @@ from typing import get_args
 from cacheblame.model.prompt import EMPTY, Section
 from cacheblame_detector.diff.compare import INVALIDATES
 from cacheblame_detector.rules import rules_for
+from cacheblame_detector.savings.calibration import sized_opening
 from cacheblame_detector.savings.calls import Call
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.shared_text import SMALLEST_DOCUMENT, Parts, sort_by_recurrence
@@ -49,6 +50,8 @@ class Variation:
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self.calls = calls
+        first_calls = {call.opening.prefix: call for call in reversed(calls)}
+        self.openings = {prefix: sized_opening(call) for prefix, call in first_calls.items()}
         # For each repair, the pairs of requests between which its part of the prompt changed.
         self.changes: dict[Repair, list[tuple[Call, Call]]] = {
             "append_only": [(call.previous, call) for call in calls if call.previous and call.edited]
@@ -74,8 +77,7 @@ class Variation:
 
     @cached_property
     def opening_parts(self) -> dict[int, Parts]:
-        openings = {call.opening for call in self.calls}
-        return sort_by_recurrence({opening.prefix: opening.all_blocks() for opening in openings})
+        return sort_by_recurrence(self.openings)
 
     def parts_of_system(self, call: Call) -> Parts:
         return self.system_parts[(call.snapshot.system or EMPTY).prefix]

@@ -33,13 +33,13 @@ def checksums_of(block: Block) -> bytes:
 
 def shared_starts(blocks: Iterable[Block]) -> dict[int, list[tuple[int, int]]]:
     """Where blocks stop agreeing with others at the same path: by fingerprint, a key and a length for each start."""
-    versions: dict[str, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
+    versions: dict[str, dict[bytes, set[int]]] = defaultdict(lambda: defaultdict(set))
     in_pieces = set()
     for block in blocks:
         if block.pieces:
             in_pieces.add(block.path)
         if packed := block.chunks or block.pieces:
-            versions[block.path][packed].append(block.fingerprint)
+            versions[block.path][packed].add(block.fingerprint)
     starts: dict[int, list[tuple[int, int]]] = {}
     for path, fingerprints in versions.items():
         ordered = sorted(fingerprints)  # which puts each next to those that it shares the most with

@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from cacheblame.model.prompt import EMPTY, Block, Marker, Node
 from cacheblame_detector.savings.calibration import head_tokens_per_character, head_weight
@@ -14,14 +14,15 @@ from cacheblame_detector.savings.shared_text import Parts, shared_starts
 
 ROOT = 0
 TOOLS = "tools"  # the place of the last tool
-_LAST_MESSAGES = 4  # those that plans put markers on
+_LAST_MESSAGES = 3  # those that plans put markers on
 # A history that is no longer trimmed must still be cut now and then: when it has grown by this much.
 _MOST_HISTORY_GROWTH = 1.5
 _SAFE_CONTEXT_TOKENS = 150_000
 
-# A stretch of a prompt: what tells it from others, its characters, its place, and its number of blocks.
+# A stretch of a prompt: what tells it from others, its characters, its place, its number of blocks, and
+# how many positions those count as in a marker's lookback.
 # The place is a block's path, or a name for text that a repair splits off. It is empty where no marker can go.
-Segment = tuple[object, int, str, int]
+Segment = tuple[object, int, str, int, int]
 
 
 class Prompts:
@@ -31,8 +32,8 @@ class Prompts:
         self.calls = calls
         self.variation = Variation(calls)
         self.head_rate = head_tokens_per_character(calls)
-        sections = {section for call in calls for section in (call.snapshot.system or EMPTY, call.opening)}
-        self.shared_starts = shared_starts({block for section in sections for block in section.all_blocks()})
+        systems = (system.all_blocks() for system in {call.snapshot.system or EMPTY for call in calls})
+        self.shared_starts = shared_starts(chain(*systems, *self.variation.openings.values()))
 
 
 class PrefixTree:
@@ -87,9 +88,11 @@ class PrefixTree:
                 # OpenAI's settings come first in its cache key. Elsewhere each comes ahead of one section.
                 first = settings if call.snapshot.api.startswith("openai") else ()
                 if (head := known.get(tools_key := (scope, first, tools.id))) is None:
-                    head = known[tools_key] = self._add_head(ROOT, [((scope, first), 0, "", 0), *self._tools(tools)])
+                    head = known[tools_key] = self._add_head(ROOT, [((scope, first), 0, "", 0, 0), *self._tools(tools)])
                 early = settings and settings_of(call, "system")
-                head = known[key] = self._add_head(head, [(early, 0, "", 0), *self._system(call), (settings, 0, "", 0)])
+                head = known[key] = self._add_head(
+                    head, [(early, 0, "", 0, 0), *self._system(call), (settings, 0, "", 0, 0)]
+                )
             heads.append(head)
         return heads
 
@@ -99,9 +102,9 @@ class PrefixTree:
 
     def _tools(self, tools: Node) -> list[Segment]:
         if "stable_tools" in self.repairs:
-            return [(TOOLS, self._variation.fixed_tools_weight, TOOLS, 1)]
+            return [(TOOLS, self._variation.fixed_tools_weight, TOOLS, 1, 1)]
         blocks = tools.all_blocks()
-        return [(each.fingerprint, each.weight, TOOLS if each is blocks[-1] else each.path, 1) for each in blocks]
+        return [(each.fingerprint, each.weight, TOOLS if each is blocks[-1] else each.path, 1, 1) for each in blocks]
 
     def _system(self, call: Call) -> list[Segment]:
         system = call.snapshot.system or EMPTY
@@ -155,7 +158,7 @@ class PrefixTree:
     def _opening(self, opening: Node) -> list[Segment]:
         if "stable_opening" in self.repairs:
             return _in_stable_order("opening", self._variation.opening_parts[opening.prefix], opening)
-        return self._segments(opening.all_blocks())
+        return self._segments(self._variation.openings[opening.prefix])
 
     def _history(self, call: Call, alone: bool) -> list[Segment]:
         """The messages after the opening. Those that no other request can share become one segment."""
@@ -165,18 +168,23 @@ class PrefixTree:
             if node.count <= opening.count:
                 break
             if alone and len(nodes) >= _LAST_MESSAGES and node.count <= first_marked:
-                rest = (node.prefix, node.weight - opening.weight, "", node.count - opening.count)
-                return [rest, *self._turns(nodes[::-1])]
+                blocks = node.count - opening.count
+                return [(node.prefix, node.weight - opening.weight, "", blocks, blocks), *self._turns(nodes[::-1])]
             nodes.append(node)
         return self._turns(nodes[::-1])
 
     def _turns(self, nodes: Sequence[Node]) -> list[Segment]:
         segments: list[Segment] = []
         for node in nodes:
+            if node.blocks and node.blocks[0].role == "assistant":  # a marker is of no use inside a model's turn
+                positions = len({block.kind if block.call else block.path for block in node.blocks})
+                weight = node.weight - (node.parent or EMPTY).weight
+                segments.append((node.prefix, weight, node.blocks[-1].path, len(node.blocks), positions))
+                continue
             for block in node.blocks:
                 # A run of tool calls, or of their results, counts once in a marker's lookback.
                 in_run = block.call and block is not node.blocks[0] and node.blocks[0].kind == block.kind
-                segments.append((block.fingerprint, block.weight, block.path, -1 if in_run else 1))
+                segments.append((block.fingerprint, block.weight, block.path, 1, 0 if in_run else 1))
         return segments
 
     def _segments(self, blocks: Sequence[Block]) -> list[Segment]:
@@ -185,23 +193,23 @@ class PrefixTree:
         for block in blocks:
             done = 0
             for key, length in self._prompts.shared_starts.get(block.fingerprint, ()):
-                segments.append((key, min(length, block.weight) - done, "", 0))
+                segments.append((key, min(length, block.weight) - done, "", 0, 0))
                 done = min(length, block.weight)
-            segments.append((block.fingerprint, block.weight - done, block.path, 1))
+            segments.append((block.fingerprint, block.weight - done, block.path, 1, 1))
         return segments
 
     def _extend(self, point: int, segments: Sequence[Segment], end_tokens: int) -> int:
         """Follows the segments from a point. New points share the tokens that are left by their characters."""
         left, start = sum(segment[1] for segment in segments), point
-        for key, weight, place, blocks in segments:
+        for key, weight, place, blocks, positions in segments:
             known = self._points.setdefault(hash((start, key)), len(self.parent))
             if known == len(self.parent):
                 tokens = self.tokens[point]
                 self.parent.append(point)
                 self.tokens.append(tokens + (max(end_tokens - tokens, 0) * weight // left if left > 0 else 0))
                 self.place.append(place)
-                self.blocks.append(self.blocks[point] + abs(blocks))
-                self.position.append(self.position[point] + max(blocks, 0))
+                self.blocks.append(self.blocks[point] + blocks)
+                self.position.append(self.position[point] + positions)
             point, left = known, left - weight
             if blocks or isinstance(key, tuple):  # a block's shared starts do not count in the key of the whole block
                 start = point
@@ -210,8 +218,8 @@ class PrefixTree:
 
 def _in_stable_order(name: str, parts: Parts, section: Node) -> list[Segment]:
     segments = [
-        (name, parts.stable, f"stable {name}", 1),
-        (parts.recurring_key, parts.recurring, f"recurring {name}", 1),
-        (section.prefix, parts.varying, f"varying {name}", 1),
+        (name, parts.stable, f"stable {name}", 1, 1),
+        (parts.recurring_key, parts.recurring, f"recurring {name}", 1, 1),
+        (section.prefix, parts.varying, f"varying {name}", 1, 1),
     ]
-    return [*(segment for segment in segments if segment[1] > 0)]
+    return [segment for segment in segments if segment[1] > 0]

@@ -66,8 +66,8 @@ def _marker_steps(planner: Planner, start: Plan, best: Plan, point: float) -> li
     if best == start or not (best.places and planner.is_marked):
         return [best] * (best != start)
     moved = best._replace(lifetimes=(planner.sent_lifetime,) * len(best.places))
-    retimed = start._replace(lifetimes=(best.lifetimes[0], best.lifetimes[-1]))
-    between = min(moved, retimed, key=planner.cost)
+    retimed = [plan for plan in planner.costs if plan.repairs == start.repairs and plan.places is None]
+    between = min(moved, *retimed, key=planner.cost)
     if planner.cost(best) + point < planner.cost(between) < planner.cost(start) - point:
         return [between, best]
     return [best]
