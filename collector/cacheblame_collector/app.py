@@ -64,6 +64,7 @@ def create_app(
         ingest,
         otlp,
         reports,
+        savings,
         incidents,
         briefs,
         traffic,

@@ -14,9 +14,13 @@ from cacheblame_detector.baseline.history import MemoryHistory
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
-from cacheblame_detector.grouping import Grouping, Incident, lifetime_advice
+from cacheblame_detector.grouping import Grouping, Incident
 from cacheblame_detector.preceding_events import PrecedingEvent, preceding_events
 from cacheblame_detector.results import Finding, NotFlagged, Summary, Verdict, time_of
+from cacheblame_detector.savings.forecast import forecast
+from cacheblame_detector.savings.results import Savings
+from cacheblame_detector.savings.totals import expiry_of
+from cacheblame_detector.savings.wording import expiry_advice
 from cacheblame_detector.totals import Judged, Totals, add_up
 
 
@@ -44,6 +48,7 @@ class Analysis(msgspec.Struct, frozen=True):
     totals: Totals
     preceding_events: list[PrecedingEvent]
     not_flagged: dict[NotFlagged, int]  # how many requests have no finding for each reason
+    savings: Savings
 
 
 class Period(NamedTuple):
@@ -75,13 +80,11 @@ def analyze(
     events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
     grouping = Grouping()
-    savings: dict[tuple[str, str | None], float] = defaultdict(float)
     judged: list[Judged] = []
     for snapshot, verdict in verdicts(calls, detector, limits, predict):
         if not period.holds(snapshot):
             continue
         judged.append(Judged(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
-        savings[_environment(snapshot)] += verdict.longer_lifetime_saving_usd
         grouping.add(snapshot, verdict)
         if finding := verdict.finding:
             findings.append(finding)
@@ -94,15 +97,16 @@ def analyze(
                 events.append(
                     RequestEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
                 )
+    savings = forecast((each.snapshot for each in judged), detector.prices, findings)
     incidents = [
-        msgspec.structs.replace(each, advice=lifetime_advice(savings[each.project, each.environment]))
+        msgspec.structs.replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads)))
         if each.cause == "expired"
         else each
         for each in grouping.incidents()
     ]
     summary, totals = add_up(judged, period.zone)
     not_flagged = Counter(reason for each in judged if (reason := each.verdict.not_flagged))
-    return Analysis(summary, findings, incidents, events, totals, preceding_events(judged), dict(not_flagged))
+    return Analysis(summary, findings, incidents, events, totals, preceding_events(judged), dict(not_flagged), savings)
 
 
 def event_causes(kind: str, cause: str) -> bool:
@@ -126,7 +130,3 @@ def verdicts(
             diff = build_diff(verdict.baseline, snapshot, history.text)
             verdict = msgspec.structs.replace(verdict, finding=verdict.finding.with_diff(diff))
         yield snapshot, verdict
-
-
-def _environment(snapshot: Snapshot) -> tuple[str, str | None]:
-    return snapshot.project, snapshot.tags.get("environment")

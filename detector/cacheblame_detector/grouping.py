@@ -12,7 +12,6 @@ from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import HOUR
 from cacheblame_detector.episodes import FEWEST_REQUESTS, Count, Episode, slot_of, stops
-from cacheblame_detector.formatting import dollars
 from cacheblame_detector.places import folded_place, title_of
 from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
@@ -163,12 +162,3 @@ def longer_lifetime_saving_usd(snapshot: Snapshot, finding: Finding | None, rate
     expired = finding and finding.cause == "expired" and (finding.gap_seconds or 0) <= lifetime
     rescued = min(finding.lost_tokens, short_writes) if finding and expired else 0
     return rescued * (rates.write - rates.read) - (short_writes - rescued) * (rate - rates.write)
-
-
-def lifetime_advice(saving_usd: float) -> str:
-    amount = dollars(abs(saving_usd))
-    if saving_usd > 0:
-        return f"With these gaps, the longer cache lifetime would have saved {amount}, after its dearer writes."
-    if saving_usd < 0:
-        return f"With these gaps, the longer cache lifetime would have cost {amount} more than it saved."
-    return "No longer cache lifetime with a known price applies to these requests."

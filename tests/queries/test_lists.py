@@ -15,7 +15,6 @@ from tests.support.fleet import (
     DETECTOR,
     HOUR,
     MINUTE,
-    PRICED,
     START,
     Call,
     chosen,
@@ -141,18 +140,6 @@ def test_an_incident_shows_its_occurrences_by_day_and_release(fleet_store, incid
     assert trends == {incident_id: [days[day] for day in range(6)]}
     with pytest.raises(NotFoundError):
         incidents.incident(fleet_store, Filter(project="lab"), incident_id)
-
-
-@pytest.mark.parametrize("where", [ALL, Filter(since_us=CALLS[200].time_us), Filter(conversation="chat-3")])
-def test_an_expired_incident_weighs_rescued_reads_against_dearer_writes(fleet_store, where):
-    for each in incidents.incidents(fleet_store, ALL, cause="expired").items:
-        place = (each.project, each.environment, PRICED)
-        calls = [call for call in chosen(CALLS, where) if (call.project, call.environment, call.model) == place]
-        rescued = sum(call.lost for call in calls if call.cause == "expired")
-        saving = (rescued * (2.5 - 0.2) - (sum(call.write for call in calls) - rescued) * (4 - 2.5)) / 1e6
-        detail = incidents.incident(fleet_store, where, each.id)
-        assert detail.longer_lifetime_saving_usd == pytest.approx(saving)
-        assert abs(saving) < 0.005 or f"${abs(saving):.2f}" in detail.advice
 
 
 def test_an_incident_names_the_release_before_the_one_that_it_started_with(open_store, database_url):

@@ -10,6 +10,7 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.maintenance.deletion import delete_project
+from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries import savings as queries
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.savings import replay, window, worker
@@ -54,9 +55,29 @@ def test_the_service_agrees_with_the_command(store, where, monkeypatch):
         monkeypatch.setattr(queries, "_AT_ONCE", 0)
         monkeypatch.setattr(worker, "_IN_THIS_PROCESS", 0 if where == "in a process" else 10**6)
         assert Forecaster(store).catch_up() == 1
-    expected = forecast(snapshots, store.detector.prices, analyze(snapshots, store.detector).findings)
+    expected = analyze(snapshots, store.detector).savings
     assert any(each.incident_ids for each in expected.recommendations)
     assert stored_forecast(store) == msgspec.to_builtins(expected) | {"up_to_date": True}
+
+
+def test_an_expiry_weighs_the_longer_lifetime_for_its_own_source_alone(store):
+    pausing = Application(pause_seconds=900, tags=(("source", "pausing"),))
+    busy = Application(seed=1, conversations=30, tags=(("source", "busy"),))
+    gone = replace(
+        pausing, seed=2, pause_seconds=20_000, seconds_apart=90_000, conversations=2, tags=(("source", "gone"),)
+    )
+    hourly = (("system", 3_600), ("newest", 3_600))
+    snapshots = fill(store, pausing, busy, gone, replace(gone, seed=3, markers=hourly, tags=(("source", "hourly"),)))
+    listed = {each.source: each for each in incidents.incidents(store, Filter()).items}
+    assert {each.source: each.advice for each in analyze(snapshots, store.detector).incidents} == {
+        source: each.advice for source, each in listed.items()
+    }
+    saving = pausing.forecast().input_cost_usd - replace(pausing, markers=hourly).forecast().input_cost_usd
+    assert incidents.incident(store, Filter(), listed["pausing"].id).longer_lifetime_saving_usd == approx(
+        saving, rel=0.02
+    )
+    assert listed["gone"].advice.startswith("Leave it")
+    assert listed["hourly"].advice.startswith("Nothing would prevent")
 
 
 def test_only_a_project_whose_traffic_changed_is_replayed_again(sqlite_store, in_the_background):

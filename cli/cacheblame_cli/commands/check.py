@@ -32,15 +32,27 @@ def _read_share(context: click.Context, option: click.Parameter, value: str | No
 @click.command("check")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--min-hit-rate", metavar="SHARE", callback=_read_share, help="Fail under this hit rate: 0.9 or 90%.")
+@click.option(
+    "--max-avoidable",
+    metavar="SHARE",
+    callback=_read_share,
+    help="Fail if more of the input cost than this is avoidable: 0.1 or 10%.",
+)
 @click.option("--allow", metavar="CAUSE", multiple=True, callback=_read_causes, help="Let this cause pass. Repeatable.")
 @json_option
 @detector_options
 def command(
-    paths: tuple[Path, ...], min_hit_rate: float | None, allow: frozenset[str], as_json: bool, detector: "Detector"
+    paths: tuple[Path, ...],
+    min_hit_rate: float | None,
+    max_avoidable: float | None,
+    allow: frozenset[str],
+    as_json: bool,
+    detector: "Detector",
 ) -> None:
     """Fail if the application breaks its cache: a gate for CI.
 
-    Exits with 0 when clean, 1 on a finding owned by `app` or a low hit rate, and 2 on unusable or empty input.
+    Exits with 0 when clean, 1 on a finding owned by `app`, a low hit rate or too much waste, and 2 on unusable or
+    empty input.
     """
     from msgspec.structs import replace
 
@@ -52,7 +64,7 @@ def command(
 
     readings = load_inputs(paths)
     with judging_status(sum(len(reading.snapshots) for reading in readings)):
-        result = check(paths, readings, detector, allow, min_hit_rate)
+        result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable)
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
     briefs = CapturedBriefs(snapshots, result.incidents, result.findings, paths=[each.path for each in readings])
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"

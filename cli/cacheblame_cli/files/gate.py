@@ -10,12 +10,14 @@ from cacheblame.files import Reading
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.files.inputs import UnusableInputError
+from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import Finding, Summary
+from cacheblame_detector.savings.results import Savings
 
 
 class CheckResult(msgspec.Struct):
@@ -28,6 +30,7 @@ class CheckResult(msgspec.Struct):
     findings: list[Finding]
     incidents: list[Incident]
     tolerated: int  # findings that are allowed, or not the application's doing
+    savings: Savings | None = None  # if too much is avoidable
 
 
 def check(
@@ -36,6 +39,7 @@ def check(
     detector: Detector,
     allow: frozenset[str],
     min_hit_rate: float | None,
+    max_avoidable: float | None = None,
 ) -> CheckResult:
     """Raises `UnusableInputError` if the input could not be read, so that an empty check never passes."""
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
@@ -47,7 +51,9 @@ def check(
     if not snapshots:
         raise UnusableInputError("The input holds no successful request.")
     predicted = all(snapshot.usage.cache_read_tokens is None for snapshot in snapshots)
-    if predicted and (min_hit_rate is not None or not any(snapshot.all_messages for snapshot in snapshots)):
+    if predicted and (
+        (min_hit_rate, max_avoidable) != (None, None) or not any(snapshot.all_messages for snapshot in snapshots)
+    ):
         raise UnusableInputError("No request in the input reports how many tokens it read from the cache.")
     report = analyze(snapshots, detector, predict=predicted)
     incidents = [each for each in report.incidents if each.owner == "app" and each.cause not in allow]
@@ -57,8 +63,13 @@ def check(
         reasons.append(f"{counted(len(findings), 'cache break')} in {counted(len(incidents), 'incident')}")
     if min_hit_rate is not None and (hit_rate := report.summary.hit_rate or 0) < min_hit_rate:
         reasons.append(f"the hit rate is {hit_rate:.2%}, under the minimum of {min_hit_rate:.2%}")
+    is_wasteful = max_avoidable is not None and report.savings.avoidable_share > max_avoidable
+    if is_wasteful:
+        avoidable = report.savings.avoidable_share
+        reasons.append(f"{avoidable:.1%} of the input cost is avoidable, over the maximum of {max_avoidable:.1%}")
+    savings = report.savings if is_wasteful else None
     tolerated = len(report.findings) - len(findings)
-    return CheckResult(not reasons, reasons, predicted, report.summary, findings, incidents, tolerated)
+    return CheckResult(not reasons, reasons, predicted, report.summary, findings, incidents, tolerated, savings)
 
 
 def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) -> None:
@@ -71,6 +82,8 @@ def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) 
             console.print()
     if repeats := len(result.findings) - len(shown):
         console.print(f"Not printed: {counted(repeats, 'finding')} with the same incident and diff as one above.")
+    if result.savings:
+        print_top_recommendations(console, result.savings)
     facts = [counted(result.summary.requests, "request")]
     facts += [
         "no usage, so this is a prediction" if result.predicted else f"hit rate {percent(result.summary.hit_rate)}"

@@ -10,6 +10,7 @@ from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.files.origins import Origin, Origins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
+from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_facts, print_finding, printable
 from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.episodes import describe
@@ -51,6 +52,7 @@ def print_report(
         unlisted = len(report.incidents) - _LISTED
         more = f"{counted(unlisted, 'more incident')}, " if unlisted > 0 else ""
         console.print(f"\n--all lists {more}every finding with its session and file, and whole tables.", style="dim")
+    print_top_recommendations(console, report.savings)
 
 
 def _print_summary(console: Console, summary: Summary) -> None:
@@ -82,6 +84,8 @@ def _print_verdict(console: Console, report: Analysis) -> None:
         console.print(f"\n{heading}", style="bold")
     elif blind:
         console.print("\nNo cache miss was found, but some requests could not be judged.", style="yellow")
+    elif report.savings.recommendations:
+        console.print("\nNo request broke the cache, but the cache could save more.", style="yellow")
     else:
         console.print("\nNo cache misses.", style="green")
     for reason, count in blind:

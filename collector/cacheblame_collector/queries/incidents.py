@@ -18,11 +18,14 @@ from cacheblame_collector.queries.findings import FINDING_ROWS, causes_of, findi
 from cacheblame_collector.queries.paging import Order, newest
 from cacheblame_collector.queries.references import find_incident, position_of
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
-from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
+from cacheblame_collector.queries.rollup_sources import LOSSES
+from cacheblame_collector.queries.savings import savings
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
 from cacheblame_detector.diff.unified import read_unified, unified_text
 from cacheblame_detector.formatting import CAUSE_NAMES
-from cacheblame_detector.grouping import lifetime_advice
+from cacheblame_detector.savings.results import Expiry
+from cacheblame_detector.savings.totals import expiry_of
+from cacheblame_detector.savings.wording import expiry_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
 
@@ -61,8 +64,8 @@ def incidents(
         order = _order(statement, sort, descending)
         statement = order.select(statement, order.after(cursor) if cursor else None)
         rows, cursor = order.page(fetch(connection, statement.offset(offset).limit(limit + 1)), limit)
-        savings = _savings(connection, where, rows)
-    return Page([_incident(row, savings) for row in rows], cursor)
+    expiries = _expiries(store, rows)
+    return Page([_incident(row, expiries.get(row.id)) for row in rows], cursor)
 
 
 def count_incidents(
@@ -91,22 +94,21 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
         row = find_incident(connection, where.project, incident_id)
         where = replace(where, project=row.project)
         own = sums(connection, LOSSES, where, _MEASURES, match={"incident_id": [row.id]})[()]
-        savings = _savings(connection, where, [row])
-        lost_usd = known_dollars(own["lost_usd"], own["findings"], own["unpriced_findings"])
-        facts = replace(
-            _incident(row, savings),
-            lost_usd=lost_usd,
-            **{name: own[name] for name in ("findings", "unpriced_findings", "lost_tokens")},
-        )
         latest = _latest(store, connection, where, row)
         by_release = losses_by(connection, where, "release", row.id)
+    expiry = _expiries(store, [row]).get(row.id)
+    facts = replace(
+        _incident(row, expiry),
+        lost_usd=known_dollars(own["lost_usd"], own["findings"], own["unpriced_findings"]),
+        **{name: own[name] for name in ("findings", "unpriced_findings", "lost_tokens")},
+    )
     names = [each.release for each in traffic.releases(store, Filter(project=row.project, environment=row.environment))]
     return IncidentDetail(
         **asdict(facts),
         latest=latest,
         releases=by_release,
         previous_release=dict(zip(names[1:], names, strict=False)).get(facts.release or ""),
-        longer_lifetime_saving_usd=savings.get(row.id),
+        longer_lifetime_saving_usd=expiry.saving_usd if expiry else None,
     )
 
 
@@ -149,15 +151,14 @@ def _order(statement: Select[Any], sort: Sort, descending: bool) -> Order:
     return Order(f"incidents {sort} {descending}", [*keys[sort], columns.id, columns.project], backwards)
 
 
-def _savings(connection: Connection, where: Filter, rows: Sequence[Row[Any]]) -> dict[str, float]:
-    """For each `expired` incident, what the longer lifetime would have saved on all its environment's requests."""
-    measure = "longer_lifetime_saving_usd"
+def _expiries(store: Store, rows: Sequence[Row[Any]]) -> dict[str, Expiry | None]:
+    """For each `expired` incident, what the latest replay of its workloads says of the longer lifetime."""
     expired = [row for row in rows if row.cause == "expired"]
-    totals = sums(connection, USAGE, where, [measure], ["project", "environment"]) if expired else {}
-    return {row.id: round(totals[row.project, row.environment][measure], 12) + 0.0 for row in expired}
+    workloads = {name: savings(store, Filter(project=name)).workloads for name in {row.project for row in expired}}
+    return {row.id: expiry_of(row.id, workloads[row.project]) for row in expired}
 
 
-def _incident(row: Row[Any], savings: dict[str, float]) -> StoredIncident:
+def _incident(row: Row[Any], expiry: Expiry | None) -> StoredIncident:
     columns = row._asdict()
     episodes = episodes_of(columns | {name: columns.get(f"all_{name}", columns[name]) for name in _WHOLE})
     return StoredIncident(
@@ -174,7 +175,7 @@ def _incident(row: Row[Any], savings: dict[str, float]) -> StoredIncident:
         environment=row.environment or None,
         release=episodes[-1].release,
         source=episodes[-1].source,
-        advice=lifetime_advice(savings[row.id]) if row.id in savings else None,
+        advice=expiry_advice(expiry),
         state=row.state,
         unpriced_findings=row.unpriced_findings,
         episodes=episodes,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from heapq import merge
 
 from cacheblame_detector.results import known_sum
-from cacheblame_detector.savings.results import Followed, Recommendation, Savings, TokenFlow, WorkloadSavings
+from cacheblame_detector.savings.results import Expiry, Followed, Recommendation, Savings, TokenFlow, WorkloadSavings
 
 
 def add_up(
@@ -64,6 +64,17 @@ def of_workloads(forecasts: Sequence[Savings], workloads: Sequence[WorkloadSavin
         (each for forecast in forecasts for each in forecast.recommendations if each.workload_id in ids),
         (each for forecast in forecasts for each in forecast.followed if each.workload_id in ids),
         max((each.days for each in forecasts if each.days is not None), default=None),
+    )
+
+
+def expiry_of(incident_id: str, workloads: Iterable[WorkloadSavings]) -> Expiry | None:
+    """What the longer lifetime would do for the traffic behind an incident. None if that was not replayed."""
+    own = [each.expiry for each in workloads if each.expiry and incident_id in each.expiry.incident_ids]
+    if not own:
+        return None
+    share = next((each.saving_share for each in own if each.saving_share is not None), None)  # of the costliest
+    return Expiry(
+        incident_ids=(incident_id,), saving_usd=known_sum(each.saving_usd for each in own), saving_share=share
     )
 
 

@@ -1,10 +1,10 @@
 """The sentences about a forecast that commands and pages have in common."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from cacheblame_detector.formatting import counted, dollars, percent
-from cacheblame_detector.results import known_sum, spell_duration
-from cacheblame_detector.savings.results import Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
+from cacheblame_detector.results import spell_duration
+from cacheblame_detector.savings.results import Expiry, Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
 
 NEGLIGIBLE_SHARE = 0.005
 
@@ -95,15 +95,14 @@ def keep_alive(calls: KeepAlive) -> str:
     )
 
 
-def expiry_advice(incident_id: str, workloads: Iterable[WorkloadSavings]) -> str | None:
-    """Whether the longer lifetime would pay for the traffic behind an incident. None if that was not replayed."""
-    expiries = [each.expiry for each in workloads if each.expiry and incident_id in each.expiry.incident_ids]
-    shares = [each.saving_share for each in expiries if each.saving_share is not None]
-    if not shares:
-        return "Nothing would prevent these expiries: no longer cache lifetime is on offer." if expiries else None
-    usd = known_sum(each.saving_usd for each in expiries)
-    amount = f"about {percent(abs(shares[0]), 0)}" if usd is None else dollars(abs(usd))
-    if (shares[0] if usd is None else usd) > 0:
+def expiry_advice(expiry: Expiry | None) -> str | None:
+    if expiry is None:
+        return None
+    if expiry.saving_share is None:
+        return "Nothing would prevent these expiries: no longer cache lifetime is on offer."
+    usd = expiry.saving_usd
+    amount = f"about {percent(abs(expiry.saving_share), 0)}" if usd is None else dollars(abs(usd))
+    if (expiry.saving_share if usd is None else usd) > 0:
         return f"With these gaps, the longer cache lifetime would have saved {amount}, after its dearer writes."
     return f"Leave it: with these gaps, the longer cache lifetime would have cost {amount} more than it saved."
 
