@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from cacheblame.files.claude_code import ClaudeCodeReader
-from cacheblame.files.codex import CodexReader
-from cacheblame.files.logs import LogReader
+from cacheblame.files.logs.claude_code import ClaudeCodeReader
+from cacheblame.files.logs.codex import CodexReader
+from cacheblame.files.logs.common import LogReader
+from cacheblame.files.logs.pi import PiReader
 from cacheblame.files.otlp import LOG_FIELDS, SPAN_FIELDS, OtlpReader
-from cacheblame.files.pi import PiReader
-from cacheblame.files.recorded_call import RecordingFile
-from cacheblame.files.recordings import cassette_entries, read_cassette, read_recording
+from cacheblame.files.recordings.call import RecordingFile
+from cacheblame.files.recordings.reading import cassette_entries, read_cassette, read_recording
 from cacheblame.files.unread_formats import unread_row
 from cacheblame.model.content import Content
 from cacheblame.model.fingerprints import fingerprint

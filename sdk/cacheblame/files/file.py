@@ -72,7 +72,9 @@ class FileReader:
             self._complain(None, f"the compressed data is damaged or cut off after line {self._line_count}: {error}")
 
     def _read_yaml(self, data: bytes) -> None:
-        from cacheblame.files.yaml_documents import load_documents  # few runs need it, and it is slow to import
+        from cacheblame.files.recordings.yaml_documents import (
+            load_documents,  # few runs need it, and it is slow to import
+        )
 
         self._row_count = 1
         try:

@@ -1,4 +1,4 @@
-"""HAR files and cassettes: lists of HTTP calls, with whole requests and responses."""
+"""Reads the calls of a HAR file or a cassette."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cacheblame.files.recorded_call import RecordingFile, recorded_exchange
+from cacheblame.files.recordings.call import RecordingFile, recorded_exchange
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader, id_from

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
+from cacheblame.files.logs.common import Interval, ResultPart, Timestamp, duration_ms, log_tags
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import Count, Label
 from cacheblame.model.snapshot import Snapshot, Usage

@@ -1,120 +1,27 @@
 """Codex rollouts: the items of a thread in order, with a token count after each response."""
 
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
-from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
+from cacheblame.files.logs.codex_lineage import Lineage
+from cacheblame.files.logs.codex_rows import Counts, Output, Payload, Row, Tokens
+from cacheblame.files.logs.common import Interval, duration_ms, log_tags
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.prompt import Count, Label
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.jsontext import parse_as
 from cacheblame.parsing.times import parse_time
 from cacheblame.parsing.values import count, label
 from cacheblame.providers.usage import inclusive_usage
 
-_REPLAY_PAUSE_US = 1_000_000  # a replay is written in one go
-
-
-class _Tokens(msgspec.Struct, frozen=True, gc=False):
-    input_tokens: int | None = None  # cached ones included
-    cached_input_tokens: int | None = None
-    cache_write_input_tokens: int | None = None
-    output_tokens: int | None = None
-
-    def since(self, earlier: "_Tokens") -> "_Tokens":
-        """The difference of two running totals, which can start again from zero."""
-        if (self.input_tokens or 0) < (earlier.input_tokens or 0):
-            return self
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(earlier), strict=True)
-        return _Tokens(*(None if now is None else now - (then or 0) for now, then in pairs))
-
-
-class _Counts(msgspec.Struct, gc=False):
-    last_token_usage: _Tokens | None = None
-    total_token_usage: _Tokens | None = None
-    model_context_window: Count | None = None
-
-
-class _Output(msgspec.Struct, gc=False):
-    content: str | list[ResultPart] | None = None
-
-
-class _Settings(msgspec.Struct, gc=False):
-    model_provider_id: Label | None = None
-    service_tier: Label | None = None
-
-
-class _Payload(msgspec.Struct, gc=False):
-    type: str = ""
-    # session_meta
-    id: str | None = None
-    forked_from_id: str | None = None
-    parent_thread_id: str | None = None
-    source: Any = None
-    cli_version: str | None = None
-    cwd: Any = None
-    model_provider: Label | None = None
-    # turn_context
-    turn_id: str | None = None
-    model: Label | None = None
-    effort: Any = None
-    current_date: Any = None
-    approval_policy: Any = None
-    sandbox_policy: Any = None
-    personality: Any = None
-    collaboration_mode_kind: Any = None
-    # response_item and event_msg
-    role: str | None = None
-    name: str | None = None
-    call_id: str | None = None
-    output: str | list[ResultPart] | _Output | None = None
-    info: _Counts | None = None
-    thread_settings: _Settings | None = None
-    # token_usage_record and compacted
-    response_id: Label | None = None
-    usage: _Tokens | None = None
-    compaction_response_id: Label | None = None
-
-
-class _Row(msgspec.Struct, gc=False):
-    type: str = ""
-    timestamp: Timestamp = None
-    payload: _Payload | None = None
-
-
-_ROW = msgspec.json.Decoder(_Row, strict=False)
-
-
-class _Lineage:
-    """Tells a thread's own rows from its ancestors', which the log of a fork or subagent starts by repeating."""
-
-    def __init__(self, thread: str, parent: str | None, time_us: int) -> None:
-        self.replaying = bool(parent)
-        self.parent = parent
-        self.ancestors = {parent}
-        self._born_ms = _uuid_time_ms(thread)
-        self._turn_is_dated = False
-        self._latest_us = time_us
-
-    def see_turn(self, turn: str) -> None:
-        started_ms = _uuid_time_ms(turn)
-        self._turn_is_dated = bool(started_ms and self._born_ms)
-        if self._turn_is_dated and started_ms >= self._born_ms:
-            self.replaying = False
-
-    def see_row(self, time_us: int) -> None:
-        if not self._turn_is_dated and time_us > self._latest_us + _REPLAY_PAUSE_US:
-            self.replaying = False
-        self._latest_us = max(self._latest_us, time_us)
+_ROW = msgspec.json.Decoder(Row, strict=False)
 
 
 class _Thread:
-    def __init__(self, meta: _Payload, time_us: int) -> None:
+    def __init__(self, meta: Payload, time_us: int) -> None:
         spawner = _spawner(meta)
         self.id = meta.id or ""
-        self.lineage = _Lineage(self.id, meta.forked_from_id or spawner, time_us)
+        self.lineage = Lineage(self.id, meta.forked_from_id or spawner, time_us)
         is_subagent = isinstance(meta.source, dict) and "subagent" in meta.source
         self._agent = self.id if is_subagent else None
         self.conversation = (is_subagent and (spawner or meta.parent_thread_id)) or self.id
@@ -124,17 +31,17 @@ class _Thread:
         self._settings: dict[str, Any] = {}
         self._scope: dict[str, Any] = {}
         self._window: int | None = None
-        self._record: _Payload | None = None  # the latest `token_usage_record`, until a token count repeats it
-        self._compaction_tokens: _Tokens | None = None
+        self._record: Payload | None = None  # the latest `token_usage_record`, until a token count repeats it
+        self._compaction_tokens: Tokens | None = None
         self._tools: dict[str | None, str] = {}  # names, by call id
         self._since = Interval()
         self._answering: Interval | None = None  # what led to the response that is being written
         self._answered_us = 0
-        self._totals: _Tokens | None = None
+        self._totals: Tokens | None = None
         self._previous: Snapshot | None = None
         self._latest_name = ""  # of a replayed request too, since a fork continues that
 
-    def read(self, kind: str, payload: _Payload, time_us: int) -> Snapshot | None:
+    def read(self, kind: str, payload: Payload, time_us: int) -> Snapshot | None:
         if payload.turn_id and (kind == "turn_context" or payload.type == "task_started"):
             self._turn = payload.turn_id
             self.lineage.see_turn(payload.turn_id)
@@ -157,11 +64,11 @@ class _Thread:
             self._since.state("version_change", payload.cli_version)
         return None
 
-    def _read_item(self, item: _Payload, time_us: int) -> None:
+    def _read_item(self, item: Payload, time_us: int) -> None:
         if item.type.endswith("_output"):
             self._since.prompt(time_us)
             if item.type.endswith("_call_output"):
-                output = item.output.content if isinstance(item.output, _Output) else item.output
+                output = item.output.content if isinstance(item.output, Output) else item.output
                 self._since.add_result(item.call_id, self._tools.pop(item.call_id, None), output)
         elif item.role in ("user", "developer", "system"):
             self._since.prompt(time_us)
@@ -173,7 +80,7 @@ class _Thread:
             if item.name:
                 self._tools[item.call_id] = item.name
 
-    def _read_event(self, event: _Payload) -> None:
+    def _read_event(self, event: Payload) -> None:
         if event.type == "task_started":
             if self._answering:  # interrupted before it was counted
                 self._answering.results += self._since.results
@@ -191,7 +98,7 @@ class _Thread:
             self._seller = settings.model_provider_id or self._seller
             self._scope = {"service_tier": settings.service_tier or "default"}  # "priority" is its fast mode
 
-    def _read_context(self, context: _Payload, time_us: int) -> None:
+    def _read_context(self, context: Payload, time_us: int) -> None:
         self._model = context.model or self._model
         self._settings = {"effort": label(context.effort)} if isinstance(context.effort, str) else {}
         self._since.prompt(time_us)
@@ -199,7 +106,7 @@ class _Thread:
         self._since.state("permission_mode", (context.approval_policy, context.sandbox_policy))
         self._since.state("output_style", context.personality)
 
-    def _read_compaction(self, compacted: _Payload, time_us: int) -> Snapshot | None:
+    def _read_compaction(self, compacted: Payload, time_us: int) -> Snapshot | None:
         """The call that compacts a thread on the server is billed, but has a usage record and no token count."""
         record, self._record, call = self._record, None, None
         if record and record.usage and record.response_id and record.response_id == compacted.compaction_response_id:
@@ -209,10 +116,10 @@ class _Thread:
         self._since.prompt(time_us)
         return call
 
-    def _read_counts(self, counts: _Counts, time_us: int) -> Snapshot | None:
+    def _read_counts(self, counts: Counts, time_us: int) -> Snapshot | None:
         totals, tokens = counts.total_token_usage, counts.last_token_usage
         if totals and not tokens:
-            tokens = totals.since(self._totals or _Tokens())
+            tokens = totals.since(self._totals or Tokens())
         repeated, self._totals = totals is not None and totals == self._totals, totals
         if repeated or not tokens or not tokens.input_tokens or tokens == self._compaction_tokens:
             return None
@@ -222,7 +129,7 @@ class _Thread:
         name = f"codex-{fingerprint((self._turn if len(self._turn) == 36 else thread, totals or time_us, tokens)):016x}"
         return self._request(name, tokens, time_us, record.response_id if record and record.usage == tokens else None)
 
-    def _request(self, name: str, tokens: _Tokens, time_us: int, response_id: str | None = None) -> Snapshot | None:
+    def _request(self, name: str, tokens: Tokens, time_us: int, response_id: str | None = None) -> Snapshot | None:
         since, answered_us = self._answering, self._answered_us
         if since is None:
             since, answered_us, self._since = self._since, time_us, self._since.following()
@@ -257,7 +164,7 @@ class _Thread:
 class CodexReader:
     def __init__(self, default_time_us: int) -> None:
         self._time_us = default_time_us
-        self._thread = _Thread(_Payload(), default_time_us)  # for a log that has lost its head
+        self._thread = _Thread(Payload(), default_time_us)  # for a log that has lost its head
         self._new: list[Snapshot] = []
         self.directories: dict[str, str] = {}  # in which each thread started
 
@@ -284,17 +191,8 @@ class CodexReader:
         return new
 
 
-def _spawner(meta: _Payload) -> str | None:
+def _spawner(meta: Payload) -> str | None:
     match meta.source:
         case {"subagent": {"thread_spawn": {"parent_thread_id": str(parent)}}}:
             return parent
     return None
-
-
-def _uuid_time_ms(name: str) -> int:
-    """When a version 7 UUID was made, or 0."""
-    try:
-        uuid = UUID(name)
-    except ValueError:
-        return 0
-    return uuid.int >> 80 if uuid.version == 7 else 0

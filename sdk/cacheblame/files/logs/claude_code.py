@@ -1,14 +1,13 @@
 """Claude Code transcripts: a tree of rows, in which one response takes a row for each content block."""
 
 import re
-from typing import Any
 
 import msgspec
 
-from cacheblame.files.copied_rows import LONG_PAUSE, CopiedRows
-from cacheblame.files.logs import Interval, ResultPart, Timestamp, duration_ms, log_tags
+from cacheblame.files.logs.claude_code_rows import Message, Row
+from cacheblame.files.logs.common import Interval, ResultPart, duration_ms, log_tags
+from cacheblame.files.logs.copied_rows import LONG_PAUSE, CopiedRows
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.prompt import Label
 from cacheblame.model.snapshot import CompactionLevel, Snapshot
 from cacheblame.parsing.jsontext import parse, parse_as
 from cacheblame.parsing.times import parse_time
@@ -16,63 +15,7 @@ from cacheblame.parsing.values import Json, count, label
 from cacheblame.providers.anthropic import billed_scope, read_reply
 from cacheblame.providers.usage import anthropic_usage
 
-
-class _Part(msgspec.Struct, gc=False):
-    type: str = ""
-    id: str | None = None
-    name: str | None = None
-    tool_use_id: str | None = None
-    content: str | list[ResultPart] | ResultPart | None = None
-
-
-class _Message(msgspec.Struct, gc=False):
-    id: Label | None = None
-    model: Label | None = None
-    content: str | list[_Part] | None = None
-    usage: Json | None = None
-    diagnostics: Any = None
-    context_management: Any = None
-
-
-class _Attachment(msgspec.Struct, rename="camel", gc=False):
-    type: str = ""
-    hook_name: str | None = None
-
-
-class _Thinking(msgspec.Struct, rename="camel", gc=False):
-    level: Any = None
-    max_thinking_tokens: Any = None
-
-
-class _Row(msgspec.Struct, rename="camel", gc=False):
-    """Only these fields are decoded. Others repeat results, and the usage of subagents that have rows of their own."""
-
-    type: str = ""
-    subtype: str | None = None
-    uuid: str | None = None
-    parent_uuid: str | msgspec.UnsetType | None = msgspec.UNSET
-    logical_parent_uuid: str | None = None
-    session_id: str | None = None
-    agent_id: str | None = None
-    is_sidechain: bool | None = None
-    timestamp: Timestamp = None
-    version: str | None = None
-    cwd: Any = None
-    request_id: Label | None = None
-    effort: Any = None
-    permission_mode: str | None = None
-    thinking_metadata: _Thinking | None = None
-    is_meta: bool | None = None
-    is_compact_summary: bool | None = None
-    message: _Message | None = None
-    attachment: _Attachment | None = None
-    content: Any = None
-    # What `claude --output-format stream-json` and the Agent SDK print names these two differently.
-    printed_session: Any = msgspec.field(default=None, name="session_id")
-    printed_agent: Any = msgspec.field(default=None, name="parent_tool_use_id")
-
-
-_ROW = msgspec.json.Decoder(_Row)
+_ROW = msgspec.json.Decoder(Row)
 _BOUNDARIES: dict[str | None, CompactionLevel] = {
     "compact_boundary": "autocompact",
     "microcompact_boundary": "microcompact",
@@ -137,7 +80,7 @@ class ClaudeCodeReader:
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
-    def _turn_before(self, row: _Row, latest: _Turn | None) -> _Turn:
+    def _turn_before(self, row: Row, latest: _Turn | None) -> _Turn:
         parent = row.parent_uuid or row.logical_parent_uuid
         if parent and (turn := self._by_row.get(parent)):
             return turn
@@ -147,7 +90,7 @@ class ClaudeCodeReader:
         # Version 1.0 gives subagents no id, so the first row of each stands for one.
         return _Turn(row.agent_id or ((row.uuid or "sidechain") if row.is_sidechain else None), Interval())
 
-    def _read_prompt(self, row: _Row, message: _Message, since: Interval, text: bytes) -> None:
+    def _read_prompt(self, row: Row, message: Message, since: Interval, text: bytes) -> None:
         since.prompt(_time_us(row))
         typed = not row.is_meta
         for part in message.content if isinstance(message.content, list) else ():
@@ -172,7 +115,7 @@ class ClaudeCodeReader:
         if row.is_compact_summary:
             since.compaction = "autocompact"
 
-    def _read_answer(self, row: _Row, message: _Message, before: _Turn, text: bytes) -> _Turn:
+    def _read_answer(self, row: Row, message: Message, before: _Turn, text: bytes) -> _Turn:
         usage = message.usage
         if message.model == "<synthetic>" or usage is None:
             return before
@@ -188,7 +131,7 @@ class ClaudeCodeReader:
             before.since, before.continued = before.since.following(), True
             if not row.is_sidechain:
                 self._mark_paused(self._copied.add(response, before.response))
-        ordinary = not (message.diagnostics or message.context_management) and _has_one_step(usage)
+        ordinary = not (message.diagnostics or message.context_management or "cost" in usage) and _has_one_step(usage)
         for part in message.content if isinstance(message.content, list) else ():
             if part.type == "tool_use":
                 self._tools[part.id] = part.name
@@ -222,7 +165,7 @@ class ClaudeCodeReader:
             return name
         return f"{name}~{fingerprint((tokens, before.since.prompted_us)):016x}"
 
-    def _first_row(self, name: str, row: _Row, message: _Message, before: _Turn, written_us: int) -> Snapshot:
+    def _first_row(self, name: str, row: Row, message: Message, before: _Turn, written_us: int) -> Snapshot:
         since, parent, usage = before.since, before.response, message.usage or {}
         since.state("version_change", row.version)
         if parent and before.continued:
@@ -254,7 +197,7 @@ class ClaudeCodeReader:
         )
 
 
-def _read_event(row: _Row, since: Interval) -> None:
+def _read_event(row: Row, since: Interval) -> None:
     if row.attachment:
         since.prompt(_time_us(row))
         if row.attachment.type in _ATTACHMENT_HINTS:
@@ -304,6 +247,7 @@ def _with_reply(response: Snapshot, message: Json) -> Snapshot:
         summed=response.summed or reply.summed,
         steps=reply.steps or response.steps,
         advisor_steps=reply.advisor_steps or response.advisor_steps,
+        reported_cost_usd=reply.reported_cost_usd,  # through OpenRouter
         diagnosis=reply.diagnosis or response.diagnosis,
         hints=tuple(dict.fromkeys(response.hints + reply.hints)),
         compacted=response.compacted or bool(reply.compaction_level),
@@ -316,5 +260,5 @@ def _has_one_step(usage: Json) -> bool:
     return not isinstance(steps, list) or len(steps) <= 1
 
 
-def _time_us(row: _Row) -> int:
+def _time_us(row: Row) -> int:
     return 0 if row.timestamp is None else parse_time(row.timestamp)

@@ -1,4 +1,4 @@
-"""What the logs of coding agents have in common: usage and events, but no request bodies."""
+"""What the readers of the logs of coding agents have in common."""
 
 from functools import lru_cache
 from typing import Protocol

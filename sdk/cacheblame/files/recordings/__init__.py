@@ -1,0 +1,1 @@
+"""Cassettes and HAR files, which hold whole HTTP calls."""
