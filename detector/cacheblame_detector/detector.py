@@ -16,7 +16,7 @@ from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
-from cacheblame_detector.grouping import incident_id, longer_lifetime_saving_usd
+from cacheblame_detector.grouping import incident_id
 from cacheblame_detector.preceding_events import EVENT_TEXT
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import (
@@ -53,7 +53,6 @@ class Detector(NamedTuple):
             relation=compared.relation if compared else None,
             finding=finding,
             events=() if snapshot.unanswered else budget_events(snapshot, baseline, self.prices, limits),
-            longer_lifetime_saving_usd=longer_lifetime_saving_usd(snapshot, finding, rates),
             workload=workload,
             not_flagged=None if isinstance(outcome, Miss) else outcome,
         )

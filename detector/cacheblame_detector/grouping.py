@@ -10,10 +10,8 @@ import msgspec
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.providers.models import HOUR
 from cacheblame_detector.episodes import FEWEST_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.places import folded_place, title_of
-from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
 from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
 
@@ -145,20 +143,3 @@ def _episode(members: Sequence[_Member]) -> Episode:
         lost_tokens=sum(each.lost_tokens for each in findings),
         lost_usd=known_sum(each.lost_usd for each in findings),
     )
-
-
-def longer_lifetime_saving_usd(snapshot: Snapshot, finding: Finding | None, rates: Rates | None) -> float:
-    """The longer lifetime turns the expiries that it outlasts into reads, and makes every other write dearer."""
-    usage = snapshot.usage
-    short_writes = (usage.cache_write_tokens or 0) - usage.cache_write_1h_tokens - usage.cache_write_12h_tokens
-    if rates is None or short_writes <= 0:
-        return 0.0
-    if rates.write_1h > rates.write:
-        lifetime, rate = HOUR, rates.write_1h
-    elif snapshot.api == "openai-responses":
-        lifetime, rate = 12 * HOUR, rates.write_12h
-    else:
-        return 0.0
-    expired = finding and finding.cause == "expired" and (finding.gap_seconds or 0) <= lifetime
-    rescued = min(finding.lost_tokens, short_writes) if finding and expired else 0
-    return rescued * (rates.write - rates.read) - (short_writes - rescued) * (rate - rates.write)

@@ -166,8 +166,6 @@ class Verdict(msgspec.Struct, frozen=True):
     relation: Relation | None = None
     finding: Finding | None = None
     events: tuple[BudgetEvent, ...] = ()
-    # What this request would have cost less (or, if negative, more) with the provider's longer lifetime.
-    longer_lifetime_saving_usd: float = 0.0
     not_flagged: NotFlagged | None = None  # why there is no finding
     workload: int | None = None  # the id of the workload that the request is counted under
     detector_version: int = DETECTOR_VERSION

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from cacheblame_cli.demo.releases import BAD, BEFORE, FIX
 from cacheblame_cli.demo.traffic import demo_snapshots
 from cacheblame_cli.main import main
+from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from tests.support.fleet import START, Call
@@ -32,6 +33,7 @@ def report(snapshots):
 @pytest.fixture(scope="module")
 def demo(filled_store, snapshots, tmp_path_factory):
     store = filled_store(snapshots)
+    Forecaster(store).catch_up()
     service = Service(
         store.path or store.url.render_as_string(hide_password=False), tmp_path_factory.mktemp("demo") / "log"
     )

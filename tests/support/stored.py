@@ -85,9 +85,8 @@ def assert_totals_equal_rows(store):
     """Holds until retention first deletes something."""
     stored = stored_snapshots(store)
     findings, events = rows(store, tables.findings), rows(store, tables.budget_events)
-    savings = {row[:3]: row.longer_lifetime_saving_usd for row in rows(store, tables.verdicts)}
     usage = [(row, {}, _usage(row)) for row, _ in stored]
-    context = [(row, {}, _context(row, savings.get(row[:3], 0))) for row, _ in stored]
+    context = [(row, {}, _context(row)) for row, _ in stored]
     losses = [(row, {"incident_id": row.incident_id, "cause": row.cause}, _loss(row)) for row in findings]
     _assert_rollup(store, tables.usage_rollups, usage + context)
     _assert_rollup(store, tables.loss_rollups, losses)
@@ -133,9 +132,9 @@ def _usage(row):
     return tokens | {"requests": 1, "unpriced_requests": int(row.cost_usd is None), "cost_usd": row.cost_usd or 0}
 
 
-def _context(row, saving_usd):
+def _context(row):
     weights = {f"{part}_weight": getattr(row, f"{part}_weight") or 0 for part in tables.PARTS}
-    return weights | {"composed_requests": int(row.tools_weight is not None), "longer_lifetime_saving_usd": saving_usd}
+    return weights | {"composed_requests": int(row.tools_weight is not None)}
 
 
 def _loss(row):

@@ -118,7 +118,6 @@ class VerdictRow(Row, _OfRequest, frozen=True, kw_only=True):
     tiebreak: int
     baseline_time_us: int | None
     baseline_tiebreak: int | None
-    longer_lifetime_saving_usd: float
     kinship: str | None
     not_flagged: str | None
     workload: int | None

@@ -34,7 +34,6 @@ class UsageSums(_Usage, frozen=True):
     tools_weight: int = 0
     history_weight: int = 0
     results_weight: int = 0
-    longer_lifetime_saving_usd: float = 0.0
 
 
 class ConversationSums(_Usage, frozen=True):

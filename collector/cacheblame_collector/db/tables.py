@@ -152,7 +152,6 @@ verdicts = Table(
     *position(),
     number("baseline_time_us", nullable=True),  # retention may have deleted that request
     number("baseline_tiebreak", nullable=True),
-    dollars("longer_lifetime_saving_usd"),
     text("kinship", nullable=True),  # why that request is its baseline
     text("not_flagged", nullable=True),  # why it has no finding
     number("workload", nullable=True),  # as it is counted in `workload_rollups`

@@ -71,7 +71,6 @@ def _verdict_row(entry: IndexEntry, verdict: Verdict, depths: dict[int, int]) ->
         tiebreak=entry.position.tiebreak,
         baseline_time_us=baseline.time_us if baseline else None,
         baseline_tiebreak=baseline.tiebreak if baseline else None,
-        longer_lifetime_saving_usd=verdict.longer_lifetime_saving_usd,
         kinship=verdict.relation,
         not_flagged=verdict.not_flagged,
         workload=verdict.workload,

@@ -44,8 +44,6 @@ def record(transaction: ProjectTransaction, judgments: Sequence[Judgment]) -> No
             LookupRow(key, time_us, tiebreak, checksum, depth)
             for key, depth in unpack_depths(each.verdict.lookups).items()
         ]
-        before_usd = each.earlier.longer_lifetime_saving_usd if each.earlier else 0
-        transaction.totals.saving(time_us, each.labels, each.verdict.longer_lifetime_saving_usd - before_usd)
         transaction.totals.verdict(each.verdict, each.labels, 1)
         if each.earlier:
             transaction.totals.verdict(each.earlier, each.labels, -1)
@@ -65,7 +63,6 @@ def withdraw(transaction: ProjectTransaction, requests: dict[Position, Snapshot]
     verdicts = stored_verdicts(transaction.bulk, requests)
     for position, verdict in verdicts.items():
         labels = labels_of(requests[position].model, requests[position].tags)
-        transaction.totals.saving(position.time_us, labels, -verdict.longer_lifetime_saving_usd)
         transaction.totals.verdict(verdict, labels, -1)
     delete_verdicts(transaction, verdicts.values())
     _replace_results(transaction, verdicts.keys(), [], [])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Table, case, func, literal_column, select
+from sqlalchemy import BigInteger, ColumnElement, Table, case, func, literal_column
 
 from cacheblame_collector.db import tables
 
@@ -49,9 +49,6 @@ USAGE = RollupSource(
         "unmeasured_requests": _one_if(_UNMEASURED),
         "unmeasured_tokens": case((_UNMEASURED, _INPUT.cast(BigInteger) + _WRITTEN), else_=_ZERO),
         "composed_requests": _one_if(tables.requests.c.history_weight.is_not(None)),
-        "longer_lifetime_saving_usd": select(tables.verdicts.c.longer_lifetime_saving_usd)
-        .where(same_request(tables.verdicts, tables.requests))
-        .scalar_subquery(),
     },
 )
 LOSSES = RollupSource(

@@ -74,11 +74,6 @@ class TotalsUpdate:
             series = (*self._cap.apply(time_us, (*labels, storable(result.name))), size_class)
             self._results.add(time_us, series, ResultSums(results=sign, size=sign * result.text_length))
 
-    def saving(self, time_us: int, labels: Labels, change_usd: float) -> None:
-        """A change in what a longer cache lifetime would have saved on this request."""
-        if change_usd:
-            self._usage.add(time_us, self._cap.apply(time_us, labels), UsageSums(longer_lifetime_saving_usd=change_usd))
-
     def verdict(self, row: VerdictRow, labels: Labels, sign: int) -> None:
         self._has_verdicts = True
         if row.workload is not None:
