@@ -102,16 +102,25 @@ def problems_in(path):
     [
         ("interactions:\n- request: {", "not valid YAML"),
         ("interactions: " + "[" * 500 + "]" * 500, "nested more than"),
+        ("interactions: !!bool perhaps", "not valid YAML"),
         ("interactions: &a [*a]", "aliases"),
         ("interactions: &a0 [x]\n" + "".join(f"k{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40)), "aliases"),
         ("interactions:\n- request: {uri: 'https://a.test/v1/messages'}", "call 1: request: its body was not recorded"),
     ],
-    ids=["cut", "deep", "cycle", "bomb", "no body"],
+    ids=["cut", "deep", "tag", "cycle", "bomb", "no body"],
 )
 def test_a_cassette_that_cannot_be_read_says_why(tmp_path, text, reason):
     (tmp_path / "cassette.yaml").write_text(text)
     [problem] = problems_in(tmp_path)
     assert reason in problem
+
+
+def test_rubys_binary_tag(tmp_path):
+    body = base64.b64encode(json.dumps(ROWS[0]["request"]).encode()).decode()
+    (tmp_path / "a.yml").write_text(
+        f"http_interactions:\n- request: {{uri: /v1/messages, body: {{string: !binary {body}}}}}"
+    )
+    assert [each.model for each in snapshots_in(tmp_path)] == ["claude-sonnet-4-5"]
 
 
 def test_tags_in_a_cassette_run_no_code(tmp_path):

@@ -88,6 +88,8 @@ def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) 
     facts += [
         "no usage, so this is a prediction" if result.predicted else f"hit rate {percent(result.summary.hit_rate)}"
     ]
+    if "hit_rate" in result.summary.caveats:
+        facts[-1] += f" {result.summary.caveats['hit_rate']}"
     facts += [f"{counted(result.tolerated, 'finding')} allowed or not owned by the application"] * bool(
         result.tolerated
     )

@@ -13,14 +13,15 @@ class _Loader(yaml.CSafeLoader):
     """Reads a tag of Python's or Ruby's, such as `!!python/tuple`, as the data under it, and runs no code."""
 
 
-def _untagged(loader: Any, _tag: str, node: yaml.Node) -> Any:
+def _untagged(loader: Any, tag: str, node: yaml.Node) -> Any:
+    if tag == "!binary":  # Ruby's spelling of "!!binary"
+        return loader.construct_yaml_binary(node)
     if isinstance(node, yaml.MappingNode):
         return loader.construct_mapping(node, deep=True)
     return loader.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
 
 
 _Loader.add_multi_constructor("", _untagged)
-_Loader.add_constructor("!binary", lambda loader, node: loader.construct_yaml_binary(node))
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
@@ -29,7 +30,7 @@ def load_documents(data: bytes) -> list[Any]:
     try:
         _check_size(data)
         return list(yaml.load_all(data, _Loader))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, LookupError) as error:  # the second for a value that does not fit its tag
         raise ValueError(f"not valid YAML: {' '.join(str(error).split())}") from None
 
 
