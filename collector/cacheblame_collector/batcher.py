@@ -33,9 +33,6 @@ class Batcher(Generic[T]):
         self._scheduled = False  # whether the thread has yet to look at what is waiting
         self._next_start = 0.0
 
-    def waiting(self) -> int:
-        return len(self._waiting)
-
     def submit(self, item: T) -> Future[None]:
         self._waiting.append(waiting := _Waiting(item, Future()))
         if not self._scheduled:  # two threads may both do this, which is harmless

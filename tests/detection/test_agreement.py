@@ -32,9 +32,9 @@ def empty(store):
             connection.execute(delete(table))
 
 
-def send_whole(store, packer, batch):
-    while missing := deliver(store, packer, batch).missing:
-        packer.forget()
+def send_whole(store, encoder, batch):
+    while missing := deliver(store, encoder, batch).missing:
+        encoder.forget()
         batch = [batch[index] for index in missing]
 
 
@@ -45,12 +45,12 @@ def test_verdicts_do_not_depend_on_batches_order_repeats_or_the_collector(open_s
     @given(SEEDS, ORDERS)
     def check(seed, order):
         empty(stores[0])
-        random, packer, records = Random(order), EnvelopeEncoder("all"), messy_records(seed, order)
+        random, encoder, records = Random(order), EnvelopeEncoder("all"), messy_records(seed, order)
         monkeypatch.setattr(worker, "_STEP", random.choice([2, 7, 1_000]))
         waiting = records
         while waiting:
             size = random.choice([1, 2, 5, 20])
-            send_whole(random.choice(stores), packer, waiting[:size])
+            send_whole(random.choice(stores), encoder, waiting[:size])
             waiting = waiting[size:]
             for _ in range(random.randrange(3)):
                 judge_pending(random.choice(stores))
@@ -83,9 +83,9 @@ def test_collectors_that_take_the_same_calls_at_once_count_each_once(open_store,
     stores = [open_store(database_url, "all") for _ in range(3)]
 
     def feed(number):
-        packer, records = EnvelopeEncoder("all"), messy_records(1, number)
+        encoder, records = EnvelopeEncoder("all"), messy_records(1, number)
         for start in range(0, len(records), 6):
-            send_whole(stores[number], packer, records[start : start + 6])
+            send_whole(stores[number], encoder, records[start : start + 6])
             judge_pending(stores[number])
 
     with ThreadPoolExecutor() as pool:

@@ -104,9 +104,9 @@ def test_nul_characters_lone_surrogates_and_long_tags_are_survived(store):
 
 
 def test_no_more_text_is_stored_than_the_cap_allows_and_the_sender_is_told(sqlite_store):
-    scene, packer = Scene(), EnvelopeEncoder("all")
+    scene, encoder = Scene(), EnvelopeEncoder("all")
     scene.agent().run(1)
-    body = msgspec.json.encode([msgspec.Raw(packer.pack(snapshot)) for snapshot in scene.snapshots()])
+    body = msgspec.json.encode([msgspec.Raw(encoder.pack(snapshot)) for snapshot in scene.snapshots()])
     assert post(sqlite_store, "snapshots", body).json()["content"] == "prompts"
     last = scene.snapshots()[-1]
     head = {block.fingerprint for block in last.tools.all_blocks() + last.system.all_blocks()}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import event
 
 from cacheblame_collector.db import tables
+from cacheblame_collector.ingest import bodies as admission
 from cacheblame_collector.ingest import snapshots
 from tests.support.operating import client_of, send, talk
 from tests.support.service import wait_for
@@ -25,9 +26,9 @@ def post_behind_a_writer(store, client, bodies, meanwhile=lambda: None):
     with client, ThreadPoolExecutor(len(bodies)) as pool:
         with store.write():
             first = pool.submit(post, bodies[0])
-            wait_for(lambda: intake.waits.longest_seconds() > 0.1 and not intake.commits.waiting())
+            wait_for(lambda: intake.waits.longest_seconds() > 0.1 and not intake.commits._waiting)
             others = pool.map(post, bodies[1:])
-            wait_for(lambda: intake.commits.waiting() == len(bodies) - 1)
+            wait_for(lambda: len(intake.commits._waiting) == len(bodies) - 1)
             meanwhile()
         return [first.result(), *others]
 
@@ -63,3 +64,14 @@ def test_a_post_that_makes_the_commit_fail_fails_alone(sqlite_store, monkeypatch
     assert isinstance(answers.pop(2), ZeroDivisionError)
     assert [(each["accepted"], each["duplicates"]) for each in answers] == [(1, 0)] * 3
     assert {row.id for row in rows(sqlite_store, tables.requests)} == {"first-0", "good-0", "fine-0"}
+
+
+def test_small_posts_are_told_to_wait_when_too_many_records_do(sqlite_store, monkeypatch):
+    def post_another():
+        statuses.append(client.post("/api/v1/snapshots", json=talk("late", 1)).status_code)
+
+    monkeypatch.setattr(admission, "_MAX_WAITING_RECORDS", 3)
+    client, statuses = client_of(sqlite_store), []
+    post_behind_a_writer(sqlite_store, client, [talk("a", 2), talk("b", 2)], post_another)
+    post_another()
+    assert statuses == [429, 200]

@@ -95,7 +95,7 @@ def test_a_request_is_not_pruned_before_it_is_judged(sqlite_store):
 
 
 def test_what_another_collector_has_pruned_is_missing_although_it_is_in_memory(open_store, database_url):
-    store, other, scene, packer = (
+    store, other, scene, encoder = (
         open_store(database_url),
         open_store(database_url),
         Scene(),
@@ -103,17 +103,17 @@ def test_what_another_collector_has_pruned_is_missing_although_it_is_in_memory(o
     )
     scene.agent().run(1)
     first, second = scene.snapshots()
-    deliver(store, packer, [first])
+    deliver(store, encoder, [first])
     take(other, [])
     prune_all(other, FOR_EVER)
-    assert deliver(store, packer, [second]).missing == [0]
-    packer.forget()
-    assert deliver(store, packer, [second]).accepted == 1
+    assert deliver(store, encoder, [second]).missing == [0]
+    encoder.forget()
+    assert deliver(store, encoder, [second]).accepted == 1
     assert_nothing_dangles(store)
 
 
 def test_a_text_that_was_lost_is_missing_and_one_sent_later_is_added(store):
-    scene, packer = Scene(), EnvelopeEncoder("prompts")
+    scene, encoder = Scene(), EnvelopeEncoder("prompts")
     agent = scene.agent()
     agent.send()
     agent.tools.reverse()
@@ -121,8 +121,8 @@ def test_a_text_that_was_lost_is_missing_and_one_sent_later_is_added(store):
     agent.messages[0]["content"][0]["text"] = "Another task."
     agent.send()
     first, second = scene.snapshots()
-    packer.pack(first)  # in a batch that never came
-    assert deliver(store, packer, [second]).missing == [0]
+    encoder.pack(first)  # in a batch that never came
+    assert deliver(store, encoder, [second]).missing == [0]
     assert deliver(store, EnvelopeEncoder("none"), [second]).accepted == 1
     assert text_ids(store) == set()
     assert deliver(store, EnvelopeEncoder("prompts"), [second]).duplicates == 1

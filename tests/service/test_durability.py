@@ -147,11 +147,11 @@ def test_two_collectors_judge_as_one_and_the_survivor_takes_over(start_service, 
     turns = [list(turn) for turn in zip(*talks, strict=True)]
     for number, turn in enumerate(turns[:10]):
         send(services[number % 2].http, turn)
-    # A sender leans on what it sent before, whichever collector took that.
-    packer, reader = EnvelopeEncoder("prompts"), Reader("prompts")
+    # A sender refers to what it sent before, whichever collector took that.
+    encoder, reader = EnvelopeEncoder("prompts"), Reader("prompts")
     agent = [reader.read(exchange) for exchange in agent_exchanges(turns=6)]
     for number, snapshot in enumerate(agent):
-        assert Collector(services[number % 2].url).send(packer, [snapshot]).accepted == 1
+        assert Collector(services[number % 2].url).send(encoder, [snapshot]).accepted == 1
     services[0].settle()
     wait_for(lambda: "delivered" in services[0].http.get("/api/v1/alerts").text)
 

@@ -100,7 +100,8 @@ class Prompts:
                     more = {text_id for text_id in more if not self.texts.is_stored(text_id)}
                 if more:
                     self.texts.hold(more)
-                    richer.append(NodeRow(key, held=row.held + pack_numbers(more)))
+                    self._stored.rows[key] = msgspec.structs.replace(row, held=row.held + pack_numbers(more))
+                    richer.append(self._stored.rows[key])
         self._bulk.insert(nodes, richer, _SET_HELD)
 
     def _delete_unused(self) -> None:

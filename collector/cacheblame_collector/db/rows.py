@@ -118,7 +118,7 @@ class VerdictRow(Row, _OfRequest, frozen=True, kw_only=True):
     tiebreak: int
     baseline_time_us: int | None
     baseline_tiebreak: int | None
-    kinship: str | None
+    relation: str | None
     not_flagged: str | None
     workload: int | None
     detector_version: int

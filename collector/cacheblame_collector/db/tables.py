@@ -152,7 +152,7 @@ verdicts = Table(
     *position(),
     number("baseline_time_us", nullable=True),  # retention may have deleted that request
     number("baseline_tiebreak", nullable=True),
-    text("kinship", nullable=True),  # why that request is its baseline
+    text("relation", nullable=True),  # why that request is its baseline
     text("not_flagged", nullable=True),  # why it has no finding
     number("workload", nullable=True),  # as it is counted in `workload_rollups`
     _detector_version(),

@@ -71,7 +71,7 @@ def _verdict_row(entry: IndexEntry, verdict: Verdict, depths: dict[int, int]) ->
         tiebreak=entry.position.tiebreak,
         baseline_time_us=baseline.time_us if baseline else None,
         baseline_tiebreak=baseline.tiebreak if baseline else None,
-        kinship=verdict.relation,
+        relation=verdict.relation,
         not_flagged=verdict.not_flagged,
         workload=verdict.workload,
         detector_version=verdict.detector_version,

@@ -22,7 +22,7 @@ _MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
 _MAX_AT_WORK = 4  # more would only queue for the writer, in threads that queries need
 _TURN_SECONDS = 5
 _SMALL_BYTES = 2**16
-_MAX_WAITING = 5_000  # small POSTs, which is a few seconds of commits
+_MAX_WAITING_RECORDS = 10_000  # in small POSTs. It bounds their memory, and the size of a shared commit
 _COMMIT_PACE_SECONDS = 0.015
 _SILENCE_SECONDS = 30
 
@@ -33,7 +33,7 @@ class Intake:
     def __init__(self, store: Store) -> None:
         self.commits = Batcher("Commits", partial(commit_together, store), _COMMIT_PACE_SECONDS)
         self.waits = Waits()
-        self._held_bytes = 0
+        self._held_bytes = self._waiting_records = 0
         self._turns = asyncio.Semaphore(_MAX_AT_WORK)
         # SQLite has one writer, for which small POSTs should not have to queue behind several large ones.
         self._large_commits = asyncio.Semaphore(1 if store.path else _MAX_AT_WORK)
@@ -48,7 +48,7 @@ class Intake:
             body = _decompress(sent, _SMALL_BYTES) if gzipped and len(sent) <= _SMALL_BYTES else sent
             if len(body) > _SMALL_BYTES or not shares_commit:
                 await held.enter_async_context(self._turn())
-            elif self.commits.waiting() > _MAX_WAITING:
+            elif self._waiting_records > _MAX_WAITING_RECORDS:
                 raise _busy()
             if gzipped and len(body) > _SMALL_BYTES:
                 body = await run_in_threadpool(_decompress, sent, MAX_BODY_BYTES)
@@ -62,7 +62,11 @@ class Intake:
         """Reads an admitted body into the batch, and commits it. Small ones share their commit."""
         if len(body) <= _SMALL_BYTES:
             read(batch, body)  # handing it to a thread would take longer
-            await self.commits.run(batch)
+            self._waiting_records += (count := sum(map(len, batch.records.values())))
+            try:
+                await self.commits.run(batch)
+            finally:
+                self._waiting_records -= count
         else:
             await run_in_threadpool(read, batch, body)
             async with self._large_commits:

@@ -16,6 +16,7 @@ from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 _NO_SETTINGS = Snapshot(id="", time_us=0, usage=Usage())
+_LONGEST_RUN = 256  # nodes, all of which must be rebuilt to read the last
 
 
 class IncomingRecord(NamedTuple):
@@ -87,7 +88,7 @@ class EnvelopeDecoder:
                 self._prompts.offer_texts(
                     node.id, [each.fingerprint for each in node.blocks if each.fingerprint in texts]
                 )
-            if node.id in self._stored.rows or index not in transient:
+            if node.id in self._stored.rows or index not in transient or len(run) == _LONGEST_RUN:
                 self._offer(run)
         self._offer(run)
 

@@ -62,7 +62,7 @@ def request(store: Store, project: str | None, name: str) -> RequestDetail:
         origin = origin_of(new.snapshot, new.loader)
         own_events = EVENT_ROWS.where(at(tables.budget_events, shown.project, new.position))
         events = sorted(fetch(connection, own_events), key=lambda row: (row.kind, row.location or "", row.id))
-    relation, not_flagged = (verdict.kinship, verdict.not_flagged) if verdict else (None, None)
+    relation, not_flagged = (verdict.relation, verdict.not_flagged) if verdict else (None, None)
     return RequestDetail(
         request=shown,
         baseline=old.request if old else None,

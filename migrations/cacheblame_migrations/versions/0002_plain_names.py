@@ -28,6 +28,7 @@ def upgrade() -> None:
     )
     op.alter_column("requests", "stamp", new_column_name="body_checksum")
     op.alter_column("lookups", "stamp", new_column_name="body_checksum")
+    op.alter_column("verdicts", "kinship", new_column_name="relation")
     op.alter_column("outcomes", "fate", new_column_name="outcome")
     op.add_column("verdicts", sa.Column("not_flagged", _TEXT))
     for table in ("verdicts", "projects"):
