@@ -30,6 +30,10 @@ def test_reports_show_the_line_only_inside_a_repository(command, capture, tmp_pa
     assert "prompts.py" not in run(command, capture).stdout
 
 
+def test_a_recommendation_shows_its_line_too(capture):
+    assert LINE in run("analyze", save(capture, ticking(turns=6, marked=False))).stdout
+
+
 def test_the_annotation_lands_on_the_line(capture, repository):
     printed = run("check", capture, GITHUB_ACTIONS="true", GITHUB_WORKSPACE=str(repository.root)).stdout
     assert ",file=shop/prompts.py,line=3::" in printed

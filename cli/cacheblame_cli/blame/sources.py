@@ -5,14 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from cacheblame.model.dedupe import distinct_calls
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.files.inputs import judging_status, load_inputs
 from cacheblame_cli.options import Query
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.fixes.brief import Brief
-from cacheblame_detector.savings.forecast import forecast
 from cacheblame_detector.savings.results import Savings
 
 
@@ -20,7 +18,7 @@ def read_briefs(paths: Sequence[Path], detector: Detector) -> tuple[CapturedBrie
     snapshots = [snapshot for reading in load_inputs(paths) for snapshot in reading.snapshots]
     with judging_status(len(snapshots)):
         analysis = analyze(snapshots, detector)
-        savings = forecast(distinct_calls(snapshots), detector.prices, analysis.findings)
+    savings = analysis.savings
     return CapturedBriefs(snapshots, analysis.incidents, analysis.findings, savings.recommendations), savings
 
 

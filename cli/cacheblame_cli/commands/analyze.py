@@ -84,5 +84,11 @@ def report_on(
     if as_json:
         print_json(asdict(report) | {"findings": [origins.record(finding) for finding in report.findings]})
     else:
-        briefs = CapturedBriefs(snapshots, report.incidents, report.findings, paths=[each.path for each in readings])
+        briefs = CapturedBriefs(
+            snapshots,
+            report.incidents,
+            report.findings,
+            report.savings.recommendations,
+            [each.path for each in readings],
+        )
         print_report(open_console(stderr=stderr), report, origins, briefs, everything=everything)

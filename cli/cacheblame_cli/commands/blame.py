@@ -43,7 +43,7 @@ def command(
     """Find the line of code and the commit behind cache misses, with a fix to paste.
 
     Takes captures, or the id of an incident or recommendation on a collector; with both, that one of the captures.
-    With neither, it takes the collector's open incidents. Source code never leaves this machine.
+    With neither, it takes the collector's open incidents and recommendations. Source code never leaves this machine.
     """
     from cacheblame_cli.blame import output
     from cacheblame_cli.blame.blamer import Blamer
@@ -92,5 +92,5 @@ def _of_collector(query: Query, ids: Sequence[str], most: int | None) -> tuple[l
 
     if not ids:
         incidents = query("incidents", state=["open", "regressed"], owner="app", limit=1000)["items"]
-        ids = [each["id"] for each in incidents]
+        ids = [each["id"] for each in (*incidents, *query("savings")["recommendations"])]
     return [fetch_brief(query, each) for each in ids[:most]], len(ids)

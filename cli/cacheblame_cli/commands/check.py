@@ -66,7 +66,10 @@ def command(
     with judging_status(sum(len(reading.snapshots) for reading in readings)):
         result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable)
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
-    briefs = CapturedBriefs(snapshots, result.incidents, result.findings, paths=[each.path for each in readings])
+    recommendations = result.savings.recommendations if result.savings else ()
+    briefs = CapturedBriefs(
+        snapshots, result.incidents, result.findings, recommendations, [each.path for each in readings]
+    )
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():
         if as_json:

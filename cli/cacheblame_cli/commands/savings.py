@@ -69,11 +69,9 @@ def _print_briefs(paths: tuple[Path, ...], query: Query, detector: "Detector", t
 
 
 def _from_files(paths: tuple[Path, ...], detector: "Detector") -> "Savings":
-    from cacheblame.model.dedupe import distinct_calls
     from cacheblame_cli.files.inputs import judging_status, load_inputs
     from cacheblame_detector.analysis import analyze
-    from cacheblame_detector.savings.forecast import forecast
 
     snapshots = [snapshot for reading in load_inputs(paths, "none") for snapshot in reading.snapshots]
     with judging_status(len(snapshots)):
-        return forecast(distinct_calls(snapshots), detector.prices, analyze(snapshots, detector).findings)
+        return analyze(snapshots, detector).savings

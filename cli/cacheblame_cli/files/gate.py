@@ -83,7 +83,7 @@ def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) 
     if repeats := len(result.findings) - len(shown):
         console.print(f"Not printed: {counted(repeats, 'finding')} with the same incident and diff as one above.")
     if result.savings:
-        print_top_recommendations(console, result.savings)
+        print_top_recommendations(console, result.savings, briefs)
     facts = [counted(result.summary.requests, "request")]
     facts += [
         "no usage, so this is a prediction" if result.predicted else f"hit rate {percent(result.summary.hit_rate)}"

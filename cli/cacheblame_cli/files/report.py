@@ -52,7 +52,7 @@ def print_report(
         unlisted = len(report.incidents) - _LISTED
         more = f"{counted(unlisted, 'more incident')}, " if unlisted > 0 else ""
         console.print(f"\n--all lists {more}every finding with its session and file, and whole tables.", style="dim")
-    print_top_recommendations(console, report.savings)
+    print_top_recommendations(console, report.savings, briefs)
 
 
 def _print_summary(console: Console, summary: Summary) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from cacheblame_cli.blame.captured import CapturedBriefs
+from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.terminal import plain_table, print_facts, printable
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.savings import wording
@@ -40,11 +42,11 @@ def print_savings(console: Console, savings: Savings, *, everything: bool) -> No
         console.print(f"... and {counted(len(savings.workloads) - _WORKLOADS_LISTED, 'more workload')}", style="dim")
 
 
-def print_top_recommendations(console: Console, savings: Savings) -> None:
+def print_top_recommendations(console: Console, savings: Savings, briefs: CapturedBriefs) -> None:
     """Ends the report of `analyze`."""
     if savings.recommendations:
         console.print(f"\nOf the input bill, {wording.avoidable(savings)}:", style="bold")
-        _print_recommendations(console, savings.recommendations, _AFTER_ANALYSIS, brief=True)
+        _print_recommendations(console, savings.recommendations, _AFTER_ANALYSIS, brief=True, briefs=briefs)
 
 
 def _print_token_flow(console: Console, savings: Savings) -> None:
@@ -58,7 +60,11 @@ def _print_token_flow(console: Console, savings: Savings) -> None:
 
 
 def _print_recommendations(
-    console: Console, recommendations: Sequence[Recommendation], most: int | None, brief: bool = False
+    console: Console,
+    recommendations: Sequence[Recommendation],
+    most: int | None,
+    brief: bool = False,
+    briefs: CapturedBriefs | None = None,
 ) -> None:
     ranks = {each.id: rank for rank, each in enumerate(recommendations, 1)}
     for each in recommendations[:most]:
@@ -70,6 +76,8 @@ def _print_recommendations(
         if not brief:
             facts += [("Evidence", " ".join(each.evidence)), ("Ends", ", ".join(each.incident_ids[:5]))]
         print_facts(console, facts, indent=3)
+        if briefs and not each.incident_ids:  # an incident has shown its line already
+            print_suspect(console, briefs.suspect(each.id), indent=3)
     if more := len(recommendations[most or len(recommendations) :]):
         console.print(f"... and {counted(more, 'more')[:-1]}: `cacheblame savings --all` prints them", style="dim")
 
