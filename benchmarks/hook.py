@@ -108,7 +108,7 @@ def compare(name, contenders, kinds, rounds, provider, collector):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--sdk", action="append", choices=SDKS, help="instead of Anthropic")
     parser.add_argument("--kind", action="append", choices=["plain", "streamed", "other request"])
     options = parser.parse_args()

@@ -6,6 +6,7 @@ from textwrap import dedent
 import anthropic.resources  # noqa: F401
 import openai.resources  # noqa: F401
 import pytest
+import requests  # noqa: F401
 
 import cacheblame.budget  # noqa: F401
 import cacheblame_cli.prediction  # noqa: F401
@@ -165,3 +166,24 @@ def test_a_run_that_does_not_use_the_fixture_loads_only_the_plugin(pytester):
             assert loaded == {"cacheblame_cli", "cacheblame_cli.pytest_plugin"}
     """)
     pytester.runpytest_subprocess("--disable-plugin-autoload", "-p", "cacheblame").assert_outcomes(passed=1)
+
+
+def test_it_sees_the_other_http_libraries_and_stops_when_the_test_ends(run, provider, delivered):
+    run(f"""
+        import requests
+
+        def ask():
+            messages = [{{"role": "user", "content": "Hi"}}]
+            request = {{"model": "claude-sonnet-4-6", "system": [RULES, clock() | MARK], "messages": messages}}
+            requests.post("{provider.url}/v1/messages", json=request).raise_for_status()
+
+        def test_with(cache_check):
+            ask()
+            ask()
+            assert [finding.cause for finding in cache_check.findings()] == ["system_changed"]
+            cache_check.allow("system_changed")
+
+        def test_without():
+            ask()
+    """).assert_outcomes(passed=2)
+    assert delivered() == []

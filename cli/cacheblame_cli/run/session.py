@@ -78,7 +78,7 @@ def _proxying(listener: socket.socket, upstreams: Upstreams, options: Options) -
     thread.start()
     yield
     # The loop first sees the program's connections close, which ends and records the calls on them.
-    loop.call_soon_threadsafe(loop.call_later, _CLOSING_SECONDS, serving.cancel)
+    loop.call_soon_threadsafe(lambda: loop.call_later(_CLOSING_SECONDS, serving.cancel))
     thread.join()
 
 
