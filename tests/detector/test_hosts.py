@@ -109,6 +109,20 @@ def test_one_shot_requests_that_keep_missing_a_shared_start_are_the_providers_mi
     findings = found(scene)
     assert causes(findings) == [(id, "provider_miss") for id in ids[2:]]
     assert "prompt_cache_key" in findings[0].fix
+    assert scene.report(predict=True).findings == []
+
+
+def test_a_host_that_reports_no_writes_is_not_expected_to_read_more_than_was_marked():
+    scene, agent = behind(GATEWAY)
+    agent.system = scene.prose(100_000)
+    agent.messages[0]["content"] = [text(scene.prose(60_000))]
+    agent.run(1, lambda request: unmark(request, "messages"))
+
+    def dense_without_writes(each):
+        read = each.usage.cache_read_tokens
+        return replace(each, usage=Usage(each.usage.prompt_tokens - read + 9_000, read, None, 20))
+
+    assert [finding.cause for finding in found(scene, dense_without_writes)] == ["marker_misplaced"]
 
 
 @pytest.mark.parametrize("system_size", [2_000, 12_000])

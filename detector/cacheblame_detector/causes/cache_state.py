@@ -44,7 +44,8 @@ def _should_need_markers(snapshot: Snapshot) -> bool:
 
 
 def _is_hosted_qwen(snapshot: Snapshot) -> bool:
-    return "qwen" in snapshot.model.lower() and bool(_QWEN_HOSTS.search(snapshot.host))
+    at_alibaba = "alibaba" in str(snapshot.scope.get("upstream") or "alibaba").lower()  # OpenRouter has others too
+    return "qwen" in snapshot.model.lower() and at_alibaba and bool(_QWEN_HOSTS.search(snapshot.host))
 
 
 def _has_cached_when_asked(snapshot: Snapshot, history: History) -> bool:
@@ -58,32 +59,32 @@ def left_cached(snapshot: Snapshot, explicit: bool) -> int:
     """The tokens that a request left cached: its read and write, or its whole prompt if writes are not reported."""
     rules, usage = rules_for(snapshot), snapshot.closing_usage
     read, write = usage.cache_read_tokens or 0, usage.cache_write_tokens
-    if explicit:
-        return max(read + (write or 0), marked_but_not_billed(snapshot))
-    if write or snapshot.settings.get("cached_content"):
+    if explicit and marked_but_not_billed(snapshot):
+        return _surely_marked(snapshot)
+    if explicit or write or snapshot.settings.get("cached_content"):
         return read + (write or 0)
     implicit = rules.automatic or write is None or bool(snapshot.api)
     return usage.prompt_tokens if implicit and usage.prompt_tokens >= (rules.minimum_tokens or 0) else read
 
 
-def marked_but_not_billed(snapshot: Snapshot) -> int:
-    """The tokens up to a request's last marker, if its usage shows clearly fewer as read and written. Otherwise 0."""
+def marked_but_not_billed(snapshot: Snapshot) -> bool:
+    """Whether a request's usage shows clearly fewer tokens as read and written than its last marker covers."""
     usage = snapshot.usage
     if not snapshot.markers or usage.cache_read_tokens is None or snapshot.summed or not snapshot.all_messages:
-        return 0
-    cached = usage.cache_read_tokens + (usage.cache_write_tokens or 0)
-    if cached > usage.prompt_tokens * NEARLY_ALL:
-        return 0
+        return False
+    if cached := usage.cache_read_tokens + (usage.cache_write_tokens or 0):
+        return cached < usage.prompt_tokens * NEARLY_ALL and cached < _surely_marked(snapshot) * NEARLY_ALL
+    # A provider that caches nothing more likely has a higher minimum than is documented.
+    minimum = rules_for(snapshot).minimum_tokens if host_kind(snapshot.host) != "provider" else None
+    marked = tokens_up_to(snapshot, marker_offsets(snapshot)[-1], usage.prompt_tokens)
+    return marked > (minimum or LARGEST_MINIMUM_TOKENS) * SLACK
+
+
+def _surely_marked(snapshot: Snapshot) -> int:
+    """The fewest tokens that its last marker can cover: what follows it is given a token for each character."""
     end, total = marker_offsets(snapshot)[-1], total_weight(snapshot)
-    if not cached:
-        # A provider that caches nothing more likely has a higher minimum than is documented.
-        minimum = rules_for(snapshot).minimum_tokens if host_kind(snapshot.host) != "provider" else None
-        marked = tokens_up_to(snapshot, end, usage.prompt_tokens)
-        return marked if marked > (minimum or LARGEST_MINIMUM_TOKENS) * SLACK else 0
-    # An estimate is too rough here, so what follows the marker is given a whole token for each character.
-    marked = usage.prompt_tokens - (total - end)
-    is_short = marked * NEARLY_ALL > cached and not any(block.media for block in blocks_between(snapshot, end, total))
-    return marked if is_short else 0
+    marked = snapshot.usage.prompt_tokens - (total - end)
+    return marked if marked > 0 and not any(block.media for block in blocks_between(snapshot, end, total)) else 0
 
 
 def is_erratic(snapshot: Snapshot) -> bool:

@@ -13,13 +13,16 @@ from cacheblame_detector.diff.offsets import WEIGHT_PER_TOKEN, total_weight
 from cacheblame_detector.results import Thresholds
 from cacheblame_detector.rules import rules_for
 
+# A mock's timing and usage say nothing about these.
+_NEEDS_A_REAL_PROVIDER = ("expired", "concurrent", "provider_miss", "marker_ignored")
+
 
 def predicted_miss(new: Snapshot, baseline: Baseline | None, history: History, thresholds: Thresholds) -> Miss | None:
     """A broken prefix counts at any size, since a test's prompts are short. So does a clock in a first request."""
     if baseline and baseline.is_continued and (broken := _broken_prefix(new, baseline)):
         return broken
     miss = never_cached(new, total_weight(new) // WEIGHT_PER_TOKEN, 0, baseline, history, thresholds)
-    if not isinstance(miss, Miss) or miss.reason.cause == "concurrent":  # a mock's timing says nothing
+    if not isinstance(miss, Miss) or miss.reason.cause in _NEEDS_A_REAL_PROVIDER:
         return None if baseline else _clock_in_head(new, history)
     read = _predicted_read(miss.baseline.snapshot, new, rules_for(new).needs_markers) if new.markers != () else 0
     return miss._replace(read_tokens=read) if thresholds.exceeded(miss.expected_tokens, read) else None
@@ -33,7 +36,7 @@ def _broken_prefix(new: Snapshot, baseline: Baseline) -> Miss | None:
     cached = cached_weight(old, explicit)
     breaks = [found for found in differences(old, new) if found.documented and found.offset < cached]
     reason = visible_reason(old, new, breaks, 0, explicit)
-    if not reason or reason.cause in ("expired", "concurrent"):
+    if not reason or reason.cause in _NEEDS_A_REAL_PROVIDER:
         return None
     read = _predicted_read(old, new, explicit) if breaks else 0
     return Miss(baseline, reason, cached // WEIGHT_PER_TOKEN, read, False, breaks)

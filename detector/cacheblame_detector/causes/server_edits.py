@@ -103,8 +103,8 @@ def _drops_thinking(old: Snapshot, new: Snapshot, added: list[Block], reach: Rea
     if old.all_messages:
         if not (any(map(_is_user_text, added)) and _thinking_of_last_turn(old)):
             return False
-    elif "user_turn" not in new.hints or not (rules.family == "gpt" or rules.strips_thinking):
-        return False  # a log does not show the blocks, so the model must be known to do it
+    elif not _starts_a_turn(new) or not (rules.family == "gpt" or rules.strips_thinking):
+        return False  # the earlier blocks were not recorded, so the model must be known to do it
     if new.opening_usage.prompt_tokens < old.closing_usage.prompt_tokens:
         return bool(rules.automatic or old.all_messages or _read(new))  # else the tools may be what shrank
     turn_start = next(filter(_starts_a_turn, lineage(old, history)), None)
@@ -148,8 +148,7 @@ def _is_user_text(block: Block) -> bool:
 
 
 def _starts_a_turn(request: Snapshot) -> bool:
-    messages = request.all_messages
-    return any(map(_is_user_text, messages.blocks)) if messages else "user_turn" in request.hints
+    return "user_turn" in request.hints or any(map(_is_user_text, (request.messages or EMPTY).blocks))
 
 
 def _thinking_of_last_turn(request: Snapshot) -> Block | None:
