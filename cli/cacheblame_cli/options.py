@@ -87,6 +87,9 @@ def hook_options(command: Command) -> Command:
 
 def filter_options(command: Command) -> Command:
     """Options that are query parameters of the same name."""
+    command = click.option(
+        "--tag", multiple=True, metavar="NAME:VALUE", help="Only requests with this tag; repeatable."
+    )(command)
     for name in ("source", "model", "environment"):
         command = click.option(f"--{name}", help=f"Only requests with this {name}.")(command)
     until = click.option("--until", metavar="TIME", help="Only requests before this time.")

@@ -60,7 +60,9 @@ class PageContext:
     @cached_property
     def all_time(self) -> Filter:
         tags: dict[str, Any] = {tag: self.url.get(tag) for tag in TAGS}
-        return Filter(project=self.project, **tags)
+        where = Filter(project=self.project, **tags)
+        name, _, value = (self.url.get("tag") or "").partition(":")
+        return msgspec.structs.replace(where, custom_tags=((name, value),)) if name else where
 
     @property
     def where(self) -> Filter:

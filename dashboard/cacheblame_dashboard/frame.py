@@ -19,6 +19,7 @@ from cacheblame_dashboard.pages import (
     releases,
     request,
     savings,
+    tags,
     welcome,
 )
 from cacheblame_dashboard.pages.view import View
@@ -30,6 +31,7 @@ _SECTIONS = {
     "Savings": "/savings",
     "Incidents": "/incidents",
     "Conversations": "/conversations",
+    "Tags": "/tags",
     "Budgets": "/budgets",
     "Releases": "/releases",
 }
@@ -40,6 +42,7 @@ _PAGES: dict[str, Callable[[PageContext], View]] = {
     "/conversations": conversations.draw,
     "/conversation": conversation.draw,
     "/request": request.draw,
+    "/tags": tags.draw,
     "/budgets": budgets.draw,
     "/releases": releases.draw,
     "/connect": welcome.draw,

@@ -5,6 +5,11 @@ from urllib.parse import quote
 from cacheblame_dashboard.urls import PageUrl
 
 
+def to_tag(url: PageUrl, name: str, value: str) -> str:
+    """The overview of the requests with one value of a custom tag."""
+    return url.to("/", tag=f"{name}:{value}")
+
+
 def to_incident(url: PageUrl, project: str, incident_id: str, request_key: str | None = None) -> str:
     return _to_item(url, f"/incidents/{quote(incident_id, safe='')}", project, request=request_key)
 

@@ -11,7 +11,7 @@ from cacheblame_collector.queries.filters import TAGS
 Choice = TypeVar("Choice", bound=str)
 
 # These follow the viewer from page to page; other parameters belong to one page.
-_CARRIED = ("project", "range", "from", "to", *TAGS)
+_CARRIED = ("project", "range", "from", "to", *TAGS, "tag")
 # These say how far the reader has paged through a list.
 _PAGING = re.compile(r"(.*_)?(page|cursor|trail)")
 

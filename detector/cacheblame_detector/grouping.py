@@ -99,7 +99,7 @@ class Grouping:
             environment=request.tags.get("environment"),
             release=episodes[-1].release,
             source=episodes[-1].source,
-            state=state_after(episodes),
+            state="muted" if finding.owner == "expected" else state_after(episodes),
             episodes=episodes,
         )
 

@@ -145,10 +145,10 @@ def test_the_digest_comes_once_on_monday_with_spend_what_is_avoidable_and_what_w
     deliver(store, alerting, due_us)
     [digest] = receiver.accepted
     week = client_of(store).get(f"/api/v1/summary?project=default&since={MONDAY - 7 * DAY}").json()
-    spend, lost, avoidable, fixed, still_open = digest["details"]
+    spend, lost, avoidable, *_, fixed, still_open = digest["details"]
     assert digest["title"] == "The week from 2026-09-21 to 2026-09-27"
     assert spend.startswith(f"Spend: ${week['cost_usd']:.2f} on 37 requests, against $")
     assert lost.startswith(f"Lost to cache misses: ${week['lost_usd']:.2f}.")
-    assert avoidable.startswith("Avoidable: ")
+    assert avoidable.startswith("Of the input bill, ")
     assert fixed.startswith("Fixed: The system prompt changes. It stopped on 2026-09-22 with release 3")
     assert still_open.startswith("Open: The system prompt changes (mail), $")

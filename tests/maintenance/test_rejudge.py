@@ -73,6 +73,9 @@ def test_an_upgrade_keeps_links_states_and_history_and_raises_no_alert(database_
     [tenants] = client.get("/api/v1/incidents?project=shop&cause=tools_changed").json()["items"]
     assert (tenants["title"], tenants["findings"]) == ("The tool search_* changes", 6)
     assert min(each["first_seen"] for each in shop) == answers["incidents"]["items"][0]["first_seen"]
+    customers = client.get("/api/v1/breakdown?by=tag:customer&project=shop").json()["items"]
+    counts = {each["value"]: (each["summary"]["requests"], each["findings"]) for each in customers}
+    assert (counts["acme"], counts["zenith"]) == ((4, 3), (4, 3))
     stored = {row.id: row.findings for row in rows(store, tables.incidents) if row.findings}
     from_rollups = client.get("/api/v1/incidents?since=2020-01-01").json()["items"]
     assert {each["id"]: each["findings"] for each in from_rollups} == stored

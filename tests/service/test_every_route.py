@@ -17,7 +17,7 @@ SENDING = {f"POST /api/v1/{name}" for name in ("snapshots", "exchanges", "budget
 SENDING |= {"POST /v1/traces", "POST /v1/logs"}
 FOR_ANY_KEY = {"GET /api/v1/limits", "GET /api/v1/status", "GET /openapi.json", "HEAD /openapi.json"}
 TRIAGE = {f"POST /api/v1/incidents/{{id}}/{action}" for action in ("resolve", "mute", "reopen")}
-THEIRS = {"project": "theirs", "source": "secret-source", "environment": "secret-place"}
+THEIRS = {"project": "theirs", "source": "secret-source", "environment": "secret-place", "secret-tag": "a"}
 BODIES = {
     "POST /api/v1/snapshots": talk("planted", 2, **THEIRS),
     "POST /api/v1/budget-events": [{"kind": "compaction", "tags": THEIRS}],

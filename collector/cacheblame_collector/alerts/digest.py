@@ -18,6 +18,7 @@ from cacheblame_collector.queries.savings import savings
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.results import Summary
+from cacheblame_detector.savings import wording
 
 WEEK_US = 7 * DAY_US
 _FIRST_MONDAY_US = 4 * DAY_US
@@ -106,15 +107,11 @@ def _spend(totals: Summary, before: Summary) -> Iterator[str]:
 def _avoidable(store: Store, project: str) -> Iterator[str]:
     forecast = savings(store, Filter(project=project))
     if not forecast.requests:
-        yield "Avoidable: not worked out yet."
-    elif not forecast.recommendations:
-        yield "Avoidable: nothing."
-    else:
-        monthly = f", about {dollars(forecast.monthly_saving_usd)} a month" if forecast.monthly_saving_usd else ""
-        first = forecast.recommendations[0]
-        source = f" ({first.source})" if first.source else ""
-        share = percent(forecast.avoidable_share, 0)
-        yield f"Avoidable: {share} of the input bill{monthly}. First: {first.title}{source}."
+        yield "What is avoidable has not been worked out yet."
+        return
+    yield f"Of the input bill, {wording.avoidable(forecast)}."
+    for first in forecast.recommendations[:1]:
+        yield f"Start here: {first.title} ({wording.sender(first)}). It saves {wording.saving(first)}."
 
 
 def _fixed(store: Store, week: Filter) -> Iterator[str]:

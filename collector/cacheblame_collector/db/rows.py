@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.columns import storable
 
@@ -86,6 +87,18 @@ class RequestRow(Labelled, _OfRequest, frozen=True, kw_only=True):
     @property
     def entry(self) -> IndexEntry:
         return IndexEntry(self.position, self.body_checksum)
+
+
+class TagRow(Row, _OfRequest, frozen=True):
+    time_us: int
+    tiebreak: int
+    tag_name: str
+    tag_value: str
+    tag: int
+
+
+def tag_id(name: str, value: str) -> int:
+    return fingerprint((storable(name), storable(value)))
 
 
 class NodeRow(Row, frozen=True):

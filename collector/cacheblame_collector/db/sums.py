@@ -1,7 +1,7 @@
 """The sums that are kept current as rows come and go. Each field is a column of the table that the class names."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from msgspec.structs import astuple
 
@@ -12,8 +12,8 @@ class Sums(Row, frozen=True):
     """The first field counts rows: where it falls to 0, nothing is left."""
 
 
-class _Usage(Sums, frozen=True):
-    """What is summed both by time and by conversation."""
+class BilledSums(Sums, frozen=True):
+    """What is summed by time, by conversation and by tag. Alone, it is of `tag_usage_rollups`."""
 
     requests: int = 0
     input_tokens: int = 0
@@ -25,8 +25,12 @@ class _Usage(Sums, frozen=True):
     unmeasured_requests: int = 0  # those that did not report what they read from the cache
     unmeasured_tokens: int = 0  # their prompt tokens, which a hit rate must leave out
 
+    @classmethod
+    def of_usage(cls, usage: "UsageSums") -> Self:
+        return cls(*astuple(usage)[: len(BilledSums.__struct_fields__)])
 
-class UsageSums(_Usage, frozen=True):
+
+class UsageSums(BilledSums, frozen=True):
     """Of `usage_rollups`."""
 
     composed_requests: int = 0  # those whose composition is known, and is in the weights
@@ -36,7 +40,7 @@ class UsageSums(_Usage, frozen=True):
     results_weight: int = 0
 
 
-class ConversationSums(_Usage, frozen=True):
+class ConversationSums(BilledSums, frozen=True):
     """Of `conversations`."""
 
     findings: int = 0
@@ -44,10 +48,6 @@ class ConversationSums(_Usage, frozen=True):
     lost_tokens: int = 0
     lost_usd: float = 0.0
     budget_events: int = 0
-
-    @classmethod
-    def of_usage(cls, usage: UsageSums) -> "ConversationSums":
-        return cls(*astuple(usage)[: len(_Usage.__struct_fields__)])
 
     @classmethod
     def of_loss(cls, loss: "LossSums") -> "ConversationSums":

@@ -13,6 +13,7 @@ from cacheblame_collector.db.columns import capped, dollars, number, partial_ind
 from cacheblame_collector.db.columns import metadata as metadata
 from cacheblame_collector.db.rows import LABELS
 from cacheblame_collector.db.sums import (
+    BilledSums,
     ConversationSums,
     EventSums,
     IncidentSums,
@@ -27,6 +28,7 @@ MINUTE_US = 60 * 1_000_000
 DAY_US = 24 * 60 * MINUTE_US
 # Everything is rolled up once at each span, so a query must pick one for each stretch of time.
 SPANS_US = (MINUTE_US, 15 * MINUTE_US, 180 * MINUTE_US, DAY_US)
+TAG_SPANS_US = (15 * MINUTE_US, DAY_US)  # of the rollups by tag
 RESULT_SPANS_US = (15 * MINUTE_US, DAY_US)  # of `result_rollups`
 # In rollups, stands for the values of a label that are past the day's cap. Their rows are marked `capped`.
 OTHER = "(other)"
@@ -349,6 +351,29 @@ workload_rollups = _rollup(
     *_sums(WorkloadSums),
     Index("ix_workload_rollups_workload", "project", "workload", "bucket_us"),
 )
+
+# A request's tags, other than those that are columns of `requests`. `tag` is `rows.tag_id` of the name and value.
+request_tags = Table(
+    "request_tags",
+    metadata,
+    project(),
+    *position(),
+    text("tag_name", key=True),
+    text("tag_value"),
+    number("tag"),
+    Index("ix_request_tags_tag", "project", "tag", "time_us", "tiebreak"),
+    sqlite_with_rowid=False,
+)
+
+
+def _tag_rollup(name: str, *columns: Column[Any]) -> Table:
+    """A request counts once under each of its tags, so a query must pick one tag name. Values have no cap."""
+    index = Index(f"ix_{name}_tag", "project", "tag", "span_us", "bucket_us")
+    return _rollup(name, text("tag_name"), text("tag_value"), number("tag"), *columns, index)
+
+
+tag_usage_rollups = _tag_rollup("tag_usage_rollups", *_sums(BilledSums))
+tag_loss_rollups = _tag_rollup("tag_loss_rollups", text("incident_id"), text("cause"), *_sums(LossSums))
 
 event_rollups = _rollup("event_rollups", text("tool"), text("kind"), *_sums(EventSums))
 

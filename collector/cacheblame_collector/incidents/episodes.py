@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, Connection, Table, exists, func, select
+from sqlalchemy import BigInteger, Connection, Table, and_, exists, func, select
 
 from cacheblame.parsing.times import parse_time, rfc3339
 from cacheblame_collector.db.tables import OTHER, findings, loss_rollups, projects, workload_rollups
@@ -61,7 +61,7 @@ def its_traffic(incident: Incident) -> Condition:
     """The rows of `workload_rollups` that show whether the incident goes on."""
     columns = workload_rollups.c
     if is_sender_wide(incident["cause"]):
-        return (columns.environment == incident["environment"]) & (columns.source == incident["first_source"])
+        return and_(columns.environment == incident["environment"], columns.source == incident["first_source"])
     return columns.workload.in_(workloads_of(incident))
 
 

@@ -17,7 +17,15 @@ from cacheblame_collector.db.bulk import Bulk, added, replaced, update_with
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.sums import LossSums
-from cacheblame_collector.db.tables import DAY_US, findings, incident_moves, incidents, loss_rollups, verdicts
+from cacheblame_collector.db.tables import (
+    DAY_US,
+    findings,
+    incident_moves,
+    incidents,
+    loss_rollups,
+    tag_loss_rollups,
+    verdicts,
+)
 from cacheblame_collector.db.transaction import project_transaction
 from cacheblame_collector.incidents.episodes import reviewed
 from cacheblame_detector.results import DETECTOR_VERSION
@@ -107,8 +115,9 @@ def _move_history(connection: Connection, old: IncidentRow, heirs: Sequence[Inci
     for source, *sums in connection.execute(by_source.group_by(loss_rollups.c.source)).all():
         heir = _heir(heirs, source)
         # A row's `series` may stay as it is: nothing is ever subtracted from it again.
-        rollups = update(loss_rollups).where(*its, loss_rollups.c.source == source)
-        connection.execute(rollups.values(incident_id=heir.id, cause=heir.cause))
+        for table in (loss_rollups, tag_loss_rollups):
+            rollups = update(table).filter_by(project=old.project, incident_id=old.id, source=source)
+            connection.execute(rollups.values(incident_id=heir.id, cause=heir.cause))
         _update(connection, heir, {name: incidents.c[name] + each for name, each in zip(_LOSSES, sums, strict=True)})
         if source == old.first_source:
             first = {name: getattr(old, name) for name in ("first_seen_us", "first_release", "first_source", *_KEPT)}

@@ -11,7 +11,14 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, exists, select, tuple_, update
 
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_collector.db.projects import lock_project, project_exists, project_names, touch_project, update_project
+from cacheblame_collector.db.projects import (
+    lock_project,
+    project_exists,
+    project_names,
+    read_project,
+    touch_project,
+    update_project,
+)
 from cacheblame_collector.db.requests import Stored, load_requests, price
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import findings, incident_moves, incidents, projects, requests, verdicts
@@ -20,6 +27,7 @@ from cacheblame_collector.detection.judging import judge_requests
 from cacheblame_collector.detection.verdicts import queue, record, reindex, stored_verdicts
 from cacheblame_collector.incidents.moves import finish_moves
 from cacheblame_collector.incidents.review import IncidentReview
+from cacheblame_collector.maintenance.tags import list_tags
 from cacheblame_detector.baseline.index_keys import index_keys
 from cacheblame_detector.results import DETECTOR_VERSION
 
@@ -87,6 +95,14 @@ class Upgrade:
 
 def _rejudge_project(store: Store, name: str, counts: Rejudged, *, only_outdated: bool = False) -> Iterator[int]:
     """Yields after each transaction."""
+    with store.read() as connection:
+        lacks_tags = project_exists(connection, name) and read_project(connection, name).detector_version == 1
+    for positions in _positions(store, name) if lacks_tags else ():
+        with store.write() as connection:
+            if not project_exists(connection, name):
+                return
+            list_tags(store, connection, name, positions)
+        yield len(positions)
     for positions in _positions(store, name, only_outdated=only_outdated):
         with store.write() as connection:
             if not project_exists(connection, name):

@@ -11,7 +11,7 @@ from cacheblame_collector.db.bulk import Values
 from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.projects import project_names, update_project
 from cacheblame_collector.db.requests import delete_requests, load_requests
-from cacheblame_collector.db.rows import FindingRow
+from cacheblame_collector.db.rows import FindingRow, TagRow
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
     budget_events,
@@ -22,16 +22,20 @@ from cacheblame_collector.db.tables import (
     incidents,
     loss_rollups,
     pending,
+    request_tags,
     requests,
     result_rollups,
     set_aside,
+    tag_loss_rollups,
+    tag_usage_rollups,
     usage_rollups,
     workload_rollups,
 )
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.detection.events import OCCURRENCE_KEY
 from cacheblame_collector.detection.verdicts import delete_verdicts, stored_verdicts
-from cacheblame_collector.rollups.lifetimes import kept_since
+from cacheblame_collector.rollups.lifetimes import kept_since, tags_kept_since
+from cacheblame_collector.rollups.tags import delete_tags
 from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.results import Finding
 
@@ -64,6 +68,7 @@ def _prune_requests(transaction: ProjectTransaction, until_us: int) -> int:
     for table in (findings, set_aside):
         transaction.bulk.delete(table, transaction.bulk.select(table, POSITION, POSITION, positions))
     delete_verdicts(transaction, stored_verdicts(transaction.bulk, positions).values())
+    delete_tags(transaction.bulk, transaction.bulk.rows(request_tags, TagRow, POSITION, positions))
     delete_requests(transaction, load_requests(transaction, positions))
     _advance(transaction, positions[-1].time_us)
     return len(positions)
@@ -88,8 +93,10 @@ def _prune_rest(transaction: ProjectTransaction, until_us: int) -> int:
 
 def _prune_rollups(transaction: ProjectTransaction) -> int:
     deleted = 0
-    for table in (usage_rollups, loss_rollups, event_rollups, result_rollups, workload_rollups):
-        for span_us, since_us in kept_since(transaction.project.pruned_until_us).items():
+    pruned_until_us = transaction.project.pruned_until_us
+    kept = dict.fromkeys((usage_rollups, loss_rollups, event_rollups, result_rollups, workload_rollups), kept_since)
+    for table, kept_spans in (kept | dict.fromkeys((tag_usage_rollups, tag_loss_rollups), tags_kept_since)).items():
+        for span_us, since_us in kept_spans(pruned_until_us).items():
             old = select(*table.c["span_us", "bucket_us", "series"]).where(
                 table.c.project == transaction.name, table.c.span_us == span_us, table.c.bucket_us < since_us
             )

@@ -58,7 +58,12 @@ def events_by_tool(store: Store, where: Filter) -> list[ToolEvents]:
 
 
 def result_sizes(store: Store, where: Filter) -> list[SizeClass]:
-    """Only rollups hold these: the time range is widened to whole buckets, and the conversation is ignored."""
+    """Only rollups hold these: the time range is widened to whole buckets, and the conversation is ignored.
+
+    They are not kept by custom tag, so a filter by one finds none.
+    """
+    if where.custom_tags:
+        return []
     rollups = tables.result_rollups
     since, until = where.period
     classes = rollups.c["tool", "size_class"]

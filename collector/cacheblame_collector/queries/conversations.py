@@ -26,6 +26,7 @@ from cacheblame_collector.queries.paging import Order, newest, time_order
 from cacheblame_collector.queries.requests import REQUEST_ROWS, requests_of
 from cacheblame_collector.queries.results import Conversation, Page, Timeline
 from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
+from cacheblame_collector.queries.tags import tag_join
 from cacheblame_collector.queries.traffic import summary_of
 
 Sort = Literal["last_seen", "lost_usd", "cost_usd", "requests"]
@@ -58,7 +59,7 @@ def conversations(
     statement = order.select(statement, order.after(cursor) if cursor else None).limit(limit + 1)
     with store.read() as connection:
         projects = projects_in(connection, where.project)
-        if where.tags:
+        if where.tags or where.custom_tags:
             statement = statement.where(_has_request(connection, where))
         # Few recent conversations are best found by time and sorted; many, by following the index of the order.
         recent = select(columns.id).where(columns.project.in_(projects), columns.last_seen_us >= since)
@@ -78,6 +79,9 @@ def _has_request(connection: Connection, where: Filter) -> Condition:
     candidate = columns.first_seen_us <= latest[0].time_us if more else columns.id.in_({row[0] for row in latest})
     own = (requests.c.project == columns.project) & (requests.c.conversation == columns.id)
     later = exists().where(own, within(requests.c.time_us, *where.period), *matching(requests, where.tags))
+    if where.custom_tags:
+        tagged = tag_join(requests, where, projects_in(connection, where.project))
+        return candidate & later.where(*tagged.conditions)
     return and_(*matching(_CONVERSATIONS, where.tags)) | (candidate & later)  # retention may have deleted the first
 
 

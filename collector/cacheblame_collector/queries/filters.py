@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, or_, select
 
 from cacheblame_collector.db import tables
 from cacheblame_collector.queries.fetching import fetch
+from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
 
 Tag = Literal["model", "source", "environment", "release"]
 TAGS: tuple[Tag, ...] = get_args(Tag)
@@ -30,6 +31,18 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     environment: str | None = None
     release: str | None = None
     conversation: str | None = None
+    custom_tags: tuple[tuple[str, str], ...] = ()  # names and values, which must all match
+
+    def with_tag(self, pair: str) -> "Filter":
+        """Narrowed by any tag, given as NAME:VALUE. Raises `ValueError`."""
+        name, colon, value = pair.partition(":")
+        if not (name and colon):
+            raise ValueError("expected NAME:VALUE, as in customer:acme")
+        if name not in BUILT_IN_TAGS:
+            return msgspec.structs.replace(self, custom_tags=tuple(sorted({*self.custom_tags, (name, value)})))
+        if getattr(self, name) not in (None, value):
+            raise ValueError(f"{name} is already given, with another value")
+        return msgspec.structs.replace(self, **{name: value})
 
     @property
     def period(self) -> tuple[int, int]:

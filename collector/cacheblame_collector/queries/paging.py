@@ -27,6 +27,7 @@ from cacheblame_collector.queries.filters import Filter, Match, matching, projec
 from cacheblame_collector.queries.results import Page
 from cacheblame_collector.queries.rollup_sources import RollupSource
 from cacheblame_collector.queries.spans import Range, round_down
+from cacheblame_collector.queries.tags import tag_join
 
 T = TypeVar("T")
 
@@ -106,15 +107,22 @@ def newest(
     after = order.after(cursor) if cursor else None
     since, until = where.period
     match = match or {}
+    projects = projects_in(connection, where.project)
+    tagged = tag_join(rows, where, projects)
     time, tiebreak, _ = order.keys
     if where.conversation is not None:
         tiebreak = unindexed(tiebreak)  # or SQLite scans all of time for the sake of this order
+    elif tagged.leading is not None and rollup.tiebreak == "tiebreak":
+        time, tiebreak = tagged.leading.c.time_us, tagged.leading.c.tiebreak
+        statement = statement.where(_in_range(tagged.leading.c, "time_us"))
     statement = order.select(statement, after).order_by(None).order_by(time.desc(), tiebreak.desc())
-    statement = statement.where(*matching(rows, {**where.row_match, **match}), _in_range(rows.c, "time_us"))
+    statement = statement.where(
+        *matching(rows, {**where.row_match, **match}), *tagged.conditions, _in_range(rows.c, "time_us")
+    )
     scan = fetcher(connection, statement.limit(bindparam("most")))
     ranges = _ranges_to_scan(connection, rollup, where, match)
     found: list[Row[Any]] = []
-    for project in projects_in(connection, where.project):
+    for project in projects:
         own: list[Row[Any]] = []
         for start, end in ranges(project, (since, min(until - 1, after[0]) + 1 if after else until)):
             own += scan(of=project, start=start, end=end, most=limit + 1 - len(own))
@@ -134,7 +142,8 @@ def _ranges_to_scan(
     Tags have no index. Asking the rollups where a value occurs spares a rare one a scan of all rows.
     """
     several_values = any(len(values or ()) > 1 for values in match.values())
-    if where.conversation is not None or not (where.tags or several_values):  # an index leads to the rows, in order
+    has_index = where.conversation is not None or any(value for _, value in where.custom_tags)
+    if has_index or not (where.tags or several_values):  # an index leads to the rows, in order
         return lambda project, period: iter([period])
     rollups = rollup.table
     wanted = {name: values and [*values, OTHER] for name, values in {**where.tags, **match}.items()}

@@ -133,6 +133,7 @@ def requests_of(store: Store, connection: Connection, rows: Sequence[Row[Any]]) 
                 key=key,
                 time=time_of(outline),
                 agent=row.agent,
+                tags=outline.tags,
                 usage=outline.usage,
                 cost_usd=row.cost_usd,
                 context_tokens=row.context_tokens,

@@ -99,6 +99,7 @@ class Request(msgspec.Struct, frozen=True):
     source: str
     environment: str
     release: str
+    tags: dict[str, str]
     usage: Usage
     cost_usd: float | None
     context_tokens: int | None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Table, case, func, literal_column
+from sqlalchemy import BigInteger, ColumnElement, FromClause, Table, case, func, literal_column
 
 from cacheblame_collector.db import tables
 
@@ -20,6 +20,7 @@ class RollupSource:
     tiebreak: str  # the column of `rows` that orders those of one instant
     # What one row adds to a column of `table`. By default that is the row's own column of the same name.
     measures: Mapping[str, ColumnElement[Any]] = field(default_factory=dict)
+    by_tag: Table | None = None  # the same sums, or some of them, for each custom tag
 
     def row_value(self, name: str) -> ColumnElement[Any]:
         if name == self.count:
@@ -27,7 +28,7 @@ class RollupSource:
         return self.measures[name] if name in self.measures else self.rows.c[name]
 
 
-def same_request(one: Table, other: Table) -> ColumnElement[bool]:
+def same_request(one: FromClause, other: FromClause) -> ColumnElement[bool]:
     same = [one.c[name] == other.c[name] for name in ("project", "time_us", "tiebreak")]
     return same[0] & same[1] & same[2]
 
@@ -50,6 +51,7 @@ USAGE = RollupSource(
         "unmeasured_tokens": case((_UNMEASURED, _INPUT.cast(BigInteger) + _WRITTEN), else_=_ZERO),
         "composed_requests": _one_if(tables.requests.c.history_weight.is_not(None)),
     },
+    tables.tag_usage_rollups,
 )
 LOSSES = RollupSource(
     tables.loss_rollups,
@@ -57,6 +59,7 @@ LOSSES = RollupSource(
     tables.findings,
     "tiebreak",
     {"unpriced_findings": _one_if(tables.findings.c.lost_usd.is_(None))},
+    tables.tag_loss_rollups,
 )
 EVENTS = RollupSource(
     tables.event_rollups,

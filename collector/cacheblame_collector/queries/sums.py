@@ -24,11 +24,12 @@ from sqlalchemy import (
 )
 
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US
+from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US, TAG_SPANS_US
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Condition, Filter, Match, matching, one, within
-from cacheblame_collector.queries.rollup_sources import RollupSource
+from cacheblame_collector.queries.rollup_sources import RollupSource, same_request
 from cacheblame_collector.queries.spans import ROWS, Range, cover, joined, round_down, round_up
+from cacheblame_collector.queries.tags import SPLIT, rollup_conditions, tag_edge, tag_join
 from cacheblame_collector.rollups.lifetimes import finest_span
 
 Sums = dict[str, Any]  # by measure; a measure that nothing added to is 0
@@ -71,8 +72,10 @@ def sums_statement(
     edges: Sequence[int] | None = None,
 ) -> Select[Any]:
     """Selects `by`, the rollup's count, `measures` and, if there are `edges`, a time within the row's slot."""
+    split = next((name.removeprefix(SPLIT) for name in by if name.startswith(SPLIT)), None)
+    by = ["tag_value" if name.startswith(SPLIT) else name for name in by]
     names = (*by, rollup.count, *measures)
-    parts = union_all(*_parts(connection, rollup, where, names, match or {}, edges or where.period)).subquery()
+    parts = union_all(*_parts(connection, rollup, where, names, match or {}, edges or where.period, split)).subquery()
     groups: list[ColumnElement[Any]] = [parts.c[name] for name in by]
     totals = [func.coalesce(func.sum(parts.c[name]), 0).cast(rollup.table.c[name].type) for name in names[len(by) :]]
     columns = [*groups, *(total.label(name) for total, name in zip(totals, names[len(by) :], strict=True))]
@@ -85,6 +88,13 @@ def sums_statement(
         whole = select(*columns).subquery()
         return select(whole).where(whole.c[rollup.count] > 0)
     return select(*columns).group_by(*groups).having(totals[0] > 0)
+
+
+def pruned_until(connection: Connection, project: str | None) -> dict[str, int]:
+    """For each project, or the one, the latest time that retention has deleted."""
+    chosen = select(*tables.projects.c["project", "pruned_until_us"])
+    rows = fetch(connection, chosen.where(*matching(tables.projects, {"project": one(project)})))
+    return {row.project: row.pruned_until_us for row in rows}
 
 
 def known_dollars(amount: float, count: int, unpriced: int) -> float | None:
@@ -110,25 +120,24 @@ def _parts(
     names: Sequence[str],
     match: Match,
     edges: Sequence[int],
+    split: str | None,
 ) -> Iterator[Select[Any]]:
     """The statements whose union covers the period: whole buckets from rollups, and the ragged ends from rows."""
-    chosen = select(*tables.projects.c["project", "pruned_until_us"]).where(
-        *matching(tables.projects, {"project": one(where.project)})
-    )
-    pruned = {row.project: row.pruned_until_us for row in fetch(connection, chosen)}
+    pruned = pruned_until(connection, where.project)
     match = {**match, "project": list(pruned)}
-    rows, rollups = rollup.rows, rollup.table
-    from_rows = select(rows.c.time_us, *(rollup.row_value(name).label(name) for name in names))
-    from_rows = from_rows.where(*matching(rows, {**where.row_match, **match}))
-    from_rollups = select(rollups.c.bucket_us.label("time_us"), *(rollups.c[name] for name in names))
-    from_rollups = from_rollups.where(*matching(rollups, {**where.tags, **match}))
+    from_rows = _from_rows(rollup, where, names, match, split)
+    from_rollups, spans = _from_rollups(rollup, where, names, match, split)
 
     # Where retention has left only a bucket, it cannot be split, so it counts in the slot in which it starts.
-    pruned_until = max(pruned.values(), default=-1)
+    pruned_us = max(pruned.values(), default=-1)
     since, until = where.period
     edges = [min(max(edge, since), until) for edge in edges]
-    edges = [round_up(edge, finest_span(edge, pruned_until)) if edge <= pruned_until else edge for edge in edges]
-    plan = cover(pairwise(edges), SPANS_US if where.conversation is None else ())
+    if spans == TAG_SPANS_US:
+        edges = [tag_edge(edge, pruned_us) for edge in edges]
+    else:
+        edges = [round_up(edge, finest_span(edge, pruned_us)) if edge <= pruned_us else edge for edge in edges]
+    plan = cover(pairwise(edges), spans)
+    rows, rollups = rollup.rows, rollup.by_tag if spans == TAG_SPANS_US and rollup.by_tag is not None else rollup.table
     if not plan:
         yield from_rows.where(false())
     yield from (from_rows.where(within(rows.c.time_us, *each)) for each in plan.pop(ROWS, ()))
@@ -138,6 +147,31 @@ def _parts(
         for each in joined(piece for ranges in plan.values() for piece in ranges):
             if capped := _past_the_cap(connection, rollup, where, list(pruned), each):
                 yield from_rows.where(*capped)
+
+
+def _from_rows(
+    rollup: RollupSource, where: Filter, names: Sequence[str], match: Match, split: str | None
+) -> Select[Any]:
+    rows, tags = rollup.rows, tables.request_tags
+    values = ((tags.c.tag_value if name == "tag_value" else rollup.row_value(name)).label(name) for name in names)
+    statement = select(rows.c.time_us, *values).where(*matching(rows, {**where.row_match, **match}))
+    statement = statement.where(*tag_join(rows, where, match["project"] or ()).conditions)
+    return statement if split is None else statement.where(same_request(tags, rows), tags.c.tag_name == split)
+
+
+def _from_rollups(
+    rollup: RollupSource, where: Filter, names: Sequence[str], match: Match, split: str | None
+) -> tuple[Select[Any], Sequence[int]]:
+    """Also gives the spans of those rollups. There are none where only rows can answer."""
+    table, conditions, spans = rollup.table, list[Condition](), list(SPANS_US)
+    if where.custom_tags or split is not None:
+        if rollup.by_tag is None or (chosen := rollup_conditions(rollup.by_tag, where, split)) is None:
+            return select(), ()
+        table, conditions, spans = rollup.by_tag, chosen, list(TAG_SPANS_US)
+    if where.conversation is not None or any(name not in table.c for name in names):
+        return select(), ()
+    statement = select(table.c.bucket_us.label("time_us"), *(table.c[name] for name in names))
+    return statement.where(*conditions, *matching(table, {**where.tags, **match})), tuple(spans)
 
 
 def _past_the_cap(

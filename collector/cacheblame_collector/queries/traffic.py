@@ -5,17 +5,21 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import OTHER, SPANS_US
+from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US
 from cacheblame_collector.queries.extents import outermost_minutes
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in, within
 from cacheblame_collector.queries.results import Extent, Release, Share, Slot
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
-from cacheblame_collector.queries.sums import Sums, sums
+from cacheblame_collector.queries.spans import round_down
+from cacheblame_collector.queries.sums import Sums, pruned_until, sums
+from cacheblame_collector.queries.tags import SPLIT, tag_edge
+from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
 from cacheblame_detector.results import Summary
 
 _COUNTS = (
@@ -66,6 +70,31 @@ def breakdown(store: Store, where: Filter, tag: Tag) -> list[Share]:
     return shares_of({value: each for (value,), each in totals.items()})
 
 
+def tag_breakdown(store: Store, where: Filter, name: str) -> list[Share]:
+    """By any tag, costliest first. The requests that lack it are under the empty value."""
+    with store.read() as connection:
+        if name in BUILT_IN_TAGS:
+            return shares_of({value: each for (value,), each in _totals(connection, where, by=[name]).items()})
+        pruned_us = max(pruned_until(connection, where.project).values(), default=-1)
+        since_us, until_us = (tag_edge(edge, pruned_us) for edge in where.period)  # the same for both sums
+        where = replace(where, since_us=since_us, until_us=until_us)
+        totals = {value: each for (value,), each in _totals(connection, where, by=[SPLIT + name]).items()}
+        rest = _totals(connection, where)[()]
+    for measure in list(rest):
+        rest[measure] = max(rest[measure] - sum(each[measure] for each in totals.values()), 0)
+    return shares_of(totals | {"": rest} if rest["requests"] else totals)
+
+
+def tag_names(store: Store, where: Filter) -> list[str]:
+    """The custom tags that requests had on the days of the filter's time range."""
+    rollups, (since, until) = tables.tag_usage_rollups, where.period
+    names = select(rollups.c.tag_name).distinct()
+    names = names.where(rollups.c.span_us == DAY_US, within(rollups.c.bucket_us, round_down(since, DAY_US), until))
+    with store.read() as connection:
+        match = {**where.tags, "project": projects_in(connection, where.project)}
+        return sorted(row.tag_name for row in fetch(connection, names.where(*matching(rollups, match))))
+
+
 def shares_of(totals: Mapping[str, Sums]) -> list[Share]:
     shares = [Share(value, summary_of(each), each["findings"]) for value, each in totals.items()]
     return sorted(shares, key=lambda share: (-(share.summary.cost_usd or 0), -share.summary.requests, share.value))
@@ -94,6 +123,9 @@ def releases(store: Store, where: Filter) -> list[Release]:
             for release, first in firsts.items()
             if release not in ("", OTHER) and since - SPANS_US[0] < first < until
         }
+        if where.custom_tags:
+            tagged = sums(connection, USAGE, where, (), ["release"])
+            firsts = {release: first for release, first in firsts.items() if (release,) in tagged}
         crowded = [minute for minute, count in Counter(firsts.values()).items() if count > 1]
         moments = {minute: _first_moments(connection, where, minute) for minute in crowded}
     order = {release: (first, moments.get(first, {}).get(release, 0), release) for release, first in firsts.items()}

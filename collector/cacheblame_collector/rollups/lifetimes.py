@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from cacheblame_collector.db.tables import DAY_US, SPANS_US
+from cacheblame_collector.db.tables import DAY_US, SPANS_US, TAG_SPANS_US
 
 _BUCKETS_KEPT = 200  # of each span before the oldest request: about 3 hours, 2 days and 25 days
 
@@ -15,3 +15,8 @@ def kept_since(pruned_until_us: int) -> dict[int, int]:
 def finest_span(time_us: int, pruned_until_us: int) -> int:
     """The shortest span that still has buckets at this time."""
     return next((span for span, since in kept_since(pruned_until_us).items() if time_us >= since), DAY_US)
+
+
+def tags_kept_since(pruned_until_us: int) -> dict[int, int]:
+    """The same for the rollups by tag. Their days go too, since a tag may have a value for each request."""
+    return {span: (pruned_until_us - _BUCKETS_KEPT * span) // DAY_US * DAY_US for span in TAG_SPANS_US}

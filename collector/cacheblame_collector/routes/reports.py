@@ -6,15 +6,21 @@ import msgspec
 from fastapi import Query, Response
 
 from cacheblame_collector.queries import compare, findings, traffic
-from cacheblame_collector.queries.filters import Tag
+from cacheblame_collector.queries.filters import TAGS, Tag
 from cacheblame_collector.queries.results import Comparison, Loss, Release, Share, Slot
 from cacheblame_collector.queries.slots import slot_edges
+from cacheblame_collector.queries.tags import SPLIT
 from cacheblame_collector.routes.dependencies import TheStore
 from cacheblame_collector.routes.parameters import Where, Zone
 from cacheblame_collector.routes.responses import Items, answer, api_router, returns
 from cacheblame_detector.results import Summary
 
 router = api_router("totals")
+
+_By = Annotated[
+    str,
+    Query(pattern=f"^({'|'.join(TAGS)}|{SPLIT}.+)$", max_length=260, description="`tag:NAME` stands for any tag."),
+]
 
 
 class LiveSummary(Summary, frozen=True, kw_only=True):
@@ -40,9 +46,15 @@ def series(where: Where, store: TheStore, zone: Zone, slots: Annotated[int, Quer
 
 
 @router.get("/breakdown", responses=returns(Items[Share]))
-def breakdown(where: Where, store: TheStore, by: Tag) -> Response:
-    """Totals for each value of a tag, costliest first."""
-    return answer(Items(traffic.breakdown(store, where, by)))
+def breakdown(where: Where, store: TheStore, by: _By) -> Response:
+    """Totals for each value of a tag, costliest first. The requests that lack it are under the empty value."""
+    return answer(Items(traffic.tag_breakdown(store, where, by.removeprefix(SPLIT))))
+
+
+@router.get("/tags", responses=returns(Items[str]))
+def tags(where: Where, store: TheStore) -> Response:
+    """The names of the custom tags that requests had on the days of the time range."""
+    return answer(Items(traffic.tag_names(store, where)))
 
 
 @router.get("/losses", responses=returns(Items[Loss]))

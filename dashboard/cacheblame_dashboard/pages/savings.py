@@ -31,7 +31,7 @@ def draw(context: PageContext) -> View:
     forecast = savings(context.store, context.all_time)
     if chosen := context.url.get("workload"):
         return _workload_view(context, forecast, chosen)
-    controls = scope_controls(context, ("model", "source", "environment"), timed=False)
+    controls = scope_controls(context, ("model", "source", "environment"), timed=False, by_tag=False)
     if not forecast.workloads:
         waiting = ("The first replay is under way", "Its results will appear here by themselves.")
         empty = ("Nothing to replay", "No stored traffic matches these filters.")

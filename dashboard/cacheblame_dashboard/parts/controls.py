@@ -51,7 +51,9 @@ def filter_menu(url: PageUrl, parameter: str, values: Mapping[str, str]) -> Comp
     return menu(parameter.capitalize(), chosen and values.get(chosen, chosen), *options, narrowed=bool(chosen))
 
 
-def scope_controls(context: PageContext, tags: Collection[Tag] = TAGS, *, timed: bool = True) -> list[Child]:
+def scope_controls(
+    context: PageContext, tags: Collection[Tag] = TAGS, *, timed: bool = True, by_tag: bool = True
+) -> list[Child]:
     """Project, tags and time range. A menu with nothing to choose between is left out."""
     url = context.url
     period = Filter(project=context.project, since_us=context.period.since_us, until_us=context.period.until_us)
@@ -63,8 +65,18 @@ def scope_controls(context: PageContext, tags: Collection[Tag] = TAGS, *, timed:
             for tag in tags
             if values[tag] or url.get(tag)
         ),
+        _tag_menu(url) if by_tag else None,
         range_menu(context) if timed else None,
     ]
+
+
+def _tag_menu(url: PageUrl) -> Component | None:
+    """Shows the custom tag that narrows the page. Its values may be thousands, so they are chosen on the Tags page."""
+    if not (chosen := url.get("tag")):
+        return None
+    tag, _, value = chosen.partition(":")
+    options = [link("Any value", url.changed({"tag": None})), link("Choose another", url.to("/tags", by=tag, tag=None))]
+    return menu(tag, value or "none", *options, narrowed=True)
 
 
 def project_menu(context: PageContext) -> Component | None:

@@ -8,10 +8,11 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import requests
 from cacheblame_collector.queries.results import Request, RequestDetail
+from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import duration, exact
 from cacheblame_dashboard.labels import BLUE, GREY, VERMILION
-from cacheblame_dashboard.links import to_conversation, to_request
+from cacheblame_dashboard.links import to_conversation, to_request, to_tag
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
@@ -119,6 +120,11 @@ def request_card(
         "Model": request.model,
         "Source": request.source,
         "Release": request.release,
+        **{
+            f"Tag {tag}": name(value, to_tag(url, tag, value))
+            for tag, value in sorted(request.tags.items())
+            if tag not in BUILT_IN_TAGS and tag != "agent"
+        },
         "Read from cache": exact(usage.cache_read_tokens),
         "Written to cache": exact(usage.cache_write_tokens),
         "Uncached": exact(amounts.uncached(usage)),

@@ -3,8 +3,8 @@
 import gzip
 import random
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -84,6 +84,21 @@ class Collector:
 
     def request(self, method: str, path: str, body: Any = None, /, **params: Any) -> Any:
         """One attempt. Raises `CollectorError` unless it succeeds."""
+        with self._response(method, path, body, params) as response:
+            response.read()
+        self._answered = True
+        return self._answer(response)
+
+    def download(self, path: str, **params: Any) -> Iterator[bytes]:
+        """An answer of any size, piece by piece. Raises `CollectorError` if it is refused or cut off."""
+        with self._response("GET", path, None, params) as response:
+            if response.status != 200:
+                response.read()
+                self._answer(response)
+            yield from response.iter_stream()
+
+    @contextmanager
+    def _response(self, method: str, path: str, body: Any, params: dict[str, Any]) -> Iterator[httpcore2.Response]:
         query = urlencode({name: value for name, value in params.items() if value is not None}, doseq=True)
         url = self.url + quote(path, safe="/%:") + (f"?{query}" if query else "")
         headers, content = self._headers, None
@@ -91,17 +106,18 @@ class Collector:
             headers = [*headers, ("Content-Type", "application/json"), ("Content-Encoding", "gzip")]
             content = gzip.compress(msgspec.json.encode(body), compresslevel=1)
         try:
-            with httpcore2.ConnectionPool(**self._pool_options) as pool:
-                response = pool.request(
+            with (
+                httpcore2.ConnectionPool(**self._pool_options) as pool,
+                pool.stream(
                     method, url, headers=headers, content=content, extensions={"timeout": self._timeouts}
-                )
+                ) as response,
+            ):
+                yield response
         except _NETWORK_ERRORS as error:
             cause = str(error) or type(error).__name__
             raise CollectorError(
                 f"No answer from the collector at {self.url} ({cause}). Is `cacheblame serve` running there?"
             ) from None
-        self._answered = True
-        return self._answer(response)
 
     def send(self, encoder: EnvelopeEncoder, snapshots: Iterable[Snapshot]) -> Receipt:
         """Sends any number of snapshots, in batches. The receipt's indexes count from the first; none is `missing`."""
