@@ -1,8 +1,9 @@
 """Judges a whole set of snapshots at once, in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -38,8 +39,8 @@ class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
     incident_id: str | None  # of the finding that it caused
 
 
-class Analysis(msgspec.Struct, frozen=True):
-    """What `analyze --json` prints."""
+class Judgment(msgspec.Struct, frozen=True):
+    """What the verdicts on a set of requests add up to."""
 
     summary: Summary
     findings: list[Finding]
@@ -48,6 +49,11 @@ class Analysis(msgspec.Struct, frozen=True):
     totals: Totals
     preceding_events: list[PrecedingEvent]
     not_flagged: dict[NotFlagged, int]  # how many requests have no finding for each reason
+
+
+class Analysis(Judgment, frozen=True):
+    """What `analyze --json` prints."""
+
     savings: Savings
 
 
@@ -71,11 +77,31 @@ def analyze(
     limits: Limits = DEFAULT_LIMITS,
     predict: bool = False,
     period: Period = ALL_TIME,
+    start: Callable[[Callable[[], Judgment]], Callable[[], Judgment]] = cache,
 ) -> Analysis:
+    """`start` may run the judging beside the forecast of savings. It returns a function that gives the result."""
     if predict:  # a mock's ids and usage mean nothing
         calls = [msgspec.structs.replace(snapshot, usage=Usage(), steps=(), summed=False) for snapshot in snapshots]
     else:
         calls = distinct_calls(snapshots)
+    calls.sort(key=lambda snapshot: snapshot.position)
+    judging = start(lambda: _judge(calls, detector, limits, predict, period))
+
+    def findings() -> Iterator[Finding]:  # the forecast asks for them only after its replays
+        yield from judging().findings
+
+    savings = forecast(filter(period.holds, calls), detector.prices, findings())
+    judgment = judging()
+    incidents = [
+        msgspec.structs.replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads)))
+        if each.cause == "expired"
+        else each
+        for each in judgment.incidents
+    ]
+    return Analysis(**msgspec.structs.asdict(judgment) | {"incidents": incidents}, savings=savings)
+
+
+def _judge(calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool, period: Period) -> Judgment:
     findings: list[Finding] = []
     events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
@@ -97,16 +123,9 @@ def analyze(
                 events.append(
                     RequestEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
                 )
-    savings = forecast((each.snapshot for each in judged), detector.prices, findings)
-    incidents = [
-        msgspec.structs.replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads)))
-        if each.cause == "expired"
-        else each
-        for each in grouping.incidents()
-    ]
     summary, totals = add_up(judged, period.zone)
-    not_flagged = Counter(reason for each in judged if (reason := each.verdict.not_flagged))
-    return Analysis(summary, findings, incidents, events, totals, preceding_events(judged), dict(not_flagged), savings)
+    not_flagged = dict(Counter(reason for each in judged if (reason := each.verdict.not_flagged)))
+    return Judgment(summary, findings, grouping.incidents(), events, totals, preceding_events(judged), not_flagged)
 
 
 def event_causes(kind: str, cause: str) -> bool:

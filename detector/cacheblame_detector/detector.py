@@ -44,7 +44,7 @@ class Detector(NamedTuple):
         outcome = self._find_miss(snapshot, baseline, history)
         if retry.attempt and not isinstance(outcome, Miss) and (attempted := as_attempted(snapshot, retry, history)):
             outcome = paid_by_attempt(self._find_miss(attempted, baseline, history), attempted) or outcome
-        rates = self.prices.rates(snapshot)
+        rates = self.prices.rates(snapshot) if isinstance(outcome, Miss) else None
         workload = workload_id(snapshot, outcome.baseline.snapshot if isinstance(outcome, Miss) else None)
         finding = _finding(snapshot, workload, outcome, history, rates) if isinstance(outcome, Miss) else None
         compared = outcome.baseline if isinstance(outcome, Miss) else baseline

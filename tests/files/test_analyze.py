@@ -63,7 +63,7 @@ def test_input_with_nothing_to_read_is_an_error_that_lists_the_formats(tmp_path,
     (tmp_path / "file").write_text(text)
     result = run("analyze", tmp_path, "--json")
     assert (result.exit_code, result.stdout) == (2, "")
-    assert "Codex logs" in result.stderr
+    assert "Claude Code, Codex and pi" in result.stderr
 
 
 def test_text_from_the_input_stays_text(tmp_path):

@@ -69,9 +69,7 @@ def _print_briefs(paths: tuple[Path, ...], query: Query, detector: "Detector", t
 
 
 def _from_files(paths: tuple[Path, ...], detector: "Detector") -> "Savings":
-    from cacheblame_cli.files.inputs import judging_status, load_inputs
-    from cacheblame_detector.analysis import analyze
+    from cacheblame_cli.files.inputs import analyze_with_status, load_inputs
 
     snapshots = [snapshot for reading in load_inputs(paths, "none") for snapshot in reading.snapshots]
-    with judging_status(len(snapshots)):
-        return analyze(snapshots, detector).savings
+    return analyze_with_status(snapshots, detector).savings

@@ -16,11 +16,15 @@ from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
 from cacheblame.files.pool import GC_THRESHOLD
 from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_cli.files.background import in_background
 from cacheblame_cli.terminal import open_console, printable
+from cacheblame_detector.analysis import ALL_TIME, Analysis, Period, analyze
+from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted
 
 _PROGRESS_DELAY_SECONDS = 0.5  # short input gets no progress bar
-_MAX_REQUESTS_WITHOUT_STATUS = 5_000  # requests
+_MANY_REQUESTS = 5_000  # enough for the wait to be noticed
 _MAX_PRINTED = 20
 _MAX_PROCESSES = 4  # more would only wait for the main process to receive their results
 
@@ -79,10 +83,18 @@ def print_problems(console: Console, problems: Sequence[Problem]) -> None:
         console.print(line, style="yellow", soft_wrap=True)
 
 
+def analyze_with_status(snapshots: Sequence[Snapshot], detector: Detector, period: Period = ALL_TIME) -> Analysis:
+    """Analyzes many requests on two cores, with a spinner."""
+    if len(snapshots) <= _MANY_REQUESTS:
+        return analyze(snapshots, detector, period=period)
+    with judging_status(len(snapshots)):
+        return analyze(snapshots, detector, period=period, start=in_background)
+
+
 def judging_status(requests: int) -> AbstractContextManager[object]:
     """Shows a spinner while the requests are judged, if there are enough of them for the wait to be noticed."""
     console = open_console(stderr=True)
-    is_long = requests > _MAX_REQUESTS_WITHOUT_STATUS
+    is_long = requests > _MANY_REQUESTS
     return console.status("Judging") if is_long and console.is_terminal else nullcontext()
 
 

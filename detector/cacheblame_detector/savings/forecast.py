@@ -18,10 +18,10 @@ def forecast(
     ordered = sorted(snapshots, key=lambda snapshot: snapshot.position)
     times = [snapshot.time_us / 1e6 for snapshot in ordered if not snapshot.untimed_capture]
     period, scale = sample or (Period(times[0], times[-1]) if times else None, 1)
-    misses = {finding.request_id: finding for finding in findings}
+    reports = [WorkloadReport(id, members, prices, period, scale) for id, members in pools(ordered, prices).items()]
+    misses = {finding.request_id: finding for finding in findings}  # last, since they may still be being made
     workloads, recommendations, followed = [], list[Recommendation](), list[Followed]()
-    for id, members in pools(ordered, prices).items():
-        report = WorkloadReport(id, members, prices, period, scale)
+    for report in reports:
         workloads.append(report.summary(misses))
         recommendations += report.recommendations(misses)
         followed += report.followed()

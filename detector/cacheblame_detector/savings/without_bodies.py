@@ -42,8 +42,12 @@ def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     ]
     reused_later = {call.previous.index for call in calls if call.previous}
     reaches = [
-        Reach(0, reuse.tokens * (reuse.idle_seconds > reuse.lifetime_seconds), 0, reuse.tokens, 0)._replace(
-            reused_later=call.tokens * (call.index in reused_later)
+        Reach(
+            by_the_rules=0,
+            without_expiry=reuse.tokens * (reuse.idle_seconds > reuse.lifetime_seconds),
+            repeated=0,
+            repaired=reuse.tokens,
+            reused_later=call.tokens * (call.index in reused_later),
         )
         for call, reuse in zip(calls, reuses, strict=True)
     ]
