@@ -129,6 +129,10 @@ def test_retrieved_text_at_the_top_of_the_system_prompt_is_one_workload():
     assert (len(savings.workloads), changes(savings)) == (1, ["stable_system", "markers"])
 
 
+def test_one_short_session_without_pauses_is_no_reason_to_shorten_the_lifetime():
+    assert changes(replace(AGENT, markers=HOURLY, conversations=1, turns=35).forecast()) == []
+
+
 def test_without_times_no_lifetime_is_advised():
     untimed = [changed(each, untimed_capture=1) for each in replace(AGENT, markers=HOURLY).snapshots()]
     savings = forecast(untimed, Prices())
@@ -149,6 +153,7 @@ def test_untidy_traffic_gives_figures_that_add_up(seed):
         {"usage": Usage(0, 0, 0)},
         {"usage": Usage(5, 900_000, 0)},
         {"usage": Usage()},
+        {"usage": Usage(*[2**31 - 1] * 4)},
         {"tools": None, "system": None},
         {"messages": EMPTY},
         {"system": EMPTY, "tools": EMPTY},

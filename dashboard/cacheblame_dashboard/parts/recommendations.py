@@ -36,9 +36,11 @@ def lead(context: PageContext) -> Component | None:
     if not forecast.recommendations:
         return None
     first = forecast.recommendations[0]
-    advice = html.P(
-        ["Start here: ", html.B(first.title), f" ({wording.sender(first)}). It saves {wording.saving(first)}."]
-    )
+    title, paying = first.title, first
+    if first.saving_share < wording.NEGLIGIBLE_SHARE:  # it only clears the way, so name what it leads to as well
+        paying = next((each for each in forecast.recommendations if first.id in each.needs), first)
+        title += f", then {paying.title[0].lower()}{paying.title[1:]}" * (paying is not first)
+    advice = html.P(["Start here: ", html.B(title), f" ({wording.sender(first)}). It saves {wording.saving(paying)}."])
     button = link("See what to change", context.url.to("/savings"), "button primary")
     return box("card answer", box("", html.H2(what_is_avoidable(forecast)), advice), button)
 
@@ -51,8 +53,8 @@ def recommendation(context: PageContext, each: Recommendation, ranks: Mapping[st
         link("Compare the plans", to_workload(url, each.project, each.workload_id)),
         link("See a request", to_request(url, each.project, each.request_id, each.baseline_id)),
         *(
-            link(f"Ends incident {id}", to_incident(url, each.project, id))
-            for id in each.incident_ids[:_INCIDENTS_LINKED]
+            link("Another" if number else "An incident that it ends", to_incident(url, each.project, id))
+            for number, id in enumerate(each.incident_ids[:_INCIDENTS_LINKED])
         ),
     ]
     cautions = wording.cautions(each, ranks)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from cacheblame.model.prompt import EMPTY
-from cacheblame.providers.models import HOUR, MINUTE
+from cacheblame.providers.models import DAY, HOUR, MINUTE
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.results import spell_duration
 from cacheblame_detector.savings.caches import Cache, write_rate
@@ -104,7 +104,12 @@ def _lifetime_advice(calls: Sequence[Call], cache: Cache, longer: bool, fix: str
     short, long = cache.marker_lifetimes[0], cache.marker_lifetimes[-1]
     rates = calls[-1].rates
     dearer = write_rate(rates, long) / rates.write - 1 if rates.write else 0
-    evidence = (_pauses(calls, short, long), f"A write costs {dearer:.0%} more with the longer lifetime.")
+    evidence: tuple[str, ...] = (
+        _pauses(calls, short, long),
+        f"A write costs {dearer:.0%} more with the longer lifetime.",
+    )
+    if not longer and (seconds := calls[-1].seconds - calls[0].seconds) < DAY:
+        evidence += (f"This traffic covers only {spell_duration(seconds)}: check that the rest has no more pauses.",)
     title = f"{'Lengthen' if longer else 'Shorten'} the cache lifetime to {spell_duration(long if longer else short)}"
     return Advice("longer_lifetime" if longer else "shorter_lifetime", title, fix, evidence, calls[-1])
 

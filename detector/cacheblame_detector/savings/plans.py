@@ -18,6 +18,7 @@ from cacheblame_detector.savings.tree import ROOT, TOOLS, PrefixTree, Prompts
 PREVIOUS, NEWEST_KEPT, NEWEST = "previous", "newest kept", "newest"
 _SAMPLED_STARTS = 2_000
 _MOST_PLACES = 60  # of one prompt, from its start: text that many conversations share comes early
+_PIECE_TOKENS = 160  # in the longest piece of a message
 _WRITE_PREMIUM = 0.28  # what a write adds to the price of a token, over what a read takes off
 _EXTENDED_RETENTION_SECONDS = 30 * MINUTE  # what OpenAI's "24h" retention typically keeps
 
@@ -56,12 +57,15 @@ class Planner:
 
     def best(self, point: float) -> Plan:
         """The cheapest plan, where each change must save a `point` of cost to be worth making."""
+        # An automatic cache already reads text that comes first. Where that ends is known only to the piece.
+        doubt = 0 if self.cache.marker_lifetimes else _PIECE_TOKENS * sum(call.rates.input for call in self.calls)
 
         def burden(plan: Plan) -> float:
             changes = len(plan.repairs) + bool(plan.lifetimes or plan.places is not None)
             details = (plan.places is not None) + len(plan.places or ()) + len(set(plan.lifetimes))
             longer = any(lifetime > self.sent_lifetime for lifetime in plan.lifetimes)
-            return self.cost(plan) + point * (changes + (details + longer) / 10)
+            least_saving = point * (changes + (details + longer) / 10) + doubt * ("stable_opening" in plan.repairs)
+            return self.cost(plan) + least_saving
 
         repairs = self.prompts.variation.repairs
         best = min(self._candidates(repairs), key=burden)

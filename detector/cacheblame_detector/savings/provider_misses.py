@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.savings.caches import Cache
-from cacheblame_detector.savings.calls import TYPICAL_RATES, Call
+from cacheblame_detector.savings.calls import Call
 from cacheblame_detector.savings.study import Advice, is_more
 
 _FEWEST_MISSES = 2  # one is a restart or an eviction
 _FEWEST_TO_REROUTE = 4
 _LEAST_SHARE = 0.05  # of all input tokens: less says nothing about how reliable the cache is
-_HALF = "Routing makes a hit likelier and does not promise it, so only half of these misses count as saved."
+_THIS_MACHINE = ("localhost", "127.", "[::1]")
+_HALF = "This makes a hit likelier and does not promise it, so only half of these misses count as saved."
 
 
 class ProviderMisses(NamedTuple):
@@ -45,7 +47,10 @@ def _advice(missed: Sequence[Call], calls: Sequence[Call], cache: Cache, evidenc
     if cache.family == "gpt" and not example.snapshot.scope.get("prompt_cache_key"):
         fix = "Send a prompt_cache_key, the same for requests that share a prefix, and for at most 15 of them a minute."
         return Advice("cache_key", "Send a prompt cache key", fix, (evidence, _HALF), example), 0.5
-    if cache.family == "unknown" or example.rates is TYPICAL_RATES:  # only a self-hosted model has no price
+    if example.snapshot.host.startswith(_THIS_MACHINE):
+        fix = "Give the server a slot for each conversation that runs at once, or more memory for its prefix cache."
+        return Advice("pin_replica", "Enlarge the server's cache", fix, (evidence, _HALF), example), 0.5
+    if cache.family == "unknown" or host_kind(example.snapshot.host) == "private":
         fix = "If several replicas serve this model, route by conversation or prefix. If one does, enlarge its cache."
         return Advice("pin_replica", "Keep each conversation on one replica", fix, (evidence, _HALF), example), 0.5
     return None, 0.0

@@ -12,7 +12,7 @@ from cacheblame.model.prompt import Block
 _STABLE_SHARE = 0.8  # text in this share of the versions is stable: an edit or an odd request does not spoil it
 _COMMON_CUTS = 6
 _SAMPLE = 200
-_MOST_AT_AN_EDGE = 640  # characters: the longest piece
+_MOST_AT_AN_EDGE = 1_280  # characters: two of the longest pieces
 _HIDDEN_AT_AN_EDGE = 128  # characters: half of the shortest piece
 # Less text than this is not worth a marker of its own.
 SMALLEST_DOCUMENT = 2_000

@@ -52,7 +52,7 @@ class PrefixTree:
         # By call:
         self.head = self._heads()  # the end of the tools and system prompt
         self.tip = array("i")  # the end of the messages
-        self.total = array("i")  # its tokens, with text that a repair moved behind the messages
+        self.total = array("q")  # its tokens, with text that a repair moved behind the messages
         self._add_messages()
         self._points.clear()
 

@@ -14,6 +14,7 @@ from cacheblame_detector.savings.replay import Outcome, repeated_tokens
 from cacheblame_detector.savings.study import POINT, Reach, Step, Study, is_more, token_flow
 
 _FOREVER = 10**9
+_LUCK = 0.4  # of one request's cost: among a few requests, some plan saves that much by chance
 _PLANS_SHOWN = 8
 
 
@@ -25,7 +26,7 @@ def study_prompts(calls: Sequence[Call], cache: Cache) -> Study:
     for call, tokens in zip(calls, without_expiry, strict=True):
         call.warm = call.read if is_more(call.read, tokens * 11 // 10) else 0
     sent = planner.replay(Plan())
-    point = POINT * sent.cost
+    point = max(POINT, _LUCK / len(calls)) * sent.cost
     best = planner.best(point)
     steps = list(_steps(planner, best, point))
     plans = _plans_to_show(planner, best)

@@ -9,14 +9,14 @@ from cacheblame_detector.savings.calls import Call, link_by_messages, link_by_na
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
 from cacheblame_detector.savings.provider_misses import provider_misses
+from cacheblame_detector.savings.results import Change
 from cacheblame_detector.savings.study import POINT, Advice, Study, is_more
 from cacheblame_detector.savings.with_bodies import study_prompts
 from cacheblame_detector.savings.without_bodies import study_usage
 
 _FEWEST_REQUESTS = 5  # fewer do not show what repeats
-# These rest on what did not recur, or on a pause or two, which takes more requests to tell from chance.
-_FROM_PAUSES = ("remove_markers", "longer_lifetime", "shorter_lifetime")
-_FEWEST_PAUSES = 10
+_FEWEST_PAUSES = 10  # requests, to tell the pauses between them from chance
+_MANY_REQUESTS = 100  # which show a habit even in one conversation
 _CLOSE = 0.05  # a replay further than this from the real bill is called far off
 
 
@@ -90,8 +90,7 @@ class Forecast:
             tokens = int(misses.recovered * self.study.tokens.missed_by_provider)
             savings.append(Saving(misses.advice, gap, tokens, self._helped(sent.reads)))
         total = self.cost - self.real_cost_of(steps[-1].outcome.cost) if steps else 0
-        is_gamble = len(self.calls) < _FEWEST_PAUSES and all(step.advice.change in _FROM_PAUSES for step in steps)
-        if total > POINT * self.cost and not is_gamble:
+        if total > POINT * self.cost and not all(self._is_gamble(step.advice.change) for step in steps):
             outcomes = [sent, *(step.outcome for step in steps)]
             gains = [max(before.cost - step.outcome.cost, 0) for before, step in zip(outcomes, steps, strict=False)]
             helped, scale = self._helped(outcomes[-1].reads), total / sum(gains)
@@ -99,6 +98,12 @@ class Forecast:
                 tokens = round(scale * (sum(step.outcome.reads) - sum(before.reads)))
                 savings.append(Saving(step.advice, gain * scale, tokens, helped))
         return savings
+
+    def _is_gamble(self, change: Change) -> bool:
+        """Whether the change rests on a pause or two, or on pauses that a little traffic just happened not to have."""
+        if change == "shorter_lifetime" and len(self.calls) < _MANY_REQUESTS:
+            return len(self.calls) < 3 * _FEWEST_PAUSES or sum(not call.previous for call in self.calls) < 3
+        return change in ("remove_markers", "longer_lifetime") and len(self.calls) < _FEWEST_PAUSES
 
     def _helped(self, reads: Sequence[int]) -> list[Call]:
         return [call for call, read in zip(self.calls, reads, strict=True) if is_more(read, call.read)]
