@@ -100,15 +100,15 @@ def turn(messages, conversation, time_us):
 
 
 def live_conversations(conversations, length):
-    """The bodies that bring each history with its last few turns, and those of the five turns that follow."""
+    """The bodies that bring each history whole, and those of the five turns that follow."""
     encoder, histories, turns = EnvelopeEncoder("prompts"), [], [[] for _ in range(5)]
     for conversation in range(1, conversations + 1):
         messages, envelopes = EMPTY, []
-        for step in range(9):
-            messages = grown(messages, conversation, length + 2 * step - 7)
+        for step in range(6):
+            messages = grown(messages, conversation, length + 2 * step - 1)
             envelopes.append(encoder.pack(turn(messages, conversation, START_US + step * 10**7 + conversation)))
-        histories += bodies_of(envelopes[:4])
-        for bodies, envelope in zip(turns, envelopes[4:], strict=True):
+        histories += bodies_of(envelopes[:1])
+        for bodies, envelope in zip(turns, envelopes[1:], strict=True):
             bodies.append(envelope)
     return histories, [body for envelopes in turns for body in bodies_of(envelopes)]
 

@@ -15,7 +15,7 @@ from cacheblame_collector.db.nodes import NodeLoader
 from cacheblame_collector.db.pieces import cut_text, join_run, split_run
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.maintenance.retention import prune
-from tests.support.agent_workload import agent_exchanges, library_source
+from tests.support.agent_workload import library_source
 from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
 from tests.support.stored import assert_agrees_with_analyze, assert_nothing_dangles, deliver, everything, rows
 
@@ -78,16 +78,17 @@ def test_a_run_that_was_first_sent_without_text_gains_it(sqlite_store):
 
 
 def test_the_next_turn_of_a_long_conversation_reads_only_its_end(sqlite_store, monkeypatch):
-    encoder, calls = EnvelopeEncoder("prompts"), read(agent_exchanges(turns=60))
-    deliver(sqlite_store, encoder, calls[:-1])
-    judge_all(sqlite_store)
-    loaded, fetch = set(), NodeLoader.fetch
-
     def watched(loader, *arguments, **options):
         fetch(loader, *arguments, **options)
         loaded.update(loader.rows)
 
+    encoder, calls = EnvelopeEncoder("prompts"), read(long_history(6, broken=False, window=600))[::5]
+    deliver(sqlite_store, encoder, calls[:1])
+    judge_all(sqlite_store)
+    loaded, fetch = {}, NodeLoader.fetch
     monkeypatch.setattr(NodeLoader, "fetch", watched)
     deliver(sqlite_store, encoder, calls[-1:])
     judge_all(sqlite_store)
     assert 0 < len(loaded) < 15
+    assert max(len(row.held) for row in loaded.values()) < 200  # so none of them is a long run
+    assert_agrees_with_analyze(sqlite_store, calls)

@@ -65,14 +65,14 @@ class Postgres:
                 with suppress(psutil.NoSuchProcess):
                     process.resume()
 
-    def create_database(self):
-        """The URL of a new, empty database."""
+    def create_database(self, template="template1"):
+        """The URL of a new database, which by default is empty."""
         name = f"test{next(self._numbers)}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self.url(name)
 
-    def _url(self, name):
+    def url(self, name):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
     def _run(self, program, *arguments):

@@ -30,6 +30,7 @@ class NodeLoader:
     def __init__(self, bulk: Bulk, texts: TextLoader) -> None:
         self._bulk, self._texts = bulk, texts
         self.rows: dict[int, NodeRow] = {}
+        self._fresh: list[NodeRow] = []  # read since `fetch_pieces` was last called
         self._lazy: dict[int, Node] = {0: EMPTY}
         self._whole: dict[int, Node] = {0: EMPTY}
 
@@ -39,12 +40,13 @@ class NodeLoader:
             ids = set(ids) - {0}
             rows = self._bulk.rows(nodes, NodeRow, ("id",), list(zip(ids.difference(self.rows))))
             self.rows.update((row.id, row) for row in rows)
+            self._fresh += rows
             ids = [self.rows[key].parent for key in ids if key in self.rows]
 
     def fetch_pieces(self) -> None:
         """Reads in one query the pieces, and their texts, that the rows read so far would need one at a time."""
-        held = (unpack_numbers(row.held) for row in self.rows.values() if row.held and row.id not in self._lazy)
-        self._texts.fetch(key for ids in held if min(ids) < 0 for key in ids)
+        self._texts.fetch(key for row in self._fresh if pieces_of(row) for key in unpack_numbers(row.held))
+        self._fresh = []
 
     def fetch_chains(self, ids: Collection[int], length: int = _WHOLE_CHAIN) -> None:
         sql = _ANCESTORS.format(given=self._bulk.given(int, int), step=int(length < _WHOLE_CHAIN))

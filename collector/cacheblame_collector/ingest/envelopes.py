@@ -1,6 +1,6 @@
 """Decodes envelopes: joins their nodes to those that the project has, and keeps the text that may be stored."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +16,8 @@ from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 _NO_SETTINGS = Snapshot(id="", time_us=0, usage=Usage())
-_LONGEST_RUN = 256  # nodes, all of which must be rebuilt to read the last
+_LONGEST_RUN = 256  # of messages, all of which must be rebuilt to read the last
+_RECENT_MESSAGES = 8  # that judging the next turn may look at
 
 
 class IncomingRecord(NamedTuple):
@@ -75,9 +76,7 @@ class EnvelopeDecoder:
 
     def _take_nodes(self, envelope: Envelope) -> None:
         texts = self._take_texts(envelope, _NO_SETTINGS, (block for node in envelope.nodes for block in node.blocks))
-        transient = {
-            index for start, end in envelope.transient for index in range(start, min(end, len(envelope.nodes)))
-        }
+        inside_runs = set(_inside_runs(envelope))
         run: list[Node] = []
         for index, sent in enumerate(envelope.nodes):
             if run and run[-1].id != sent.parent:
@@ -88,7 +87,7 @@ class EnvelopeDecoder:
                 self._prompts.offer_texts(
                     node.id, [each.fingerprint for each in node.blocks if each.fingerprint in texts]
                 )
-            if node.id in self._stored.rows or index not in transient or len(run) == _LONGEST_RUN:
+            if node.id in self._stored.rows or index not in inside_runs:
                 self._offer(run)
         self._offer(run)
 
@@ -111,3 +110,14 @@ class EnvelopeDecoder:
             elif not self._prompts.texts.is_stored(key):
                 raise MissingError
         return taken
+
+
+def _inside_runs(envelope: Envelope) -> Iterator[int]:
+    """The indexes of the nodes that get no row of their own."""
+    for start, end in envelope.transient:
+        indexes = range(start, min(end, len(envelope.nodes)))
+        if len(indexes) > _LONGEST_RUN and any(block.role for block in envelope.nodes[start].blocks):
+            # A long history that comes whole. Its next turns should cost no more than if it had come turn by turn.
+            yield from (index for index in indexes[:-_RECENT_MESSAGES] if (index + 1) % _LONGEST_RUN)
+        else:
+            yield from indexes
