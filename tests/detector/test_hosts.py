@@ -295,6 +295,23 @@ def test_a_server_that_cuts_the_history_itself_is_named():
     assert (finding.request_id, finding.cause, finding.place) == (ids[6], "messages_changed", "shrank")
 
 
+def test_a_prompt_that_is_shorter_for_a_known_reason_was_not_cut_by_the_server():
+    scene, agent = behind(None)
+    agent.run(2, lambda request: request["messages"][-1]["content"].append(text(scene.prose(40_000))))
+    scene.evict()
+    evicted = agent.step()
+    assert causes(found(scene)) == [(evicted, "provider_miss")]
+
+
+def test_a_prompt_is_not_measured_against_a_sum_over_server_steps():
+    scene, agent = behind(None)
+    searched = agent.run(2)[-1]
+    scene.evict()
+    evicted = agent.step()
+    summed = lambda each: replace(each, summed=True, usage=Usage(9, 90_000, 0)) if each.id == searched else each  # noqa: E731
+    assert causes(found(scene, summed)) == [(evicted, "provider_miss")]
+
+
 def test_a_document_that_turns_citations_on_is_named():
     def cite(request):
         if "citations" in str(request):

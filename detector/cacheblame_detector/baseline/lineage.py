@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.search import find_baseline
+from cacheblame_detector.formatting import counted
 
 # Each step costs a search. In real agent logs a read stops within 15 requests of the end, or in the system prompt.
 _MAX_STEPS = 40
@@ -20,7 +21,6 @@ class Reach(NamedTuple):
     request: Snapshot | None  # the latest one that was read in full, if any was
     back: int  # how many requests before the baseline that is, or how many were looked at in vain
     exact: bool = False  # the read ended with that request's prompt or answer
-    inside_first: bool = False  # the read ended before the end of the conversation's first request
 
 
 def lineage(latest: Snapshot, history: History) -> Iterator[Snapshot]:
@@ -37,7 +37,7 @@ def lineage(latest: Snapshot, history: History) -> Iterator[Snapshot]:
 
 def reach_of(read: int, old: Snapshot, history: History) -> Reach:
     if not read:
-        return Reach(None, 0, inside_first=True)
+        return Reach(None, 0)
     back = 0
     for back, request in enumerate(lineage(old, history)):
         usage = request.closing_usage
@@ -47,7 +47,7 @@ def reach_of(read: int, old: Snapshot, history: History) -> Reach:
                 return Reach(request, back, exact=read == end)
         elif read >= usage.prompt_tokens - _PAGE_TOKENS:
             return Reach(request, back, exact=read <= usage.prompt_tokens + (usage.output_tokens or 0) + _ROLE_TOKENS)
-    return Reach(None, back, inside_first=back < _MAX_STEPS - 1)
+    return Reach(None, back)
 
 
 def describe_reach(reach: Reach, read: int) -> str:
@@ -56,7 +56,7 @@ def describe_reach(reach: Reach, read: int) -> str:
         return "The cache held nothing, not even the tools and system prompt."
     if reach.request:
         place = "up to" if reach.exact else "some way past"
-        return f"The cache held {place} the end of {reach.request.id}, {reach.back + 1} requests before this one."
-    if reach.inside_first:
-        return "The cache held only the start of the prompt, and no earlier request of the conversation in full."
-    return f"The cache held none of the last {reach.back + 1} requests in full."
+        steps = counted(reach.back + 1, "request")
+        return f"The cache held {place} the end of {reach.request.id}, {steps} before this one."
+    latest = f"any of the last {reach.back + 1} requests" if reach.back else "the request before"
+    return f"The cache held only the start of the prompt, and not the whole of {latest}."

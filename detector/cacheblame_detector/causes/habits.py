@@ -42,7 +42,7 @@ _FIXES_AFTER: dict[tuple[Cause, str], str] = {
 
 
 def fix_for_agent_user(old: Snapshot, new: Snapshot, reason: Reason) -> str | None:
-    """None unless the request comes from a coding agent's log or telemetry."""
+    """None unless the request comes from a coding agent's log."""
     source, _, subagent = new.tags.get("source", "").partition("/")
     if source not in _AGENTS or new.all_messages:
         return None

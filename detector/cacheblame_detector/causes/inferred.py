@@ -10,7 +10,7 @@ from cacheblame_detector.causes.provider import provider_miss
 from cacheblame_detector.causes.reported import reported_reason
 from cacheblame_detector.causes.server_edits import edit_after_addition, inferred_edit
 from cacheblame_detector.diff.alignment import split
-from cacheblame_detector.diff.compare import comparable
+from cacheblame_detector.diff.compare import comparable, differences
 from cacheblame_detector.results import Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
@@ -19,13 +19,16 @@ _FEWEST_CHARACTERS_PER_TOKEN, _MOST_CHARACTERS_PER_TOKEN = 2, 8
 _FRAMING_TOKENS = 200  # what an agent and the provider wrap around a step's calls and results
 
 
-def inferred_reason(old: Snapshot, new: Snapshot, history: History, thresholds: Thresholds) -> Reason:
+def inferred_reason(
+    old: Snapshot, last_used: Snapshot, new: Snapshot, history: History, thresholds: Thresholds
+) -> Reason:
+    """`old` is the latest request with a known usage that `new` continues. Idle time counts from `last_used`."""
     read = new.opening_usage.cache_read_tokens or 0
     reach = reach_of(read, old, history)
     reason = reported_reason(new, head_was_read=reach.request is not None)
     # An older request of the same conversation that is still cached shows that idle time is not to blame.
-    if not reason and not reach.exact and (may_have_lapsed(old, new) or "long_pause" in new.hints):
-        return expired(old, new)
+    if not reason and not reach.exact and (may_have_lapsed(last_used, new) or "long_pause" in new.hints):
+        return expired(last_used, new)
     if not reason and not is_erratic(new):
         reason = inferred_edit(old, new, reach, history) or edit_after_addition(old, new, history, thresholds)
     reason = reason or _unseen_edit(old, new, reach, thresholds) or _nothing_changed(old, new, reach)
@@ -40,7 +43,7 @@ def _unseen_edit(old: Snapshot, new: Snapshot, reach: Reach, thresholds: Thresho
     recorded = comparable(old, new, "messages")
     if recorded:  # a server that keeps a prompt at its limit cuts as much as was added
         text = sum(block.size for block in split(*recorded).new if block.role != "assistant")
-        was_cut = shrank + text / _MOST_CHARACTERS_PER_TOKEN > _FRAMING_TOKENS
+        was_cut = shrank + text / _MOST_CHARACTERS_PER_TOKEN > _FRAMING_TOKENS and not differences(old, new)
     else:  # with nothing read and nothing recorded, it may as well be the tools that shrank
         was_cut = shrank > thresholds.tokens and bool(new.tools is not None or new.opening_usage.cache_read_tokens)
     if was_cut:

@@ -8,7 +8,7 @@ from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.lineage import Reach, lineage
 from cacheblame_detector.diff.alignment import split
-from cacheblame_detector.diff.compare import comparable
+from cacheblame_detector.diff.compare import comparable, differences
 from cacheblame_detector.diff.offsets import SLACK, describe, section_start, total_weight
 from cacheblame_detector.results import Reason, Thresholds
 from cacheblame_detector.rules import rules_for
@@ -105,7 +105,7 @@ def _drops_thinking(old: Snapshot, new: Snapshot, added: list[Block], reach: Rea
             return False
     elif not _starts_a_turn(new) or not (rules.family == "gpt" or rules.strips_thinking):
         return False  # the earlier blocks were not recorded, so the model must be known to do it
-    if new.opening_usage.prompt_tokens < old.closing_usage.prompt_tokens:
+    if new.opening_usage.prompt_tokens < old.closing_usage.prompt_tokens and not differences(old, new):
         return bool(rules.automatic or old.all_messages or _read(new))  # else the tools may be what shrank
     turn_start = next(filter(_starts_a_turn, lineage(old, history)), None)
     return bool(reach.exact and reach.request and turn_start and reach.request.position == turn_start.position)

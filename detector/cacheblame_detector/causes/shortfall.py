@@ -51,7 +51,7 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     is_fault = new.diagnosis or (reason and (reason.cause != "expired" or rules_for(old).automatic))
     if not (is_fault or drop or was_surely_cached(measured, new, history)):
         return "cache_unproven"
-    reason = reason or inferred_reason(last_used, new, history, thresholds)
+    reason = reason or inferred_reason(measured, last_used, new, history, thresholds)
     return Miss(baseline, reason, expected, read, drop, breaks)
 
 
