@@ -12,7 +12,7 @@ from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.db.links import MAX_TEMPLATE_LENGTH, Links, set_links
 from cacheblame_collector.db.projects import update_limits
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.incidents.states import NewState, set_state
+from cacheblame_collector.incidents.states import Decision, NewState, set_state
 from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
@@ -73,10 +73,14 @@ def _save_links(store: Store, project: str, action: Action) -> Result:
 
 
 def _change_state(store: Store, project: str, action: Action) -> Result:
+    title = shortened(incidents.incident(store, Filter(project=project), action.incident).title, 120)
+    if undo := action.fields.get("undo"):
+        decision = msgspec.json.decode(undo, type=Decision)
+        set_state(store, project, action.incident, decision)
+        return Result("done", f"“{title}” is {decision.state} again.")
     state = msgspec.convert(action.fields.get("state"), NewState)
-    before = incidents.incident(store, Filter(project=project), action.incident)
-    set_state(store, project, action.incident, state)
-    previous = "open" if before.state == "regressed" else before.state
-    button = html.Button("Undo", name="state", value=previous, className="button")
-    undo = form("state", button, project=project, incident=action.incident) if previous != state else None
-    return Result("done", _CONFIRMATIONS[state].format(shortened(before.title, 120)), undo)
+    if not (replaced := set_state(store, project, action.incident, state)):
+        return Result("done", f"“{title}” was already {state}.")
+    button = html.Button("Undo", name="undo", value=msgspec.json.encode(replaced).decode(), className="button")
+    undo_form = form("state", button, project=project, incident=action.incident)
+    return Result("done", _CONFIRMATIONS[state].format(title), undo_form)

@@ -37,7 +37,7 @@ def free_port():
 @pytest.mark.parametrize("with_keys", [False, True])
 def test_each_snippet_works_as_pasted(start_service, provider, tmp_path, with_keys):
     service = start_service(database=tmp_path / "not the default.db")
-    (tmp_path / "claude").write_text(f"#!/bin/sh\n{CALL}\nsleep 1")
+    (tmp_path / "claude").write_text(f"#!/bin/sh\n{CALL}")
     (tmp_path / "claude").chmod(0o755)
     (tmp_path / ".claude/projects").mkdir(parents=True)
     log = Transcript()
@@ -65,7 +65,7 @@ def test_each_snippet_works_as_pasted(start_service, provider, tmp_path, with_ke
     proxy = snippets.pop("Run the proxy").replace("https://api.anthropic.com", f"{provider.url} --port {port}")
     pastes = [
         (f"{proxy.replace(':8472', f':{port}')}\ntrap 'kill $!; wait' EXIT\n{CALL}", ""),
-        (sys.executable, snippets.pop("Watch a Python client")),
+        (sys.executable, snippets.pop("Watch from inside Python")),
         (f"{snippets.pop('Export from OpenTelemetry')}\n{sys.executable}", SPAN),
     ]
     doctor = snippets.pop("If nothing arrives")

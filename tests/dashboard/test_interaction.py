@@ -59,7 +59,7 @@ def test_a_second_click_changes_nothing_and_the_first_is_named_and_can_be_undone
     (changed,) = in_state(crowded, state)
     expect(page.locator("#toast")).to_contain_text(changed["title"])
     page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#toast")).to_contain_text("Reopened")
+    expect(page.locator("#toast")).to_contain_text("is open again")
     assert in_state(crowded, state) == []
 
 

@@ -25,10 +25,8 @@ _SNAPSHOT = """[{{
 _PYTHON = """# pip install anthropic {package}
 import anthropic, cacheblame
 
-client = cacheblame.watch(
-    anthropic.Anthropic(), {settings}
-)
-client.messages.create(
+cacheblame.instrument({settings})
+anthropic.Anthropic().messages.create(
     model="claude-sonnet-4-5", max_tokens=20,
     messages=[{{"role": "user", "content": "Hello"}}],
 )"""
@@ -55,12 +53,22 @@ def _snippets(context: PageContext) -> Iterator[tuple[str, str, str]]:
     options = f"--url {url}" + (f" --project {shlex.quote(project)}" if project else "")
     chosen = {"project": project} if project else {}
 
+    yield (
+        "Watch a program, unchanged",
+        "In any language. Put your own command, such as python agent.py, in the place of claude.",
+        f"{program} run {options} -- claude",
+    )
+    yield (
+        "Import agent logs",
+        "Claude Code and Codex logs, or capture files. Add --follow to keep reading.",
+        f"{program} import ~/.claude/projects {options}",
+    )
     settings = ", ".join(
         f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in ({"url": origin} | chosen).items()
     )
     yield (
-        "Watch a Python client",
-        "For the Anthropic, OpenAI, Google and Bedrock SDKs. This makes one real call, with your ANTHROPIC_API_KEY.",
+        "Watch from inside Python",
+        "It watches every Anthropic, OpenAI, Google and Bedrock client. This makes one real call, with your API key.",
         _PYTHON.format(package=commands.package(context.access.local), settings=settings),
     )
     header = "" if keyless else '  -H "Authorization: Bearer $CACHEBLAME_KEY" \\\n'
@@ -69,16 +77,6 @@ def _snippets(context: PageContext) -> Iterator[tuple[str, str, str]]:
         "Post a snapshot",
         "From any language. This one is made up, and costs nothing.",
         f"curl {url}/api/v1/snapshots \\\n{header}  -H 'Content-Type: application/json' -d {body}",
-    )
-    yield (
-        "Watch a program, unchanged",
-        "Put your own command in the place of claude.",
-        f"{program} run {options} -- claude",
-    )
-    yield (
-        "Import agent logs",
-        "Claude Code and Codex logs, or capture files. Add --follow to keep reading.",
-        f"{program} import ~/.claude/projects {options}",
     )
     yield (
         "Run the proxy",
