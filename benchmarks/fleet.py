@@ -2,9 +2,10 @@
 
 - 64 senders each post one snapshot of the agent workload at a time, as fast as they are answered. Their rate is set
   against that of the same snapshots in batches of 500.
-- 1,000 senders each post one snapshot a second on a connection of their own. A POST is timed from when it was due.
+- 1,000 senders each post one snapshot a second. A POST is timed from when it was due.
 
-The senders run in this process, and share the machine's cores with the collector and the database.
+Each POST has a new connection, as the hook's do. The senders run in this process,
+and share the machine's cores with the collector and the database.
 """
 
 import asyncio
@@ -25,23 +26,23 @@ class Sender:
 
     def __init__(self, port, bodies):
         head = (
-            "POST /api/v1/snapshots HTTP/1.1\r\nHost: localhost\r\nContent-Encoding: gzip\r\nContent-Length: {}\r\n\r\n"
+            "POST /api/v1/snapshots HTTP/1.1\r\nHost: localhost\r\nContent-Encoding: zstd\r\nContent-Length: {}\r\n\r\n"
         )
         self.port, self.posts = port, [head.format(len(body)).encode() + body for body in bodies]
         self.waits, self.refused = [], 0
 
     async def run(self, start=None):
         """With a `start`, it posts once a second from then on."""
-        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         for number, post in enumerate(self.posts):
             due = time.perf_counter() if start is None else start + number
             await asyncio.sleep(max(due - time.perf_counter(), 0))
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
             writer.write(post)
             head = await reader.readuntil(b"\r\n\r\n")
             answer = await reader.readexactly(int(head.partition(b"content-length: ")[2].split()[0]))
             self.waits.append(time.perf_counter() - due)
             self.refused += not answer.startswith(b'{"accepted":1')
-        writer.close()
+            writer.close()
 
 
 def bodies_by_sender(snapshots):

@@ -1,6 +1,5 @@
 """Ingest over HTTP until judged: rates, disk and wire for each request, and 100,000 conversations. Linux only."""
 
-import gzip
 import random
 import re
 import tempfile
@@ -18,6 +17,7 @@ from cacheblame.model.prompt import EMPTY, Block, Marker, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.reader import Reader
 from cacheblame.transport.envelope import EnvelopeEncoder
+from cacheblame.zstd import zstd
 from cacheblame_collector.db.store import Store
 from tests.support.agent_workload import MODEL, START_SECONDS, agent_exchanges
 from tests.support.postgres import Postgres
@@ -87,7 +87,7 @@ def short_conversations(count):
 def bodies_of(records, size=BATCH):
     records = iter(records)
     batches = iter(lambda: list(islice(records, size)), [])
-    return [gzip.compress(b"[" + b",".join(batch) + b"]", compresslevel=1) for batch in batches]
+    return [zstd.compress(b"[" + b",".join(batch) + b"]") for batch in batches]
 
 
 def packed(snapshots, content="prompts", size=BATCH, encoder=None):
@@ -95,7 +95,7 @@ def packed(snapshots, content="prompts", size=BATCH, encoder=None):
 
 
 def post(service, body):
-    answer = service.http.post("/api/v1/snapshots", content=body, headers={"Content-Encoding": "gzip"})
+    answer = service.http.post("/api/v1/snapshots", content=body, headers={"Content-Encoding": "zstd"})
     receipt = answer.raise_for_status().json()
     assert not receipt["rejected"] and not receipt["missing"], receipt
     return receipt["accepted"]

@@ -1,8 +1,8 @@
 """What broken traffic, long histories and time cost a collector, on one hot project. Linux only.
 
-- Broken traffic: each shape is sent healthy and broken, 100 to a POST, as the hook would send it. CPU is that of the
-  collector's processes until all is judged. The first POST, which brings the prompt, is left out. Meanwhile another
-  project posts one snapshot at a time, and the median of its waits is shown.
+- Broken traffic: each shape is sent healthy and broken, 30 to a POST, which for the largest is the hook's 4 MiB. CPU
+  is that of the collector's processes until all is judged. The first POST, which brings the prompt, is left out.
+  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown.
 - Long histories: live conversations of a given length each take five more turns. The collector is restarted first,
   and the first POST, which holds one turn of each conversation, is timed.
 - Retention: 60 days of traffic, a request every five minutes, with one day kept. This runs in this process.
@@ -148,7 +148,7 @@ def retention(name, postgres, days):
 
 @click.command()
 @click.option("--part", "parts", type=click.Choice(["broken", "histories", "retention"]), multiple=True)
-@click.option("--requests", default=400, help="Of each shape of broken traffic.")
+@click.option("--requests", default=330, help="Of each shape of broken traffic.")
 @click.option("--history", "sizes", type=(int, int), multiple=True, metavar="CONVERSATIONS MESSAGES")
 @database_option
 def main(parts, requests, sizes, chosen):
@@ -156,7 +156,7 @@ def main(parts, requests, sizes, chosen):
         click.echo(f"{'For each request':<58}{'CPU, us':>9}{'disk, B':>9}{'wire, B':>9}{'other, ms':>12}")
         for shape, traffic in SHAPES.items():
             for broken in (False, True):
-                bodies = packed(map(Reader("prompts").read, traffic(requests, broken=broken)), size=100)
+                bodies = packed(map(Reader("prompts").read, traffic(requests, broken=broken)), size=30)
                 for name, postgres in databases(chosen):
                     broken_traffic(name, postgres, shape if broken else "the next row, but healthy", bodies)
     if "histories" in (parts or "histories"):

@@ -146,7 +146,7 @@ def _tune_interpreter() -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each sender keeps one open, and a process may usually have only 1,024 files unless it asks for more."""
+    """Each POST that waits holds one, and a process may usually have only 1,024 files unless it asks for more."""
     if sys.platform == "linux":
         import resource
 

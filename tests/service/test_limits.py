@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame.parsing.json_limits import MAX_NESTING, nested_too_deeply
+from cacheblame.zstd import zstd
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_RECORDS, MAX_VALUES
 from tests.support.operating import client_of, send, talk
@@ -20,6 +21,7 @@ from tests.support.service import wait_for
 
 POSTS = ("/api/v1/snapshots", "/api/v1/exchanges", "/api/v1/budget-events", "/api/v1/drops", "/v1/traces", "/v1/logs")
 GZIP = {"Content-Encoding": "gzip", "Content-Type": "application/json"}
+ZSTD = GZIP | {"Content-Encoding": "zstd"}
 
 
 def nest(value, levels):
@@ -64,6 +66,8 @@ def test_bodies_that_cannot_be_taken_get_a_4xx_that_says_why(sqlite_store):
         (b"[]", {"Content-Length": str(MAX_BODY_BYTES + 1)}, 413, "64 MiB"),
         (b"[]", GZIP, 400, "gzip"),
         (gzip.compress(b"[]")[:-4], GZIP, 400, "gzip"),
+        (zstd.compress(b" " * 2**20) * 10_000, ZSTD, 413, "64 MiB"),
+        (zstd.compress(b"[]")[:-1], ZSTD, 400, "zstd"),
         (b"[]", {"Content-Encoding": "br"}, 415, "gzip"),
     ]
     for path in POSTS:

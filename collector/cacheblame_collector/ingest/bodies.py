@@ -12,6 +12,7 @@ from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
 from cacheblame.parsing.json_limits import has_more_values
+from cacheblame.zstd import zstd
 from cacheblame_collector.batcher import Batcher
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.ingest.limits import MAX_BODY_BYTES, MAX_VALUES
@@ -25,6 +26,7 @@ _SMALL_BYTES = 2**16
 _MAX_WAITING_RECORDS = 10_000  # in small POSTs. It bounds their memory, and the size of a shared commit
 _COMMIT_PACE_SECONDS = 0.015
 _SILENCE_SECONDS = 30
+_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}  # 8 MiB, as HTTP prescribes
 
 
 class Intake:
@@ -41,19 +43,19 @@ class Intake:
     @asynccontextmanager
     async def admit(self, request: Request, *, shares_commit: bool = False) -> AsyncIterator[bytes]:
         """The decompressed body, and a turn to work on it. A small one that goes to `store` needs no turn."""
-        gzipped = _is_gzipped(request)
+        encoding = _encoding(request)
         async with AsyncExitStack() as held:
             sent = await self._receive(request, held)
             held.enter_context(self.waits.timing(request.state.guard_seconds))
-            body = _decompress(sent, _SMALL_BYTES) if gzipped and len(sent) <= _SMALL_BYTES else sent
+            body = _decompress(sent, encoding, _SMALL_BYTES) if encoding and len(sent) <= _SMALL_BYTES else sent
             if len(body) > _SMALL_BYTES or not shares_commit:
                 await held.enter_async_context(self._turn())
             elif self._waiting_records > _MAX_WAITING_RECORDS:
                 raise _busy()
-            if gzipped and len(body) > _SMALL_BYTES:
-                body = await run_in_threadpool(_decompress, sent, MAX_BODY_BYTES)
+            if encoding and len(body) > _SMALL_BYTES:
+                body = await run_in_threadpool(_decompress, sent, encoding, MAX_BODY_BYTES)
                 _check_size(len(body))
-            self._hold(len(body) if gzipped else 0, held)
+            self._hold(len(body) if encoding else 0, held)
             if len(body) > MAX_VALUES and await run_in_threadpool(has_more_values, body, MAX_VALUES):
                 raise HTTPException(413, f"The body holds more than {MAX_VALUES:,} JSON values.")
             yield body
@@ -116,20 +118,23 @@ async def _next_chunk(chunks: AsyncIterator[bytes]) -> bytes:
         raise HTTPException(408, f"No part of the body arrived for {_SILENCE_SECONDS} seconds.") from None
 
 
-def _is_gzipped(request: Request) -> bool:
+def _encoding(request: Request) -> str:
     encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding not in ("", "identity", "gzip"):
-        raise HTTPException(415, "Content-Encoding must be gzip or absent.")
-    return encoding == "gzip"
+    if encoding not in ("", "identity", "gzip", "zstd"):
+        raise HTTPException(415, "Content-Encoding must be gzip, zstd or absent.")
+    return "" if encoding == "identity" else encoding
 
 
-def _decompress(body: bytes, most: int) -> bytes:
+def _decompress(body: bytes, encoding: str, most: int) -> bytes:
     """Gives one byte more than `most` if there is more."""
+    sent = io.BytesIO(body)
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+        with (
+            gzip.GzipFile(fileobj=sent) if encoding == "gzip" else zstd.ZstdFile(sent, options=_ZSTD_OPTIONS) as stream
+        ):
             return stream.read(most + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise HTTPException(400, f"The body is not valid gzip: {error}") from None
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise HTTPException(400, f"The body is not valid {encoding}: {error}") from None
 
 
 def _check_size(size: int) -> None:

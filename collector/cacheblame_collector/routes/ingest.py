@@ -129,4 +129,4 @@ def _answer(request: Request, receipt: Receipt) -> Response:
     request.state.receipt = receipt
     taken = receipt.accepted or receipt.duplicates or receipt.missing or getattr(receipt, "passed_over", 0)
     status = 422 if receipt.rejected and not taken else 200
-    return Response(msgspec.json.encode(receipt), status, media_type="application/json")
+    return Response(msgspec.json.encode(receipt), status, {"Accept-Encoding": "gzip, zstd"}, "application/json")

@@ -1,14 +1,10 @@
 """Opens gzip and zstd files as what they hold. Codex compresses its older logs with zstd."""
 
 import gzip
-import sys
 import zlib
 from io import BufferedReader, FileIO
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from cacheblame.zstd import zstd
 
 DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 

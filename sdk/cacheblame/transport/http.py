@@ -15,6 +15,7 @@ from tenacity import Retrying, retry_if_exception, stop_before_delay
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.transport.addresses import base_url, pool_options
 from cacheblame.transport.envelope import EnvelopeEncoder, Receipt, Rejection
+from cacheblame.zstd import zstd
 
 DEFAULT_URL = "http://127.0.0.1:8471"
 BATCH_RECORDS = 500
@@ -74,6 +75,7 @@ class Collector:
         self._timeouts = {"connect": min(timeout, 5), "read": timeout, "write": timeout}
         self._patience_seconds = patience_seconds
         self._answered = False
+        self._takes_zstd = False
 
     def get(self, path: str, **params: Any) -> Any:
         """The answer: parsed if it is JSON, else text. `path` starts with /api/v1; None parameters are left out."""
@@ -87,6 +89,12 @@ class Collector:
         with self._response(method, path, body, params) as response:
             response.read()
         self._answered = True
+        if body is not None:
+            # Unlike gzip, zstd sees across records, so a long prompt that changes a little is sent once in a POST.
+            offered = any(name.lower() == b"accept-encoding" and b"zstd" in value for name, value in response.headers)
+            sent_zstd, self._takes_zstd = self._takes_zstd, offered and response.status != 415
+            if sent_zstd and response.status == 415:  # an older collector has taken its place
+                return self.request(method, path, body, **params)
         return self._answer(response)
 
     def download(self, path: str, **params: Any) -> Iterator[bytes]:
@@ -103,8 +111,9 @@ class Collector:
         url = self.url + quote(path, safe="/%:") + (f"?{query}" if query else "")
         headers, content = self._headers, None
         if body is not None:
-            headers = [*headers, ("Content-Type", "application/json"), ("Content-Encoding", "gzip")]
-            content = gzip.compress(msgspec.json.encode(body), compresslevel=1)
+            encoding, json = "zstd" if self._takes_zstd else "gzip", msgspec.json.encode(body)
+            headers = [*headers, ("Content-Type", "application/json"), ("Content-Encoding", encoding)]
+            content = zstd.compress(json) if encoding == "zstd" else gzip.compress(json, compresslevel=1)
         try:
             with (
                 httpcore2.ConnectionPool(**self._pool_options) as pool,
