@@ -13,10 +13,10 @@ def pdf(title):
     return {"type": "document", "source": source, "title": title, "cache_control": MARKER}
 
 
-def one_shot(scene, *blocks, system="Answer from the document.", tools=()):
+def one_shot(scene, *blocks, system="Answer from the document.", tools=(), **settings):
     content = [*blocks, text(scene.prose(200))]
     request = {"model": "claude-sonnet-4-5", "max_tokens": 100, "system": system, "tools": list(tools)}
-    return scene.post(request | {"messages": [{"role": "user", "content": content}]})
+    return scene.post(request | settings | {"messages": [{"role": "user", "content": content}]})
 
 
 def places(scene, content="none"):
@@ -79,6 +79,33 @@ def test_something_small_that_differs_ahead_of_a_shared_document(cause):
         ahead = [text(f"Request {number}")] * (cause == "messages_changed")
         ids.append(one_shot(scene, *ahead, document, **options))
     assert places(scene) == [(id, cause, "ahead of a document") for id in ids[1:]]
+
+
+@pytest.mark.parametrize("cause", ["tools_changed", "settings_changed"])
+@pytest.mark.parametrize("in_system", [False, True], ids=["message", "system prompt"])
+def test_a_new_tool_or_schema_for_each_question_about_a_document(cause, in_system):
+    scene = Scene()
+    document, ids = text(scene.prose(40_000)) | {"cache_control": MARKER}, []
+    for number in range(4):
+        schema = {"format": {"type": "json_schema", "schema": {"title": f"Answer{number}"}}}
+        options = (
+            {"tools": [scene.tool(f"extract_{number}")]} if cause == "tools_changed" else {"output_config": schema}
+        )
+        ids.append(one_shot(scene, system=[document], **options) if in_system else one_shot(scene, document, **options))
+    # Two agents may share a system prompt, so there it takes a third version.
+    assert places(scene) == [(id, cause, "ahead of a document") for id in ids[1 + in_system :]]
+
+
+def test_an_image_whose_address_is_signed_anew_each_time_has_the_field_named():
+    def sign(request):
+        source = {"type": "url", "url": f"https://files.example/cat.png?signature=secret{len(scene.exchanges)}"}
+        request["messages"][0]["content"].insert(0, {"type": "image", "source": source})
+
+    scene = Scene()
+    scene.agent().run(3, sign)
+    findings = scene.report().findings
+    assert {finding.location for finding in findings} == {"messages[0].content[0] image: url"}
+    assert not any("secret" in finding.diff for finding in findings)
 
 
 def test_a_transcript_that_grows_inside_one_marked_block():

@@ -8,7 +8,14 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.anchors import document_of
 from cacheblame_detector.diff.alignment import differing_size, repeated_weight, split, weight_of
 from cacheblame_detector.diff.compare import Difference
-from cacheblame_detector.diff.offsets import WEIGHT_PER_TOKEN, describe, marker_offsets, section_start, total_weight
+from cacheblame_detector.diff.offsets import (
+    WEIGHT_PER_TOKEN,
+    describe,
+    marker_offsets,
+    section_start,
+    tokens_up_to,
+    total_weight,
+)
 from cacheblame_detector.results import Reason
 
 # What differs ahead of the document may be this share of it. Larger differences are separate agents or tasks.
@@ -53,6 +60,23 @@ def blocked_document(
     if not small or tokens * 2 <= max(prompt_tokens, old.usage.prompt_tokens):
         return None
     return BlockedDocument(_reason(first.reason, document), tokens)
+
+
+def blocked_system_prompt(
+    old: Snapshot, new: Snapshot, first: Difference, prompt_tokens: int, explicit: bool
+) -> BlockedDocument | None:
+    """The same for a document in the system prompt, behind a few tools or an output schema."""
+    system = new.system
+    is_ahead = first.cause == "tools_changed" or first.reason.place == "output_format"
+    if not (is_ahead and system and old.system == system) or old.tags.get("release") != new.tags.get("release"):
+        return None
+    end = section_start(new, "messages")
+    if max((old.tools or EMPTY).weight, end - system.weight) > system.weight * _SMALL_SHARE:
+        return None
+    if not system.weight or (explicit and max(marker_offsets(new), default=0) < end):
+        return None
+    document = max(system.all_blocks(), key=lambda block: block.weight)
+    return BlockedDocument(_reason(first.reason, document), tokens_up_to(new, end, prompt_tokens))
 
 
 def _same_start(old: Block, new: Block) -> int:

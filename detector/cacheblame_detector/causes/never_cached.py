@@ -73,16 +73,22 @@ def _keeps_missing(new: Snapshot, repeat: Repeat, others: list[Snapshot], histor
     return had_time and was_surely_cached(repeat.old, new, history)
 
 
+def _same_prompt(one: Snapshot, other: Snapshot) -> bool:
+    same_schema = one.settings.get("output_format") == other.settings.get("output_format")
+    return same_schema and (one.tools, one.system) == (other.tools, other.system)
+
+
 def _largest_repeat(new: Snapshot, prompt_tokens: int, others: list[Snapshot], history: History) -> Repeat:
     """A tentative repeat counts only when two other versions of the prompt show that it keeps changing."""
     explicit = needs_markers(new, history)
-    is_new_head = all((old.tools, old.system) != (new.tools, new.system) for old in others)
+    is_new_head = not any(_same_prompt(old, new) for old in others)
     repeats = []
     for old in others:
         repeat = repeat_of(old, new, prompt_tokens, explicit, continued=False)
         if is_new_head and not repeat.tentative and repeat.tokens > prompt_tokens * NEARLY_ALL:
             return repeat  # no other can be much larger, and each comparison of large prompts is slow
         repeats.append(repeat)
-    if len({(repeat.old.tools, repeat.old.system) for repeat in repeats if repeat.tentative}) < 2:
+    variants = [repeat.old for repeat in repeats if repeat.tentative]
+    if all(_same_prompt(variants[0], other) for other in variants):
         repeats = [repeat for repeat in repeats if not repeat.tentative]
     return max(repeats, key=lambda repeat: repeat.tokens, default=Repeat(others[0], "single_variant"))

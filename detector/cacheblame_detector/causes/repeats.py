@@ -9,7 +9,7 @@ from cacheblame_detector.causes.cache_state import (
     NEARLY_ALL,
     marked_but_not_billed,
 )
-from cacheblame_detector.causes.documents import blocked_document
+from cacheblame_detector.causes.documents import blocked_document, blocked_system_prompt
 from cacheblame_detector.causes.varying_head import is_small_change, shared_head, varying_head
 from cacheblame_detector.diff.compare import Difference, differences
 from cacheblame_detector.diff.offsets import marker_offsets, section_start, tokens_up_to, total_weight
@@ -72,6 +72,8 @@ def _across_a_change(
     if first.cause in ("tools_changed", "system_changed") and (shared := shared_head(old, new, explicit)):
         tokens = tokens_up_to(new, shared, prompt_tokens)
         return Repeat(old, varying_head(first), tokens, tentative=not is_small_change(first, old, new))
+    if document := blocked_system_prompt(old, new, first, prompt_tokens, explicit):
+        return Repeat(old, *document, tentative=True)
     if first.cause != "messages_changed" and first.offset <= section_start(new, "system"):
         return Repeat(old, "different_prompt")  # another agent, which only has some tools in common
     return None
