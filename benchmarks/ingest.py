@@ -143,7 +143,9 @@ def disk_bytes(database):
             return connection.exec_driver_sql(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             ).scalar()
-        return connection.exec_driver_sql("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables").scalar()
+        return connection.exec_driver_sql(
+            "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
+        ).scalar()
 
 
 @contextmanager
