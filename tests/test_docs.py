@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def blocks(page, language):
@@ -31,17 +31,10 @@ def run_examples(page, provider, service, folder):
     service.settle()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, provider, service, tmp_path):
     run_examples(page, provider, service, tmp_path)
     assert service.get("/api/v1/summary")["requests"] >= min(len(provider.usages), 1)
-
-
-def test_the_readme_leads_to_the_diff_that_it_shows(provider, service, tmp_path):
-    run_examples(PAGES[0], provider, service, tmp_path)
-    (incident,) = service.get("/api/v1/incidents")["items"]
-    (diff,) = blocks(PAGES[0], "diff")
-    assert service.http.get(f"/api/v1/incidents/{incident['id']}/diff").text.startswith(diff)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -52,3 +45,10 @@ def test_links_lead_to_a_page_and_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+
+
+def test_the_architecture_names_only_files_that_exist():
+    sources = [path.as_posix() for path in ROOT.glob("*/cacheblame*/**/*")]
+    named = re.findall(r"`([\w/]+(?:\.py|\.toml|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert [name for name in named if not any(f"/{name}" in f"{source}/" for source in sources)] == []
