@@ -115,6 +115,11 @@ def test_an_input_count_that_leaves_out_the_cached_tokens(emitter, attributes):
     assert calls(export(span(CHAT | attributes), emitter=emitter))[0].usage == Usage(1_000, 900, 90, 7)
 
 
+def test_vercels_span_around_its_steps_is_no_call():
+    steps = [span(VERCEL_DETAILS | {"ai.operationId": name}) for name in ("ai.streamText", "ai.streamText.doStream")]
+    assert [len(calls(export(step))) for step in steps] == [0, 1]
+
+
 def test_litellms_call_is_known_by_the_providers_id_and_the_real_model():
     named = {"gen_ai.response.id": "made-up", "gen_ai.system": "anthropic", "litellm.provider.model": "anthropic/real"}
     inner = span({"llm.anthropic.id": "msg_1"}, 1, parent=2, name="raw_gen_ai_request")

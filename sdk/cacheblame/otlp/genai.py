@@ -63,6 +63,8 @@ def _is_model_call(signal: Signal) -> bool:
         return signal.name == _EVENT
     if kind := signal.text("openinference.span.kind"):
         return kind.upper() == "LLM"
+    if vercel := signal.text("ai.operationId"):  # "ai.generateText" adds up the "ai.generateText.doGenerate" inside
+        return vercel.endswith((".doGenerate", ".doStream"))
     if signal.attributes.get("litellm.cache_hit") is True:  # answered from LiteLLM's own store, with no provider
         return False
     operation = signal.text("gen_ai.operation.name", "llm.request.type")
