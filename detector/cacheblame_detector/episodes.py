@@ -23,8 +23,9 @@ _MISSED_FINDINGS = 5
 # They must also outlast, this many times, any pause after which the fault came back though no release had ended it.
 _PAUSES = 3
 _QUIET_US = 2 * SLOT_US
-# Fewer findings than this show no rate. Unless a release explains the silence, it must then last a day.
-_FINDINGS_FOR_A_RATE = 3
+# Only a regular fault is missed that soon, or shows that a release ended it. Any other must stay away for a day. It
+# takes this many findings and, where idle time or the provider is the cause, this share of the workload's requests.
+_REGULAR_FINDINGS, _REGULAR_SHARE = 3, 0.1
 
 
 class Episode(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,12 +70,12 @@ def slot_of(time_us: int) -> int:
     return time_us - time_us % SLOT_US
 
 
-def stops(findings: Iterable[Count], requests: Iterable[Count]) -> list[Stop]:
+def stops(findings: Iterable[Count], requests: Iterable[Count], owner: str) -> list[Stop]:
     """The points, in order, at which an incident stopped."""
     traffic, misses = _Traffic(requests), _Traffic(findings)
     slots = sorted(set(misses.slots))
     found: list[Stop] = []
-    episode, longest_pause = _Episode(), 0
+    episode, longest_pause = _Episode(owner), 0
     for slot, next_slot in zip(slots, [*slots[1:], 2**62], strict=False):
         episode.add(slot, misses.between(slot, slot + SLOT_US), traffic.between(slot, slot + SLOT_US))
         healthy = traffic.between(slot + SLOT_US, next_slot)
@@ -84,7 +85,7 @@ def stops(findings: Iterable[Count], requests: Iterable[Count]) -> list[Stop]:
         if has_stopped:
             earliest_us = found[-1].until_us if found else 0
             found.append(Stop(slot + SLOT_US, release, episode.monthly_factor(traffic, release, earliest_us)))
-            episode = _Episode()
+            episode = _Episode(owner)
         else:
             episode.requests += _total(healthy)
     return found
@@ -125,7 +126,8 @@ class _Traffic:
 class _Episode:
     """The episode so far, while the slots are read in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: str) -> None:
+        self.least_share = 0 if owner == "app" else _REGULAR_SHARE
         self.first_slot = self.last_slot = self.findings = self.requests = 0
         self.releases: set[str] = set()
 
@@ -135,18 +137,19 @@ class _Episode:
         self.requests += _total(requests)
         self.releases.update(count.release for count in findings)
 
+    @property
+    def is_regular(self) -> bool:
+        return self.findings >= max(_REGULAR_FINDINGS, self.least_share * self.requests)
+
     def stops_in(self, healthy: list[Count], longest_pause: int) -> tuple[bool, str | None]:
         """Whether these requests show that it has stopped, and with which release."""
         needed = max(FEWEST_REQUESTS, _MISSED_FINDINGS * self.requests / self.findings, _PAUSES * longest_pause)
-        by_release = Counter[str]()
+        by_release, quiet_us = Counter[str](), _QUIET_US if self.is_regular else _DAY_US
         for count in healthy:
             by_release[count.release] += count.number
-            if by_release.total() >= needed:
+            if by_release.total() >= needed and count.slot_us - self.last_slot >= quiet_us:
                 release, _ = by_release.most_common(1)[0]
-                is_new = bool(release) and release not in self.releases
-                quiet_us = _QUIET_US if is_new or self.findings >= _FINDINGS_FOR_A_RATE else _DAY_US
-                if count.slot_us - self.last_slot >= quiet_us:
-                    return True, release if is_new else None
+                return True, release if release and self.is_regular and release not in self.releases else None
         return False, None
 
     def monthly_factor(self, traffic: _Traffic, stopped_with: str | None, earliest_us: int) -> float | None:
@@ -159,5 +162,5 @@ class _Episode:
             lifetime = traffic.between(since_us, until_us + RATE_WINDOW_US)
             exposed = _total(count for count in lifetime if count.release in self.releases)
         else:  # a short burst that passed by itself says nothing of a month
-            exposed = self.requests if until_us - self.first_slot >= _DAY_US else 0
+            exposed = self.requests if self.is_regular and until_us - self.first_slot >= _DAY_US else 0
         return _total(around) * 30 * _DAY_US / span_us / exposed if exposed and span_us >= _DAY_US else None

@@ -106,7 +106,7 @@ class Grouping:
     def _episodes(self, members: list[_Member]) -> Iterator[Episode]:
         findings = Counter(_slot_and_release(member.request) for member in members)
         requests = [Count(*key, n) for each in self._workloads(members) for key, n in self._requests[each].items()]
-        found = stops([Count(*key, n) for key, n in findings.items()], requests)
+        found = stops([Count(*key, n) for key, n in findings.items()], requests, members[0].finding.owner)
         ends = [stop.until_us for stop in found]
         for number, own in groupby(members, key=lambda member: bisect_right(ends, member.request.time_us)):
             episode = _episode(list(own))

@@ -166,6 +166,15 @@ def test_a_fault_that_strikes_now_and_then_does_not_flap():
     assert incident.episodes[0].monthly_saving_usd is None  # no release stopped it, and it lasted minutes
 
 
+def test_no_release_is_credited_with_ending_a_rare_expiry():
+    traffic = hourly("bot", START, 12, broken=False, release="1.0")
+    for hour in (1, 5, 9):
+        traffic += session("bot", START + hour * HOUR + 900, broken=False, turns=2, pace=600, release="1.0")
+    traffic += hourly("bot", START + 12 * HOUR, 48, broken=False, release="1.1")
+    [incident] = analyze(traffic, Detector()).incidents
+    assert describe(incident.episodes) == "It stopped on 2026-09-22 and its workload went on without it."
+
+
 def test_resolving_by_hand_ends_an_episode_and_reopening_overrules_a_stop(store):
     now = int(time.time())
     take(store, session("bot", now - DAY, broken=True, release="1.0"))

@@ -93,7 +93,9 @@ class _Review:
     def _stops(self, since_us: int) -> list[Stop]:
         misses = self._counts(loss_rollups, "findings", loss_rollups.c.incident_id == self._incident["id"])
         traffic = self._counts(workload_rollups, "requests", its_traffic(self._incident))
-        found = stops([count for count in misses if count.slot_us >= slot_of(since_us)], traffic)
+        found = stops(
+            [count for count in misses if count.slot_us >= slot_of(since_us)], traffic, self._incident["owner"]
+        )
         last = self._stored[-1]
         if last.stopped and _time_us(last.last_seen) <= self._pruned_until_us:  # the evidence for it may be gone
             until_us, saving_usd = slot_of(_time_us(last.last_seen)) + SLOT_US, last.monthly_saving_usd
