@@ -33,7 +33,7 @@ def what_is_avoidable(forecast: Savings) -> str:
 def lead(context: PageContext) -> Component | None:
     """The top of the overview: what is avoidable, and the first thing to do."""
     forecast = savings(context.store, context.all_time)
-    if not forecast.recommendations:
+    if not forecast.recommendations or context.all_time.custom_tags:  # forecasts are not made by tag
         return None
     first = forecast.recommendations[0]
     title, paying = first.title, first
