@@ -22,7 +22,7 @@ def budget_events(new: Snapshot, baseline: Baseline | None, prices: Prices, limi
     continued = old if baseline and baseline.is_continued else None
     events: list[BudgetEvent] = []
     if new.tools and (not old or old.tools != new.tools):
-        events += _descriptions(new.tools, limits)
+        events += _descriptions(split((old and old.tools) or EMPTY, new.tools).new, limits)
     if new.messages and not (new.partial and _are_ordinary(new.messages, limits)):
         events += _results(new, new.messages, old, continued is not None, limits)
     if event := _near_limit(new, continued, prices, limits):
@@ -64,8 +64,8 @@ def composition(snapshot: Snapshot) -> dict[str, int] | None:
     }
 
 
-def _descriptions(tools: Node, limits: Limits) -> Iterator[BudgetEvent]:
-    for tool in tools.all_blocks():
+def _descriptions(tools: list[Block], limits: Limits) -> Iterator[BudgetEvent]:
+    for tool in tools:
         if tool.text_length > limits.tool_description:
             yield _event("tool_description_oversized", tool, tool.fingerprint, limit=limits.tool_description)
 

@@ -8,7 +8,7 @@ from cacheblame_detector.diff.offsets import marker_offsets, section_start
 from cacheblame_detector.results import Reason
 
 _SMALL_CHANGE_SIZE = 400  # characters: room for a few lines that name a user, a tenant or a date
-_SMALL_CHANGE_LINES = 3
+_SMALL_CHANGE_LINES = 3  # one each for those. More lines than this are more likely an edit of the prompt
 
 
 def shared_head(old: Snapshot, new: Snapshot, explicit: bool) -> int:
