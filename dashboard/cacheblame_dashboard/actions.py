@@ -39,13 +39,13 @@ class Action(msgspec.Struct):
     seen: str = ""  # JSON of the limits that the form showed before it was edited
 
 
-class Result(NamedTuple):
+class ActionResult(NamedTuple):
     outcome: Literal["done", "refused", "conflict"]
     message: str
     undo: Child = None
 
 
-def perform(store: Store, grant: Grant, action: Action) -> Result:
+def perform(store: Store, grant: Grant, action: Action) -> ActionResult:
     grant.require("triage" if action.does == "state" else "admin")
     try:
         project = grant.narrow(action.project)
@@ -55,32 +55,34 @@ def perform(store: Store, grant: Grant, action: Action) -> Result:
             store, project, action
         )
     except (FormError, NotFoundError) as error:
-        return Result("conflict" if isinstance(error, ConflictError) else "refused", f"Nothing was changed. {error}")
+        return ActionResult(
+            "conflict" if isinstance(error, ConflictError) else "refused", f"Nothing was changed. {error}"
+        )
 
 
-def _save_limits(store: Store, project: str, action: Action) -> Result:
+def _save_limits(store: Store, project: str, action: Action) -> ActionResult:
     seen = msgspec.json.decode(action.seen or "{}", type=Limits)
     update_limits(store, project, partial(merge_limits, seen, read_limits(action.fields)))
-    return Result("done", "Limits saved. They apply to requests from now on.")
+    return ActionResult("done", "Limits saved. They apply to requests from now on.")
 
 
-def _save_links(store: Store, project: str, action: Action) -> Result:
+def _save_links(store: Store, project: str, action: Action) -> ActionResult:
     try:
         set_links(store, project, msgspec.convert({name: url.strip() for name, url in action.fields.items()}, Links))
     except msgspec.ValidationError as error:
         raise FormError(f"{error}.") from None
-    return Result("done", "Links saved.")
+    return ActionResult("done", "Links saved.")
 
 
-def _change_state(store: Store, project: str, action: Action) -> Result:
+def _change_state(store: Store, project: str, action: Action) -> ActionResult:
     title = shortened(incidents.incident(store, Filter(project=project), action.incident).title, 120)
     if undo := action.fields.get("undo"):
         decision = msgspec.json.decode(undo, type=Decision)
         set_state(store, project, action.incident, decision)
-        return Result("done", f"“{title}” is {decision.state} again.")
+        return ActionResult("done", f"“{title}” is {decision.state} again.")
     state = msgspec.convert(action.fields.get("state"), NewState)
     if not (replaced := set_state(store, project, action.incident, state)):
-        return Result("done", f"“{title}” was already {state}.")
+        return ActionResult("done", f"“{title}” was already {state}.")
     button = html.Button("Undo", name="undo", value=msgspec.json.encode(replaced).decode(), className="button")
     undo_form = form("state", button, project=project, incident=action.incident)
-    return Result("done", _CONFIRMATIONS[state].format(title), undo_form)
+    return ActionResult("done", _CONFIRMATIONS[state].format(title), undo_form)

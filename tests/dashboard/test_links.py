@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.dashboard import crawl, link_to, links, page_text, pages_of, show, view_at
+from tests.support.dashboard import crawl, link_to, links, page_text, pages_of, show, texts, view_at
 from tests.support.operating import talk
 
 
@@ -71,6 +71,7 @@ def test_opening_an_incident_does_not_narrow_the_pages_after_it(filled):
 @pytest.mark.parametrize("path", ["/", "/incidents", "/releases"])
 def test_a_mistyped_project_leads_to_the_real_ones(filled, path):
     view = view_at(filled.http, f"{path}?project=shpo")
+    assert "Nothing has arrived for a project named “shpo”." in texts(view)
     assert (link_to(view, "shop"), link_to(view, "All projects")) == (f"{path}?project=shop", path)
 
 

@@ -30,9 +30,9 @@ def test_a_diff_applied_to_the_old_lines_gives_the_new(old, new):
     assert patched + old[at:] == new
 
 
-@given(old=LINES, new=LINES, most_lines=st.sampled_from([4, 1_000]))
-def test_a_diff_that_was_stored_as_text_reads_back_the_same(old, new, most_lines):
-    parts = (diff_lines("one", old, new, "a note", most_lines), diff_lines("other", new, old))
+@given(old=LINES, new=LINES, max_lines=st.sampled_from([4, 1_000]))
+def test_a_diff_that_was_stored_as_text_reads_back_the_same(old, new, max_lines):
+    parts = (diff_lines("one", old, new, "a note", max_lines), diff_lines("other", new, old))
     diff = tuple(part for part in parts if part.hunks)
     assert read_unified(unified_text(diff)) == tuple(replace(part, shortened=False) for part in diff)
 

@@ -21,7 +21,7 @@ from cacheblame_collector.queries.traffic import LOSS_MEASURES, USAGE_MEASURES, 
 _REQUESTS, _FINDINGS = tables.requests, tables.findings
 
 
-class Turn(NamedTuple):
+class RequestEntry(NamedTuple):
     """Just enough of a request to filter and page by, however long the conversation is."""
 
     number: int  # from 1, counting the requests that retention has deleted
@@ -34,16 +34,19 @@ class Turn(NamedTuple):
         return key_of(*self.position)
 
 
-def turns(store: Store, conversation: Conversation) -> list[Turn]:
+def turns(store: Store, conversation: Conversation) -> list[RequestEntry]:
     statement = select(*_REQUESTS.c["time_us", "tiebreak", "agent"], _FINDINGS.c.cause)
     statement = statement.outerjoin(_FINDINGS, same_request(_FINDINGS, _REQUESTS)).where(_is_of(conversation))
     with store.read() as connection:
         rows = sorted(fetch(connection, statement), key=position_of)
     first = max(conversation.summary.requests - len(rows), 0) + 1
-    return [Turn(number, position_of(row), row.agent, row.cause is not None) for number, row in enumerate(rows, first)]
+    return [
+        RequestEntry(number, position_of(row), row.agent, row.cause is not None)
+        for number, row in enumerate(rows, first)
+    ]
 
 
-def requests_at(store: Store, conversation: Conversation, chosen: Sequence[Turn]) -> dict[str, Request]:
+def requests_at(store: Store, conversation: Conversation, chosen: Sequence[RequestEntry]) -> dict[str, Request]:
     """By key. One that was deleted a moment ago is absent."""
     times = _REQUESTS.c.time_us.in_({turn.position.time_us for turn in chosen})
     positions = {turn.position for turn in chosen}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cacheblame_collector.queries import budgets, conversations, turns
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import Conversation, Request, Share
-from cacheblame_collector.queries.turns import Turn
+from cacheblame_collector.queries.turns import RequestEntry
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
 from cacheblame_dashboard.links import to_incident, to_request
@@ -53,7 +53,7 @@ def draw(context: PageContext) -> View:
     return View("Conversation", body, controls, section="Conversations", subject=conversation.id)
 
 
-def _jump_target(url: PageUrl, everything: Sequence[Turn]) -> int:
+def _jump_target(url: PageUrl, everything: Sequence[RequestEntry]) -> int:
     """The number of the request that `at` names, by its number or its key. 0 if it names none."""
     at = (url.get("at") or "").strip().lstrip("#").replace(",", "")
     if at.isdecimal() and len(at) < 10:
@@ -61,12 +61,12 @@ def _jump_target(url: PageUrl, everything: Sequence[Turn]) -> int:
     return next((turn.number for turn in everything if turn.key == at), 0) if at else 0
 
 
-def _page_with(listed: Sequence[Turn], number: int, size: int) -> int:
+def _page_with(listed: Sequence[RequestEntry], number: int, size: int) -> int:
     """The page of that request, or of the next one that is listed."""
     return sum(turn.number < number for turn in listed) // size + 1
 
 
-def _loaded(context: PageContext, conversation: Conversation, chosen: Sequence[Turn]) -> list[Numbered]:
+def _loaded(context: PageContext, conversation: Conversation, chosen: Sequence[RequestEntry]) -> list[Numbered]:
     requests = turns.requests_at(context.store, conversation, chosen)
     return [(turn.number, requests[turn.key]) for turn in chosen if turn.key in requests]
 
@@ -107,7 +107,9 @@ def _agents(url: PageUrl, agents: Sequence[Share]) -> Component:
     return card("Agents", table(columns, paging.of(agents), ""), paging.pager("agent"), style="flush")
 
 
-def _chart(context: PageContext, conversation: Conversation, shown: Sequence[Turn], around: int) -> Component | None:
+def _chart(
+    context: PageContext, conversation: Conversation, shown: Sequence[RequestEntry], around: int
+) -> Component | None:
     """It follows the list, until it is paged by itself."""
     paging = Paging(context.url, len(shown), _CHART_REQUESTS, "chart_page", _page_with(shown, around, _CHART_REQUESTS))
     window, following = paging.of(shown), shown[paging.start + paging.size :]

@@ -13,7 +13,7 @@ from cacheblame.model.snapshot import digest_key
 from cacheblame_detector.causes.edits import is_reordered
 from cacheblame_detector.causes.volatile_text import volatile_text_in
 from cacheblame_detector.diff.compare import SettingChange
-from cacheblame_detector.diff.hunks import MOST_LINES, diff_lines
+from cacheblame_detector.diff.hunks import MAX_LINES, diff_lines
 from cacheblame_detector.diff.offsets import describe
 from cacheblame_detector.diff.parts import Detail, Part
 
@@ -24,7 +24,7 @@ class PartMaker(NamedTuple):
     text: TextOf
     detail: Detail
 
-    def lines(self, name: str, old: Sequence[str], new: Sequence[str], note: str = "", most: int = MOST_LINES) -> Part:
+    def lines(self, name: str, old: Sequence[str], new: Sequence[str], note: str = "", most: int = MAX_LINES) -> Part:
         return diff_lines(name, old, new, note, most, self.detail)
 
     def setting(self, change: SettingChange) -> Part:
@@ -35,7 +35,7 @@ class PartMaker(NamedTuple):
 
         return self.lines(change.name, lines(change.old), lines(change.new))
 
-    def block(self, old: Block | None, new: Block | None, note: str = "", most: int = MOST_LINES) -> Part | None:
+    def block(self, old: Block | None, new: Block | None, note: str = "", most: int = MAX_LINES) -> Part | None:
         """A block is None on the side that lacks it."""
         block = new or old
         if block is None:

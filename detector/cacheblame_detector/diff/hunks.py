@@ -9,7 +9,7 @@ from cacheblame_detector.diff.sequences import ChangedRun, changed_runs
 from cacheblame_detector.diff.words import looks_the_same, make_visible
 
 _CONTEXT_LINES = 2
-MOST_LINES = 1_000
+MAX_LINES = 1_000
 
 
 def diff_lines(
@@ -17,15 +17,15 @@ def diff_lines(
     old: Sequence[str],
     new: Sequence[str],
     note: str = "",
-    most_lines: int = MOST_LINES,
+    max_lines: int = MAX_LINES,
     detail: Detail = "short",
 ) -> Part:
     """The part has no hunks if the lines are equal.
 
-    A short part shows `most_lines` of each side of a change, and stops after about three times as many in all.
+    A short part shows `max_lines` of each side of a change, and stops after about three times as many in all.
     """
     runs = changed_runs(old, new)
-    most = most_lines if detail == "short" else None
+    most = max_lines if detail == "short" else None
     shown = _first_runs(runs, most) if most else runs
     context = len(old) if detail == "text" else _CONTEXT_LINES
     groups: list[list[ChangedRun]] = []
