@@ -15,7 +15,7 @@ from cacheblame_collector.db.nodes import NodeLoader
 from cacheblame_collector.db.pieces import cut_text, join_run, split_run
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.maintenance.retention import prune
-from tests.support.agent_workload import library_source
+from tests.support.agent_workload import agent_exchanges, library_source
 from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
 from tests.support.stored import assert_agrees_with_analyze, assert_nothing_dangles, deliver, everything, rows
 
@@ -92,3 +92,18 @@ def test_the_next_turn_of_a_long_conversation_reads_only_its_end(sqlite_store, m
     assert 0 < len(loaded) < 15
     assert max(len(row.held) for row in loaded.values()) < 200  # so none of them is a long run
     assert_agrees_with_analyze(sqlite_store, calls)
+
+
+def test_nodes_that_the_first_release_stored_gain_their_totals_when_a_writer_reads_them(store):
+    encoder, calls = EnvelopeEncoder("prompts"), read(agent_exchanges(turns=12))
+    deliver(store, encoder, calls[:-1])
+    judge_all(store)
+    with_totals = {row.id: row for row in rows(store, tables.nodes)}
+    with store.write() as connection:
+        connection.execute(tables.nodes.update().values(prefix=None, blocks=None, weight=None, result_weight=None))
+    assert deliver(store, encoder, calls[-1:]).accepted == 1
+    judge_all(store)
+    assert {row.id: row[-4:] for row in rows(store, tables.nodes)}.items() > {
+        key: row[-4:] for key, row in with_totals.items()
+    }.items()
+    assert_agrees_with_analyze(store, calls)

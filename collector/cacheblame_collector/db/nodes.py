@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame_collector.db.bulk import Bulk
 from cacheblame_collector.db.codecs import unpack_blocks, unpack_layout, unpack_numbers
@@ -30,6 +32,7 @@ class NodeLoader:
     def __init__(self, bulk: Bulk, texts: TextLoader) -> None:
         self._bulk, self._texts = bulk, texts
         self.rows: dict[int, NodeRow] = {}
+        self.completed: list[int] = []  # the rows whose totals were worked out here, for a writer to save
         self._fresh: list[NodeRow] = []  # read since `fetch_pieces` was last called
         self._lazy: dict[int, Node] = {0: EMPTY}
         self._whole: dict[int, Node] = {0: EMPTY}
@@ -70,13 +73,27 @@ class NodeLoader:
         `walked` is how many rows came before it on this walk. The longer a walk, the further it reads ahead.
         """
         if (node := self._lazy.get(node_id)) is None:
-            if node_id not in self.rows:
-                self.fetch_chains([node_id], max(3 * walked, _SHORTEST_READ))
-            row = self.rows[node_id]
-            has_totals = row.prefix is not None  # the first release stored none
-            node = _LazyNode(self, row, walked) if has_totals else self.whole([node_id])[node_id]
-            self._lazy[node_id] = node
+            row = self._row(node_id, walked)
+            node = self._lazy[node_id] = _LazyNode(self, self._with_totals(row) if row.prefix is None else row, walked)
         return node
+
+    def _row(self, node_id: int, walked: int) -> NodeRow:
+        if node_id not in self.rows:
+            self.fetch_chains([node_id], max(3 * walked, _SHORTEST_READ))
+        return self.rows[node_id]
+
+    def _with_totals(self, last: NodeRow) -> NodeRow:
+        """The first release stored no totals. This works them out, back to the nearest row that has them."""
+        chain = [last]
+        while chain[-1].parent and (row := self._row(chain[-1].parent, len(chain))).prefix is None:
+            chain.append(row)
+        for row in reversed(chain):
+            node = self.build(self.lazy(row.parent), row)
+            self.rows[row.id] = replace(
+                row, prefix=node.prefix, blocks=node.count, weight=node.weight, result_weight=node.result_weight
+            )
+            self.completed.append(row.id)
+        return self.rows[last.id]
 
     def build(self, parent: Node, row: NodeRow) -> Node:
         for blocks in self.contents(row):

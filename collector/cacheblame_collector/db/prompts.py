@@ -18,6 +18,7 @@ from cacheblame_collector.db.texts import TextChanges
 
 _ADD_REFS = update_with(nodes, **added("refs"))
 _SET_HELD = update_with(nodes, **replaced("held"))
+_SET_TOTALS = update_with(nodes, **replaced("prefix", "blocks", "weight", "result_weight"))
 
 
 class Prompts:
@@ -55,6 +56,7 @@ class Prompts:
         self._refs.subtract(node.id for node in snapshot.sections.values() if node and node.id)
 
     def save(self) -> None:
+        self._bulk.insert(nodes, [self._stored.rows[key] for key in self._stored.completed], _SET_TOTALS)
         self._insert_new()
         self._add_texts_to_stored()
         self._delete_unused()

@@ -110,7 +110,7 @@ nodes = Table(
     Column("refs", Integer, nullable=False),  # child nodes, and requests that have a section ending here
     Column("held", LargeBinary, nullable=False),  # the ids of its texts, and of its pieces in order
     Column("body", LargeBinary, nullable=False),  # its blocks or, if they are in pieces, their `Layout`
-    # The `Node`'s totals for the chain up to here. Null in rows that the first release stored.
+    # The `Node`'s totals for the chain up to here. Null in a row of the first release until a writer reads it.
     *(number(name, nullable=True) for name in ("prefix", "blocks", "weight", "result_weight")),
 )
 
