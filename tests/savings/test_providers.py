@@ -133,6 +133,11 @@ def test_one_short_session_without_pauses_is_no_reason_to_shorten_the_lifetime()
     assert changes(replace(AGENT, markers=HOURLY, conversations=1, turns=35).forecast()) == []
 
 
+def test_a_log_whose_times_were_rewritten_says_nothing_about_the_lifetime():
+    calls = [changed(each, hints=("time_rewritten",)) for each in usage_only(replace(AGENT, markers=HOURLY))]
+    assert changes(forecast(calls, Prices())) == []
+
+
 def test_without_times_no_lifetime_is_advised():
     untimed = [changed(each, untimed_capture=1) for each in replace(AGENT, markers=HOURLY).snapshots()]
     savings = forecast(untimed, Prices())

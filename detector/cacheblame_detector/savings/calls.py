@@ -27,6 +27,7 @@ class Call(msgspec.Struct, gc=False):
     tokens: int  # of its prompt
     read: int
     cached: int  # read and written
+    cost: float  # what its prompt really cost
     previous: "Call | None" = None  # the request that it continues
     edited: bool = False  # it holds that request's messages in another form
     drops_last: bool = False  # it holds them without their last block, which was meant for one request only
@@ -37,29 +38,26 @@ class Call(msgspec.Struct, gc=False):
 
     @classmethod
     def of(cls, snapshot: Snapshot, rates: Rates) -> "Call":
-        usage = snapshot.opening_usage
+        usage = snapshot.steps[0] if snapshot.steps else billed_usage(snapshot)
         seconds = delay = 0.0  # without times, nothing expires and nothing races
         if not snapshot.untimed_capture:
             seconds, delay = snapshot.time_us / 1e6, min((snapshot.duration_ms or 0) / 1e3, _FIRST_TOKEN_SECONDS)
         read = usage.cache_read_tokens or 0
         cached = read + (usage.cache_write_tokens or 0)
-        return cls(snapshot, rates, seconds, seconds + delay, usage.prompt_tokens, read, cached)
+        return cls(
+            snapshot, rates, seconds, seconds + delay, usage.prompt_tokens, read, cached, input_cost(usage, rates)
+        )
 
     @property
     def messages(self) -> Node:
         return self.snapshot.messages or EMPTY
-
-    @property
-    def cost(self) -> float:
-        """What its prompt really cost."""
-        return input_cost(self.snapshot.steps[0] if self.snapshot.steps else billed_usage(self.snapshot), self.rates)
 
     def is_compaction_of(self, earlier: "Call") -> bool:
         return self.snapshot.compacted or self.tokens < _COMPACTED_SHARE * earlier.tokens
 
 
 def input_cost(usage: Usage, rates: Rates) -> float:
-    return (usage.cache_read_tokens or 0) * rates.read + sum(tokens * rate for tokens, rate in rates.unread(usage))
+    return (rates.cost_usd(usage) or 0.0) - (usage.output_tokens or 0) * rates.output
 
 
 def link_by_messages(calls: Sequence[Call]) -> None:

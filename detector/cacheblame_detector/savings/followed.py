@@ -29,7 +29,10 @@ def improvement(whole: Forecast) -> Improvement | None:
     start, end = faulty[0].index if began_at(faulty) else 0, faulty[-1].index + 1
     if end - start < RECENT:
         return None
-    before, after = (Forecast([replace(call, warm=0) for call in part]) for part in (calls[start:end], calls[end:]))
+    before = _forecast_of(calls[start:end])
+    if not before.savings:
+        return None
+    after = _forecast_of(calls[end:])
     still_due = {each.advice.change for each in after.savings}
     followed = [each for each in before.savings if each.advice.change not in still_due]
     if not followed:
@@ -40,6 +43,10 @@ def improvement(whole: Forecast) -> Improvement | None:
         return None
     forecast = growth * sum(each.amount for each in followed)
     return Improvement(after, [each.advice for each in followed], without, forecast, without - after.cost)
+
+
+def _forecast_of(calls: Sequence[Call]) -> Forecast:
+    return Forecast([replace(call, warm=0) for call in calls])  # copies, since a forecast links and numbers its calls
 
 
 def _faults(whole: Forecast) -> Iterator[Sequence[Call]]:

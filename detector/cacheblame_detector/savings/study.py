@@ -60,7 +60,7 @@ def token_flow(calls: Sequence[Call], reaches: Iterable[Reach]) -> TokenFlow:
         done = call.read
         sums["read"] += done
         for name, end in zip(names, reach, strict=False):
-            if is_more(end := min(end, call.tokens), done):
+            if end > done and is_more(end := min(end, call.tokens), done):
                 sums[name] += end - done
                 done = end
         kept = max(done, reach.reused_later)

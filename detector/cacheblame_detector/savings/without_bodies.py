@@ -81,6 +81,10 @@ def _replay(calls: Sequence[Call], reuses: Sequence[_Reuse], lifetime: int) -> O
     cost, reads = 0.0, []
     for call, reuse in zip(calls, reuses, strict=True):
         read, real = call.read, reuse.lifetime_seconds
+        if "time_rewritten" in call.snapshot.hints:  # its pauses are unknown, so it counts neither for nor against
+            cost += call.cost
+            reads.append(read)
+            continue
         if real < reuse.idle_seconds <= lifetime:
             read = max(read, reuse.tokens)
         elif lifetime < reuse.idle_seconds <= real:
