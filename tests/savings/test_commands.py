@@ -52,7 +52,10 @@ def test_analyze_ends_with_what_is_avoidable_when_nothing_broke(capture):
     text = run("analyze", capture(WASTEFUL)).stdout
     assert "No cache misses." not in text
     *_, ending = text.split("\n\n")
-    assert ending.startswith("Of the input bill, 79% is avoidable") and "Put cache_control on system[0] (ttl 5m)." in ending
+    assert (
+        ending.startswith("Of the input bill, 79% is avoidable")
+        and "Put cache_control on system[0] (ttl 5m)." in ending
+    )
 
 
 def test_check_fails_on_waste_only_when_asked_to(capture):

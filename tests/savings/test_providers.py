@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace as changed
 from pytest import approx
 
-from cacheblame.model.prompt import EMPTY
+from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Usage
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.savings.forecast import forecast
@@ -136,6 +136,23 @@ def test_one_short_session_without_pauses_is_no_reason_to_shorten_the_lifetime()
 def test_a_log_whose_times_were_rewritten_says_nothing_about_the_lifetime():
     calls = [changed(each, hints=("time_rewritten",)) for each in usage_only(replace(AGENT, markers=HOURLY))]
     assert changes(forecast(calls, Prices())) == []
+
+
+def test_a_cost_that_the_provider_reports_wins_over_the_list_price():
+    listed = replace(AGENT, markers=())
+    halved = [changed(each, reported_cost_usd=Prices().cost_usd(each) / 2) for each in listed.snapshots()]
+    assert forecast(halved, Prices()).best_input_cost_usd == approx(listed.forecast().best_input_cost_usd / 2)
+
+
+def test_a_shared_document_is_found_in_the_responses_api_too():
+    def as_input(each):
+        blocks = tuple(changed(b, path=b.path.replace("messages", "input")) for b in each.messages.blocks)
+        return changed(each, api="openai-responses", messages=Node(EMPTY, blocks))
+
+    sent = replace(ANSWERS, model="gpt-5.6-terra", document_size=20_000)
+    [advice] = forecast(map(as_input, sent.snapshots()), Prices()).recommendations
+    assert "input[1].content[0]" in advice.fix
+    assert advice.saving_usd == approx(sent.forecast().recommendations[0].saving_usd)
 
 
 def test_without_times_no_lifetime_is_advised():

@@ -8,7 +8,7 @@ import msgspec
 
 from cacheblame.model.prompt import EMPTY, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot, Usage
-from cacheblame_detector.pricing.prices import Rates, billed_usage
+from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 
 # Where the price is unknown, plans are ranked at the usual proportions between the rates.
 TYPICAL_RATES = Rates(input=1.0, output=0.0, read=0.1, write=1.25, write_1h=2.0, write_12h=2.5)
@@ -54,6 +54,14 @@ class Call(msgspec.Struct, gc=False):
 
     def is_compaction_of(self, earlier: "Call") -> bool:
         return self.snapshot.compacted or self.tokens < _COMPACTED_SHARE * earlier.tokens
+
+
+def billed_rates(snapshot: Snapshot, prices: Prices) -> Rates | None:
+    """The known rates, in proportion to what the provider says that it charged, if it says."""
+    rates = prices.rates(snapshot)
+    if rates and snapshot.reported_cost_usd and (listed := rates.cost_usd(billed_usage(snapshot))):
+        return Rates(*(rate * (prices.cost_usd(snapshot) or listed) / listed for rate in rates))
+    return rates
 
 
 def input_cost(usage: Usage, rates: Rates) -> float:

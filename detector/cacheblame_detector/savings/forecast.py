@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.savings.misses import Miss
 from cacheblame_detector.savings.pools import pools
-from cacheblame_detector.savings.report import Miss, Period, Sample, WorkloadReport
+from cacheblame_detector.savings.report import Period, Sample, WorkloadReport
 from cacheblame_detector.savings.results import Followed, Recommendation, Savings
 from cacheblame_detector.savings.totals import add_up
 

@@ -12,10 +12,11 @@ from cacheblame_detector.formatting import counted
 from cacheblame_detector.results import spell_duration
 from cacheblame_detector.savings.caches import Cache, write_rate
 from cacheblame_detector.savings.calls import Call
-from cacheblame_detector.savings.plans import NEWEST, NEWEST_KEPT, PREVIOUS, Plan, Planner
+from cacheblame_detector.savings.places import NEWEST, NEWEST_KEPT, PREVIOUS
+from cacheblame_detector.savings.plans import Plan, Planner
 from cacheblame_detector.savings.results import MarkerPlace, PlannedMarker
+from cacheblame_detector.savings.segments import TOOLS
 from cacheblame_detector.savings.study import Advice
-from cacheblame_detector.savings.tree import TOOLS
 
 _PLACES: dict[str, tuple[MarkerPlace, str]] = {
     TOOLS: ("tools", "the last tool"),

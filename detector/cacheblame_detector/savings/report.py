@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import time_of
-from cacheblame_detector.savings.calls import TYPICAL_RATES, Call, input_cost
+from cacheblame_detector.savings.calls import TYPICAL_RATES, Call, billed_rates, input_cost
 from cacheblame_detector.savings.followed import improvement
+from cacheblame_detector.savings.misses import Miss, incidents_ended_by
 from cacheblame_detector.savings.results import (
-    Change,
     Expiry,
     Followed,
     KeepAlive,
@@ -25,31 +25,6 @@ from cacheblame_detector.savings.results import (
 from cacheblame_detector.savings.workload import Forecast
 
 _DAYS_IN_A_MONTH = 30
-# The causes of the incidents that each change ends.
-_ENDS: dict[Change, tuple[str, ...]] = {
-    "one_scope": ("scope_changed",),
-    "stable_tools": ("tools_changed",),
-    "stable_system": ("system_changed",),
-    "stable_settings": ("settings_changed",),
-    "stable_opening": ("messages_changed", "marker_misplaced"),
-    "append_only": ("messages_changed",),
-    "markers": ("marker_missing", "marker_misplaced", "lookback_exceeded", "below_minimum", "expired"),
-    "longer_lifetime": ("expired",),
-    "honour_markers": ("marker_ignored",),
-    "cache_key": ("provider_miss",),
-    "pin_replica": ("provider_miss",),
-}
-
-
-class Miss(Protocol):
-    """What a forecast needs of a finding."""
-
-    @property
-    def request_id(self) -> str: ...
-    @property
-    def incident_id(self) -> str: ...
-    @property
-    def cause(self) -> str: ...
 
 
 class Period(NamedTuple):
@@ -72,7 +47,7 @@ class WorkloadReport:
         self._id, self._snapshots, self._latest = id, snapshots, snapshots[-1]
         self._period = None if self._latest.untimed_capture else period
         self._measured: list[tuple[Snapshot, Rates]] = [
-            (snapshot, prices.rates(snapshot) or TYPICAL_RATES)
+            (snapshot, billed_rates(snapshot, prices) or TYPICAL_RATES)
             for snapshot in snapshots
             if snapshot.usage.cache_read_tokens is not None
         ]
@@ -125,10 +100,6 @@ class WorkloadReport:
             is_repair = advice.baseline is not None
             needing = [each.amount for each in savings[number + 1 :] if is_repair and each.advice.needs_earlier]
             needed = (id for id, each in zip(ids, savings[:number], strict=False) if each.advice.baseline)
-            found = (misses.get(call.snapshot.id) for call in helped)
-            incidents = Counter(
-                each.incident_id for each in found if each and each.cause in _ENDS.get(advice.change, ())
-            )
             yield Recommendation(
                 id=ids[number],
                 workload_id=self._id,
@@ -153,7 +124,7 @@ class WorkloadReport:
                 is_needed=bool(needing),
                 unlocks_usd=self._usd(sum(needing)) if needing else None,
                 unlocks_monthly_usd=self._monthly(sum(needing), self._days(None)) if needing else None,
-                incident_ids=tuple(id for id, _ in incidents.most_common()),
+                incident_ids=incidents_ended_by(advice.change, helped, misses),
                 request_id=advice.example.snapshot.id,
                 baseline_id=advice.baseline.snapshot.id if advice.baseline else None,
             )
@@ -201,8 +172,7 @@ class WorkloadReport:
         )
 
     def _expiry(self, whole: Forecast, misses: Mapping[str, Miss]) -> Expiry | None:
-        found = (misses.get(call.snapshot.id) for call in whole.calls)
-        if not (ids := tuple(sorted({each.incident_id for each in found if each and each.cause == "expired"}))):
+        if not (ids := incidents_ended_by("longer_lifetime", whole.calls, misses)):
             return None
         if whole.study.longer_cost is None:
             return Expiry(incident_ids=ids, saving_usd=None, saving_share=None)

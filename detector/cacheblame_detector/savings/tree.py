@@ -3,37 +3,19 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
-from cacheblame.model.prompt import EMPTY, Block, Marker, Node
-from cacheblame_detector.savings.calibration import head_tokens_per_character, head_weight
+from cacheblame.model.prompt import EMPTY, Marker
+from cacheblame_detector.savings.calibration import head_weight
 from cacheblame_detector.savings.calls import Call
-from cacheblame_detector.savings.repairs import Variation, scope_of, settings_of
+from cacheblame_detector.savings.repairs import scope_of, settings_of
 from cacheblame_detector.savings.results import Repair
-from cacheblame_detector.savings.shared_text import Parts, shared_starts
+from cacheblame_detector.savings.segments import Prompts, Segment, Segmenter, turn_segments
 
 ROOT = 0
-TOOLS = "tools"  # the place of the last tool
-_LAST_MESSAGES = 3  # those that plans put markers on
 # A history that is no longer trimmed must still be cut now and then: when it has grown by this much.
 _MOST_HISTORY_GROWTH = 1.5
 _SAFE_CONTEXT_TOKENS = 150_000
-
-# A stretch of a prompt: what tells it from others, its characters, its place, its number of blocks, and
-# how many positions those count as in a marker's lookback.
-# The place is a block's path, or a name for text that a repair splits off. It is empty where no marker can go.
-Segment = tuple[object, int, str, int, int]
-
-
-class Prompts:
-    """What all trees of one workload are built from."""
-
-    def __init__(self, calls: Sequence[Call]) -> None:
-        self.calls = calls
-        self.variation = Variation(calls)
-        self.head_rate = head_tokens_per_character(calls)
-        systems = (system.all_blocks() for system in {call.snapshot.system or EMPTY for call in calls})
-        self.shared_starts = shared_starts(chain(*systems, *self.variation.openings.values()))
 
 
 class PrefixTree:
@@ -41,7 +23,7 @@ class PrefixTree:
 
     def __init__(self, prompts: Prompts, repairs: frozenset[Repair] = frozenset()) -> None:
         self.calls, self.repairs = prompts.calls, repairs
-        self._prompts, self._variation = prompts, prompts.variation
+        self._head_rate, self._segmenter = prompts.head_rate, Segmenter(prompts, repairs)
         self._points: dict[int, int] = {}
         # By point:
         self.parent = array("i", [ROOT])
@@ -88,55 +70,36 @@ class PrefixTree:
                 # OpenAI's settings come first in its cache key. Elsewhere each comes ahead of one section.
                 first = settings if call.snapshot.api.startswith("openai") else ()
                 if (head := known.get(tools_key := (scope, first, tools.id))) is None:
-                    head = known[tools_key] = self._add_head(ROOT, [((scope, first), 0, "", 0, 0), *self._tools(tools)])
+                    segments = [Segment((scope, first)), *self._segmenter.tools(tools)]
+                    head = known[tools_key] = self._add_head(ROOT, segments)
                 early = settings and settings_of(call, "system")
-                head = known[key] = self._add_head(
-                    head, [(early, 0, "", 0, 0), *self._system(call), (settings, 0, "", 0, 0)]
-                )
+                segments = [Segment(early), *self._segmenter.system(call), Segment(settings)]
+                head = known[key] = self._add_head(head, segments)
             heads.append(head)
         return heads
 
     def _add_head(self, point: int, segments: Sequence[Segment]) -> int:
-        tokens = self._prompts.head_rate * sum(segment[1] for segment in segments)
-        return self._extend(point, segments, self.tokens[point] + round(tokens))
-
-    def _tools(self, tools: Node) -> list[Segment]:
-        if "stable_tools" in self.repairs:
-            return [(TOOLS, self._variation.fixed_tools_weight, TOOLS, 1, 1)]
-        blocks = tools.all_blocks()
-        return [(each.fingerprint, each.weight, TOOLS if each is blocks[-1] else each.path, 1, 1) for each in blocks]
-
-    def _system(self, call: Call) -> list[Segment]:
-        system = call.snapshot.system or EMPTY
-        if "stable_system" not in self.repairs:
-            return self._segments(system.all_blocks())
-        return _in_stable_order("system", self._system_in_place(call), system)
-
-    def _system_in_place(self, call: Call) -> Parts:
-        """The parts of a repaired system prompt that do not move behind the messages."""
-        parts = self._variation.parts_of_system(call)
-        if not self._variation.moves_to_the_end:
-            return parts
-        return parts._replace(varying=0, recurring=0 if self._variation.recurring_text_moves_too else parts.recurring)
+        return self._extend(point, segments, self.tokens[point] + round(self._head_rate * _weight(segments)))
 
     def _add_messages(self) -> None:
         starts = Counter(self._start_of(call) for call in self.calls if not self._continues(call))
         longest = max(_SAFE_CONTEXT_TOKENS, *(call.tokens for call in self.calls))
         for call in self.calls:
             head, messages, previous = self.head[call.index], call.messages, call.previous
-            tokens = max(call.tokens - round(self._prompts.head_rate * head_weight(call)), 0)
+            tokens = max(call.tokens - round(self._head_rate * head_weight(call)), 0)
             point, end, segments = head, self.tokens[head] + tokens, None
             if previous and self._continues(call):
                 added = list(islice(messages.ancestry(), call.added))[::-1]
-                point, segments = self.before(self.tip[previous.index], call.drops_last), self._turns(added)
+                point, segments = self.before(self.tip[previous.index], call.drops_last), turn_segments(added)
                 if "append_only" in self.repairs:
-                    end = self.tokens[point] + tokens * sum(each[1] for each in segments) // max(messages.weight, 1)
+                    end = self.tokens[point] + tokens * _weight(segments) // max(messages.weight, 1)
                     if end > min(_MOST_HISTORY_GROWTH * call.tokens, longest):
                         point, end, segments = head, self.tokens[head] + tokens, None
             if segments is None:
-                segments = self._opening(call.opening) + self._history(call, alone=starts[self._start_of(call)] <= 1)
+                segments = self._segmenter.messages(call, is_alone=starts[self._start_of(call)] <= 1)
             self.tip.append(self._extend(point, segments, end))
-            self.total.append(max(end + self._moved_tokens(call), self.tokens[self.tip[-1]]))
+            moved = round(self._head_rate * self._segmenter.moved_weight(call))
+            self.total.append(max(end + moved, self.tokens[self.tip[-1]]))
 
     def _start_of(self, call: Call) -> tuple[int, int]:
         return self.head[call.index], call.opening.prefix
@@ -148,78 +111,23 @@ class PrefixTree:
             return False
         return "append_only" in self.repairs if call.edited else previous.opening.prefix == call.opening.prefix
 
-    def _moved_tokens(self, call: Call) -> int:
-        if "stable_system" not in self.repairs:
-            return 0
-        parts = self._system_in_place(call)
-        moved = (call.snapshot.system or EMPTY).weight - parts.stable - parts.recurring - parts.varying
-        return round(self._prompts.head_rate * moved)
-
-    def _opening(self, opening: Node) -> list[Segment]:
-        if "stable_opening" in self.repairs:
-            return _in_stable_order("opening", self._variation.opening_parts[opening.prefix], opening)
-        return self._segments(self._variation.openings[opening.prefix])
-
-    def _history(self, call: Call, alone: bool) -> list[Segment]:
-        """The messages after the opening. Those that no other request can share become one segment."""
-        marked = [marker.index for marker in call.snapshot.markers or () if marker.section == "messages"]
-        first_marked, opening, nodes = min(marked, default=call.messages.count), call.opening, list[Node]()
-        for node in call.messages.ancestry():
-            if node.count <= opening.count:
-                break
-            if alone and len(nodes) >= _LAST_MESSAGES and node.count <= first_marked:
-                blocks = node.count - opening.count
-                return [(node.prefix, node.weight - opening.weight, "", blocks, blocks), *self._turns(nodes[::-1])]
-            nodes.append(node)
-        return self._turns(nodes[::-1])
-
-    def _turns(self, nodes: Sequence[Node]) -> list[Segment]:
-        segments: list[Segment] = []
-        for node in nodes:
-            if node.blocks and node.blocks[0].role == "assistant":  # a marker is of no use inside a model's turn
-                positions = len({block.kind if block.call else block.path for block in node.blocks})
-                weight = node.weight - (node.parent or EMPTY).weight
-                segments.append((node.prefix, weight, node.blocks[-1].path, len(node.blocks), positions))
-                continue
-            for block in node.blocks:
-                # A run of tool calls, or of their results, counts once in a marker's lookback.
-                in_run = block.call and block is not node.blocks[0] and node.blocks[0].kind == block.kind
-                segments.append((block.fingerprint, block.weight, block.path, 1, 0 if in_run else 1))
-        return segments
-
-    def _segments(self, blocks: Sequence[Block]) -> list[Segment]:
-        """A segment for each block, after those for the starts that it shares with other versions of it."""
-        segments: list[Segment] = []
-        for block in blocks:
-            done = 0
-            for key, length in self._prompts.shared_starts.get(block.fingerprint, ()):
-                segments.append((key, min(length, block.weight) - done, "", 0, 0))
-                done = min(length, block.weight)
-            segments.append((block.fingerprint, block.weight - done, block.path, 1, 1))
-        return segments
-
     def _extend(self, point: int, segments: Sequence[Segment], end_tokens: int) -> int:
         """Follows the segments from a point. New points share the tokens that are left by their characters."""
-        left, start = sum(segment[1] for segment in segments), point
-        for key, weight, place, blocks, positions in segments:
-            known = self._points.setdefault(hash((start, key)), len(self.parent))
-            if known == len(self.parent):
+        left, block_start = _weight(segments), point
+        for segment in segments:
+            following = self._points.setdefault(hash((block_start, segment.key)), len(self.parent))
+            if following == len(self.parent):
                 tokens = self.tokens[point]
                 self.parent.append(point)
-                self.tokens.append(tokens + (max(end_tokens - tokens, 0) * weight // left if left > 0 else 0))
-                self.place.append(place)
-                self.blocks.append(self.blocks[point] + blocks)
-                self.position.append(self.position[point] + positions)
-            point, left = known, left - weight
-            if blocks or isinstance(key, tuple):  # a block's shared starts do not count in the key of the whole block
-                start = point
+                self.tokens.append(tokens + (max(end_tokens - tokens, 0) * segment.weight // left if left > 0 else 0))
+                self.place.append(segment.place)
+                self.blocks.append(self.blocks[point] + segment.blocks)
+                self.position.append(self.position[point] + segment.positions)
+            point, left = following, left - segment.weight
+            if not segment.is_partial:  # so that a block is found again however its start is divided
+                block_start = point
         return point
 
 
-def _in_stable_order(name: str, parts: Parts, section: Node) -> list[Segment]:
-    segments = [
-        (name, parts.stable, f"stable {name}", 1, 1),
-        (parts.recurring_key, parts.recurring, f"recurring {name}", 1, 1),
-        (section.prefix, parts.varying, f"varying {name}", 1, 1),
-    ]
-    return [segment for segment in segments if segment[1] > 0]
+def _weight(segments: Sequence[Segment]) -> int:
+    return sum(segment.weight for segment in segments)
