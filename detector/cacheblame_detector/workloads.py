@@ -16,11 +16,11 @@ from cacheblame.model.snapshot import Snapshot
 # A system prompt opens with fixed instructions. Memory, retrieved text and the environment tend to come later.
 _OPENING_CHARACTERS = 2_000
 # Shorter lines are headings and punctuation, which different prompts have in common.
-_SHORTEST_LINE = 12
+_MIN_LINE_SIZE = 12
 # With fewer lines than this, the longest one is too likely to be the one that varies.
-_FEWEST_LINES = 5
+_MIN_LINES = 5
 # `merge_workloads` compares a sample with this many others at most, so that its time stays linear.
-_MOST_COMPARISONS = 50
+_MAX_COMPARISONS = 50
 
 
 def workload_id(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
@@ -62,7 +62,7 @@ def merge_workloads(samples: Iterable[Snapshot]) -> dict[int, int]:
     for sample in samples:
         id, lines, others = workload_id(sample), _line_sizes(sample), known[sender_of(sample)]
         merged[id] = next((other for other, theirs in others if _mostly_shared(lines, theirs)), id)
-        if merged[id] == id and len(others) < _MOST_COMPARISONS:
+        if merged[id] == id and len(others) < _MAX_COMPARISONS:
             others.append((id, lines))
     return merged
 
@@ -76,12 +76,12 @@ def _system_anchor(system: Node, earlier: Node | None = None) -> tuple[int, bool
     lines: list[Chunk] = []
     characters = 0
     for chunk in _lines(system, earlier):
-        if chunk.size >= _SHORTEST_LINE:
+        if chunk.size >= _MIN_LINE_SIZE:
             lines.append(chunk)
             characters += chunk.size
-            if characters > _OPENING_CHARACTERS and len(lines) >= _FEWEST_LINES:
+            if characters > _OPENING_CHARACTERS and len(lines) >= _MIN_LINES:
                 break
-    if len(lines) < _FEWEST_LINES:
+    if len(lines) < _MIN_LINES:
         return max((line.size for line in lines), default=0), False  # a clock leaves a line's length as it is
     return max((line.size, line.checksum) for line in lines[1:-1])[1], True
 

@@ -10,8 +10,8 @@ from cacheblame_collector.db.tables import DAY_US, loss_rollups, projects, reque
 
 MAX_REPLAYED = 50_000  # requests: about ten seconds and 200 MB
 _DAYS, _DAYS_WHEN_BUSY = 30, 7
-_MOST_STRETCHES = 5  # which a week spaces so that each falls at another time of day
-_SHORTEST_STRETCH_US = DAY_US // 8  # it must hold pauses that are longer than the long lifetime
+_MAX_STRETCHES = 5  # which a week spaces so that each falls at another time of day
+_MIN_STRETCH_US = DAY_US // 8  # it must hold pauses that are longer than the long lifetime
 
 
 class Window(NamedTuple):
@@ -65,7 +65,7 @@ def stretches(window: Window) -> Iterator[tuple[int, int, int]]:
     """
     length = window.until_us - window.since_us + 1
     affordable_us = length * MAX_REPLAYED // max(window.requests, 1)
-    count = min(max(affordable_us // _SHORTEST_STRETCH_US, 1), _MOST_STRETCHES) if window.is_sampled else 1
+    count = min(max(affordable_us // _MIN_STRETCH_US, 1), _MAX_STRETCHES) if window.is_sampled else 1
     for number in range(count):
         start, end = (window.since_us + length * each // count for each in (number, number + 1))
         yield start, end - 1, MAX_REPLAYED // count

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cacheblame.providers.models import DAY, HOUR, Family
 from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.rules import lifetime_seconds, rules_for
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 
 _OPENAI_STEP_TOKENS = 128
 # OpenAI looks back over 20 message endings, and a turn of an agent has about three blocks.
@@ -23,7 +23,7 @@ class Cache(NamedTuple):
     lifetime_seconds: int  # of an entry without a marker
 
 
-def cache_of(calls: Sequence[Call]) -> Cache:
+def cache_of(calls: Sequence[ReplayCall]) -> Cache:
     snapshot = calls[-1].snapshot
     rules = rules_for(snapshot)
     lifetimes, lifetime = rules.marker_lifetimes, lifetime_seconds(snapshot, snapshot)
@@ -51,7 +51,7 @@ def write_rate(rates: Rates, lifetime_seconds: int) -> float:
     return rates.write if lifetime_seconds < HOUR else rates.write_1h if lifetime_seconds == HOUR else rates.write_12h
 
 
-def _reads_without_markers(calls: Sequence[Call]) -> bool:
+def _reads_without_markers(calls: Sequence[ReplayCall]) -> bool:
     """As when a gateway adds the markers, or the server only speaks the provider's protocol."""
     readers = [call for call in calls if call.read]
     return 2 * sum(call.snapshot.markers == () for call in readers) > len(readers)

@@ -16,10 +16,10 @@ TYPICAL_RATES = Rates(input=1.0, output=0.0, read=0.1, write=1.25, write_1h=2.0,
 _FIRST_TOKEN_SECONDS = 1.0
 _DISTINCTIVE_SIZE = 40  # a shorter answer, such as "Done.", is given in many conversations
 _COMPACTED_SHARE = 0.7  # a prompt that shrinks to less than this was summarised, not edited
-_MOST_ADDED = 200  # messages from one request to the next; this bounds the search
+_MAX_ADDED = 200  # messages from one request to the next; this bounds the search
 
 
-class Call(msgspec.Struct, gc=False):
+class ReplayCall(msgspec.Struct, gc=False):
     snapshot: Snapshot
     rates: Rates
     seconds: float  # when it started
@@ -28,7 +28,7 @@ class Call(msgspec.Struct, gc=False):
     read: int
     cached: int  # read and written
     cost: float  # what its prompt really cost
-    previous: "Call | None" = None  # the request that it continues
+    previous: "ReplayCall | None" = None  # the request that it continues
     edited: bool = False  # it holds that request's messages in another form
     drops_last: bool = False  # it holds them without their last block, which was meant for one request only
     added: int = 0  # how many messages it adds to them
@@ -37,7 +37,7 @@ class Call(msgspec.Struct, gc=False):
     index: int = 0  # among the calls that are replayed with it
 
     @classmethod
-    def of(cls, snapshot: Snapshot, rates: Rates) -> "Call":
+    def of(cls, snapshot: Snapshot, rates: Rates) -> "ReplayCall":
         usage = snapshot.steps[0] if snapshot.steps else billed_usage(snapshot)
         seconds = delay = 0.0  # without times, nothing expires and nothing races
         if not snapshot.untimed_capture:
@@ -52,7 +52,7 @@ class Call(msgspec.Struct, gc=False):
     def messages(self) -> Node:
         return self.snapshot.messages or EMPTY
 
-    def is_compaction_of(self, earlier: "Call") -> bool:
+    def is_compaction_of(self, earlier: "ReplayCall") -> bool:
         return self.snapshot.compacted or self.tokens < _COMPACTED_SHARE * earlier.tokens
 
 
@@ -68,16 +68,16 @@ def input_cost(usage: Usage, rates: Rates) -> float:
     return (rates.cost_usd(usage) or 0.0) - (usage.output_tokens or 0) * rates.output
 
 
-def link_by_messages(calls: Sequence[Call]) -> None:
+def link_by_messages(calls: Sequence[ReplayCall]) -> None:
     """Finds the request that each one continues: by its messages, or if they were edited, by its last model turn."""
-    by_prefix: dict[object, Call] = {}
-    by_turn: dict[object, Call] = {}
+    by_prefix: dict[object, ReplayCall] = {}
+    by_turn: dict[object, ReplayCall] = {}
     for index, call in enumerate(calls):
         conversation = call.snapshot.tags.get("conversation")
         call.index, call.previous, call.edited, call.drops_last = index, None, False, False
         turns: list[tuple[int, object]] = []  # latest first: how many messages from its start on, and its key
         in_turn = False
-        for back, node in enumerate(islice(call.messages.ancestry(), _MOST_ADDED)):
+        for back, node in enumerate(islice(call.messages.ancestry(), _MAX_ADDED)):
             is_model = bool(node.blocks) and node.blocks[-1].role == "assistant"
             if back and (earlier := by_prefix.get((conversation, node.prefix))):
                 call.previous, call.added, call.drops_last = earlier, back, earlier.messages.prefix != node.prefix
@@ -100,10 +100,10 @@ def link_by_messages(calls: Sequence[Call]) -> None:
             by_turn.setdefault(turns[0][1], call)
 
 
-def link_by_names(calls: Sequence[Call]) -> None:
+def link_by_names(calls: Sequence[ReplayCall]) -> None:
     """For sources without messages: by the response that a request names, or else by its conversation."""
-    by_id: dict[str, Call] = {}
-    latest: dict[object, Call] = {}
+    by_id: dict[str, ReplayCall] = {}
+    latest: dict[object, ReplayCall] = {}
     for index, call in enumerate(calls):
         snapshot, tags = call.snapshot, call.snapshot.tags
         conversation = (tags["conversation"], tags.get("agent")) if "conversation" in tags else None

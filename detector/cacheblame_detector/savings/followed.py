@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.repair_advice import began_at, is_long_absence
 from cacheblame_detector.savings.study import POINT, RECENT, Advice
 from cacheblame_detector.savings.workload import Forecast
@@ -45,11 +45,11 @@ def improvement(whole: Forecast) -> Improvement | None:
     return Improvement(after, [each.advice for each in followed], without, forecast, without - after.cost)
 
 
-def _forecast_of(calls: Sequence[Call]) -> Forecast:
+def _forecast_of(calls: Sequence[ReplayCall]) -> Forecast:
     return Forecast([replace(call, warm=0) for call in calls])  # copies, since a forecast links and numbers its calls
 
 
-def _faults(whole: Forecast) -> Iterator[Sequence[Call]]:
+def _faults(whole: Forecast) -> Iterator[Sequence[ReplayCall]]:
     """For each thing that a recommendation could end, the requests that show it."""
     yield from whole.study.faults
     marked = [(call, setup) for call in whole.calls if (setup := _marker_setup(call)) is not None]
@@ -57,12 +57,12 @@ def _faults(whole: Forecast) -> Iterator[Sequence[Call]]:
     yield [call for call, setup in marked if setup not in current]
 
 
-def _marker_setup(call: Call) -> object:
+def _marker_setup(call: ReplayCall) -> object:
     snapshot = call.snapshot
     if snapshot.markers is not None:
         return frozenset((marker.section, marker.ttl_seconds) for marker in snapshot.markers)
     return bool(snapshot.usage.cache_write_1h_tokens) if snapshot.usage.cache_write_tokens else None
 
 
-def _has_ended(faulty: Sequence[Call], calls: Sequence[Call]) -> bool:
+def _has_ended(faulty: Sequence[ReplayCall], calls: Sequence[ReplayCall]) -> bool:
     return len(faulty) > 1 and is_long_absence(len(calls) - 1 - faulty[-1].index, faulty)

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices
-from cacheblame_detector.savings.misses import Miss
+from cacheblame_detector.savings.misses import FindingRef
 from cacheblame_detector.savings.pools import pools
-from cacheblame_detector.savings.report import Period, Sample, WorkloadReport
+from cacheblame_detector.savings.report import Sample, TimeSpan, WorkloadReport
 from cacheblame_detector.savings.results import Followed, Recommendation, Savings
 from cacheblame_detector.savings.totals import add_up
 
 
 def forecast(
-    snapshots: Iterable[Snapshot], prices: Prices, findings: Iterable[Miss] = (), sample: Sample | None = None
+    snapshots: Iterable[Snapshot], prices: Prices, findings: Iterable[FindingRef] = (), sample: Sample | None = None
 ) -> Savings:
     """`snapshots` hold each call once. `findings` only link the recommendations to incidents."""
     ordered = sorted(snapshots, key=lambda snapshot: snapshot.position)
     times = [snapshot.time_us / 1e6 for snapshot in ordered if not snapshot.untimed_capture]
-    period, scale = sample or (Period(times[0], times[-1]) if times else None, 1)
+    period, scale = sample or (TimeSpan(times[0], times[-1]) if times else None, 1)
     reports = [WorkloadReport(id, members, prices, period, scale) for id, members in pools(ordered, prices).items()]
     misses = {finding.request_id: finding for finding in findings}  # last, since they may still be being made
     workloads, recommendations, followed = [], list[Recommendation](), list[Followed]()

@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from cacheblame_detector.savings.caches import write_rate
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.plans import Plan, Planner
 
 _MARGIN = 0.9  # of the lifetime, so that a call is never late
@@ -25,7 +25,7 @@ class _Pause(NamedTuple):
     seconds: float  # for which a prefix waits after a request
     tokens: int  # of that prefix
     missed: int  # of them, by the next request
-    call: Call
+    call: ReplayCall
 
 
 def best_renewal(planner: Planner, best: Plan, repeated: Sequence[int]) -> Renewal | None:
@@ -54,7 +54,7 @@ def _gain(pause: _Pause, lifetime: int, every: int, most: int) -> float:
     return is_bridged * pause.missed * (write_rate(rates, lifetime) - rates.read) - calls * pause.tokens * rates.read
 
 
-def _pauses(calls: Sequence[Call], reads: Sequence[int], repeated: Sequence[int]) -> Iterator[_Pause]:
+def _pauses(calls: Sequence[ReplayCall], reads: Sequence[int], repeated: Sequence[int]) -> Iterator[_Pause]:
     """In conversations each one's prompt is renewed. Otherwise it is the text that all requests share."""
     if following := {call.previous.index: call for call in reversed(calls) if call.previous}:
         for call in calls:

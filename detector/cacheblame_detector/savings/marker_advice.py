@@ -11,7 +11,7 @@ from cacheblame.providers.models import DAY, HOUR, MINUTE
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.results import spell_duration
 from cacheblame_detector.savings.caches import Cache, write_rate
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.places import NEWEST, NEWEST_KEPT, PREVIOUS
 from cacheblame_detector.savings.plans import Plan, Planner
 from cacheblame_detector.savings.results import MarkerPlace, PlannedMarker
@@ -82,7 +82,7 @@ def lifetime_advice(planner: Planner, plan: Plan) -> Advice:
     return advice._replace(example=example, markers=_planned_markers(plan, example))
 
 
-def usage_lifetime_advice(calls: Sequence[Call], cache: Cache, lifetime: int) -> Advice:
+def usage_lifetime_advice(calls: Sequence[ReplayCall], cache: Cache, lifetime: int) -> Advice:
     longer = lifetime > cache.marker_lifetimes[0]
     fix = f"Give every cache marker a ttl of {spell_duration(lifetime)}."
     if calls[-1].snapshot.tags.get("source", "").startswith("claude-code"):
@@ -101,7 +101,7 @@ def describe_plan(planner: Planner, plan: Plan) -> str:
     return text[0].upper() + text[1:]
 
 
-def _lifetime_advice(calls: Sequence[Call], cache: Cache, longer: bool, fix: str) -> Advice:
+def _lifetime_advice(calls: Sequence[ReplayCall], cache: Cache, longer: bool, fix: str) -> Advice:
     short, long = cache.marker_lifetimes[0], cache.marker_lifetimes[-1]
     rates = calls[-1].rates
     dearer = write_rate(rates, long) / rates.write - 1 if rates.write else 0
@@ -115,7 +115,7 @@ def _lifetime_advice(calls: Sequence[Call], cache: Cache, longer: bool, fix: str
     return Advice("longer_lifetime" if longer else "shorter_lifetime", title, fix, evidence, calls[-1])
 
 
-def _pauses(calls: Sequence[Call], short: int, long: int) -> str:
+def _pauses(calls: Sequence[ReplayCall], short: int, long: int) -> str:
     gaps = [new.seconds - (new.previous or old).seconds for old, new in pairwise(calls)]
     between = sum(short < gap <= long for gap in gaps)
     return (
@@ -124,7 +124,7 @@ def _pauses(calls: Sequence[Call], short: int, long: int) -> str:
     )
 
 
-def _as_places(plan: Plan, example: Call, cache: Cache) -> Plan:
+def _as_places(plan: Plan, example: ReplayCall, cache: Cache) -> Plan:
     """Names the places of the markers as sent."""
     snapshot, lifetimes = example.snapshot, dict[str, int]()
     for marker in snapshot.markers or ():
@@ -144,7 +144,7 @@ def _as_places(plan: Plan, example: Call, cache: Cache) -> Plan:
     return Plan(plan.repairs, tuple(lifetimes), tuple(lifetimes.values()))
 
 
-def _planned_markers(plan: Plan, example: Call) -> tuple[PlannedMarker, ...]:
+def _planned_markers(plan: Plan, example: ReplayCall) -> tuple[PlannedMarker, ...]:
     system_paths = {block.path for block in (example.snapshot.system or EMPTY).all_blocks()}
     return tuple(
         PlannedMarker(_PLACES[place][0], "", lifetime, _PLACES[place][1])

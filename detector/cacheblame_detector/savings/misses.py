@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.results import Change
 
 # The causes of the incidents that each change ends.
@@ -23,7 +23,7 @@ _ENDS: dict[Change, tuple[str, ...]] = {
 }
 
 
-class Miss(Protocol):
+class FindingRef(Protocol):
     """What a forecast needs of a finding."""
 
     @property
@@ -34,7 +34,9 @@ class Miss(Protocol):
     def cause(self) -> str: ...
 
 
-def incidents_ended_by(change: Change, calls: Iterable[Call], misses: Mapping[str, Miss]) -> tuple[str, ...]:
+def incidents_ended_by(
+    change: Change, calls: Iterable[ReplayCall], misses: Mapping[str, FindingRef]
+) -> tuple[str, ...]:
     """Among those of the calls, the one with the most findings first. `misses` are by request id."""
     found = (misses.get(call.snapshot.id) for call in calls)
     counts = Counter(each.incident_id for each in found if each and each.cause in _ENDS.get(change, ()))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, repeat
 
 from cacheblame_detector.savings.caches import Cache
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.replay import Marks
 from cacheblame_detector.savings.segments import TOOLS
 from cacheblame_detector.savings.tree import ROOT, PrefixTree
@@ -13,7 +13,7 @@ from cacheblame_detector.savings.tree import ROOT, PrefixTree
 # The places that move with a conversation. Other places are those of the tree's points.
 PREVIOUS, NEWEST_KEPT, NEWEST = "previous", "newest kept", "newest"
 _SAMPLED_STARTS = 2_000
-_MOST_PLACES = 60  # of one prompt, from its start: text that many conversations share comes early
+_MAX_PLACES = 60  # of one prompt, from its start: text that many conversations share comes early
 _WRITE_PREMIUM = 0.28  # what a write adds to the price of a token, over what a read takes off
 
 
@@ -56,7 +56,7 @@ class MarkerPlaces:
         starts = (call for call in tree.calls if not call.previous)
         for call in islice(starts, _SAMPLED_STARTS):
             points = [each for each in tree.ancestors(tree.tip[call.index]) if self._takes_marker(tree.place[each])]
-            for point in points[-_MOST_PLACES:]:
+            for point in points[-_MAX_PLACES:]:
                 if (tokens := tree.tokens[point]) >= self._cache.minimum_tokens:
                     gains[tree.place[point]][call.index] = tokens if point in seen else -tokens
             seen.update(points)
@@ -99,7 +99,7 @@ class MarkerPlaces:
             before_turn = next(nodes, None)
             yield self.tree.before(tip, call.messages.count - before_turn.count) if before_turn else ROOT
 
-    def _sent_marks(self, call: Call, lifetimes: tuple[int, ...]) -> Marks:
+    def _sent_marks(self, call: ReplayCall, lifetimes: tuple[int, ...]) -> Marks:
         snapshot, default = call.snapshot, self._cache.marker_lifetimes[0]
         marks = []
         for marker in snapshot.markers or ():

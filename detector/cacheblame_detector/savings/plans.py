@@ -9,11 +9,11 @@ from typing import NamedTuple
 from cacheblame.providers.models import MAX_MARKERS, MINUTE
 from cacheblame_detector.rules import has_longer_lifetime
 from cacheblame_detector.savings.caches import Cache
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.places import MarkerPlaces
 from cacheblame_detector.savings.replay import Outcome, replay_automatic, replay_markers
 from cacheblame_detector.savings.results import Repair
-from cacheblame_detector.savings.segments import Prompts
+from cacheblame_detector.savings.segments import WorkloadPrompts
 from cacheblame_detector.savings.tree import PrefixTree
 
 _PIECE_TOKENS = 160  # in the longest piece of a message
@@ -30,8 +30,8 @@ class Plan(NamedTuple):
 class Planner:
     """Replays plans for the requests of one workload."""
 
-    def __init__(self, calls: Sequence[Call], cache: Cache) -> None:
-        self.calls, self.cache, self.prompts = calls, cache, Prompts(calls)
+    def __init__(self, calls: Sequence[ReplayCall], cache: Cache) -> None:
+        self.calls, self.cache, self.prompts = calls, cache, WorkloadPrompts(calls)
         self.costs: dict[Plan, float] = {}  # of every plan that was replayed
         self._layouts: dict[frozenset[Repair], MarkerPlaces] = {}
 

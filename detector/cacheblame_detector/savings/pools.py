@@ -10,10 +10,10 @@ from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.rules import rules_for
 from cacheblame_detector.workloads import merge_workloads, sender_of, workload_id
 
-_SHORTEST_SHARED_HEAD = 2_000  # characters: no provider caches less
+_MIN_SHARED_HEAD = 2_000  # characters: no provider caches less
 # No code sends this many prompts. Its system prompt begins with retrieved text, so the anchor says nothing.
-_MOST_WORKLOADS = 12
-_LEAST_SHARE = 0.05
+_MAX_WORKLOADS = 12
+_MIN_SHARE = 0.05
 
 
 def has_bodies(snapshot: Snapshot) -> bool:
@@ -44,8 +44,8 @@ def _workloads(snapshots: Sequence[Snapshot], ids: Sequence[int]) -> dict[int, i
         by_sender[sender_of(samples[id])][merged[id]] += count
     strays: dict[int, int] = {}
     for sender, counts in by_sender.items():
-        if len(counts) > _MOST_WORKLOADS:
-            least, shared_id = _LEAST_SHARE * counts.total(), fingerprint(sender)
+        if len(counts) > _MAX_WORKLOADS:
+            least, shared_id = _MIN_SHARE * counts.total(), fingerprint(sender)
             strays |= {id: shared_id for id, count in counts.items() if count < least}
     return {id: strays.get(workload, workload) for id, workload in merged.items()}
 
@@ -55,7 +55,7 @@ def _sharing_a_head(snapshots: Sequence[Snapshot], ids: Sequence[int]) -> dict[i
     heads: dict[int, set[object]] = defaultdict(set)
     for id, each in zip(ids, snapshots, strict=True):
         tools, system = each.tools or EMPTY, each.system or EMPTY
-        if tools.weight + system.weight >= _SHORTEST_SHARED_HEAD:
+        if tools.weight + system.weight >= _MIN_SHARED_HEAD:
             heads[id].add((each.project, each.tags.get("environment"), each.model, tools.prefix, system.prefix))
     owners: dict[object, int] = {}
     sharing = {}

@@ -7,13 +7,13 @@ from statistics import median
 
 from cacheblame.model.prompt import EMPTY, Block
 from cacheblame_detector.formatting import counted
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.repairs import Variation, scope_of, settings_of
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.shared_text import first_difference
 from cacheblame_detector.savings.study import RECENT, Advice
 
-Changes = Sequence[tuple[Call, Call]]
+Changes = Sequence[tuple[ReplayCall, ReplayCall]]
 Words = tuple[str, str, str, bool]  # the title, the fix, the evidence, and whether the model will read something else
 
 _SAMPLE = 50  # changes that are looked at to say where they usually are
@@ -41,12 +41,12 @@ def repair_advice(variation: Variation, repair: Repair) -> Advice:
     )
 
 
-def began_at(faulty: Sequence[Call]) -> float | None:
+def began_at(faulty: Sequence[ReplayCall]) -> float | None:
     """When a fault began, if it was absent for much longer before that than it has been since."""
     return faulty[0].seconds if is_long_absence(faulty[0].index, faulty) else None
 
 
-def is_long_absence(requests: int, faulty: Sequence[Call]) -> bool:
+def is_long_absence(requests: int, faulty: Sequence[ReplayCall]) -> bool:
     """Whether so many requests in a row without a fault are more than chance."""
     longest_gap = max((new.index - old.index for old, new in pairwise(faulty)), default=0)
     return requests >= max(RECENT, 3 * longest_gap)
@@ -128,16 +128,16 @@ def _odd_source(variation: Variation) -> str | None:
     return next(iter(Counter(call.snapshot.tags.get("source") for call in odd).most_common(1)), (None,))[0]
 
 
-def _usual(changes: Changes, blocks_of: Callable[[Call], list[Block]]) -> str:
+def _usual(changes: Changes, blocks_of: Callable[[ReplayCall], list[Block]]) -> str:
     return Counter(first_difference(blocks_of(old), blocks_of(new)) for old, new in changes).most_common(1)[0][0]
 
 
-def _usual_name(changes: Changes, values_of: Callable[[Call], tuple[tuple[str, str], ...]]) -> str:
+def _usual_name(changes: Changes, values_of: Callable[[ReplayCall], tuple[tuple[str, str], ...]]) -> str:
     names = Counter(name for old, new in changes for name, _ in sorted(set(values_of(old)) ^ set(values_of(new))))
     return names.most_common(1)[0][0]
 
 
-def _tool_blocks(call: Call) -> list[Block]:
+def _tool_blocks(call: ReplayCall) -> list[Block]:
     return (call.snapshot.tools or EMPTY).all_blocks()
 
 
@@ -147,6 +147,6 @@ def _tool_change(old: list[Block], new: list[Block]) -> str:
     return "order" if {block.fingerprint for block in old} == {block.fingerprint for block in new} else "definition"
 
 
-def _first_edited_tool(old: Call, new: Call) -> str:
+def _first_edited_tool(old: ReplayCall, new: ReplayCall) -> str:
     known = {block.fingerprint for block in _tool_blocks(old)}
     return next((block.name for block in _tool_blocks(new) if block.fingerprint not in known), "the first")

@@ -10,23 +10,23 @@ from cacheblame.model.prompt import EMPTY, Section
 from cacheblame_detector.diff.compare import INVALIDATES
 from cacheblame_detector.rules import rules_for
 from cacheblame_detector.savings.calibration import sized_opening
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.results import Repair
-from cacheblame_detector.savings.shared_text import SMALLEST_DOCUMENT, Parts, sort_by_recurrence
+from cacheblame_detector.savings.shared_text import MIN_DOCUMENT_SIZE, Parts, sort_by_recurrence
 
 REPAIRS: tuple[Repair, ...] = get_args(Repair)  # in the order of the prompt
-_FEWEST_CHANGES = 2  # one change is an edit or a release, and there is nothing left to repair
-_MOST_TOOL_GROWTH = 2  # beyond this, the tools are named after tenants or the like, and no list holds them all
+_MIN_CHANGES = 2  # one change is an edit or a release, and there is nothing left to repair
+_MAX_TOOL_GROWTH = 2  # beyond this, the tools are named after tenants or the like, and no list holds them all
 _SMALL_TEXT = 400  # characters that can be sent uncached with every request at no cost to speak of
 
 
-def scope_of(call: Call) -> tuple[tuple[str, str], ...]:
+def scope_of(call: ReplayCall) -> tuple[tuple[str, str], ...]:
     """Which cache a request reaches."""
     scope = call.snapshot.scope | {"endpoint": call.snapshot.host, "service_tier": None}
     return tuple((name, str(value)) for name, value in sorted(scope.items()) if value)
 
 
-def settings_of(call: Call, section: Section | None = None) -> tuple[tuple[str, str], ...]:
+def settings_of(call: ReplayCall, section: Section | None = None) -> tuple[tuple[str, str], ...]:
     """The settings that enter the cache key: all of them, or those that do so ahead of one section."""
     return tuple(
         (name, str(value))
@@ -36,7 +36,7 @@ def settings_of(call: Call, section: Section | None = None) -> tuple[tuple[str, 
     )
 
 
-_VERSIONS: dict[Repair, Callable[[Call], Hashable]] = {
+_VERSIONS: dict[Repair, Callable[[ReplayCall], Hashable]] = {
     "one_scope": scope_of,
     "stable_tools": lambda call: (call.snapshot.tools or EMPTY).prefix,
     "stable_system": lambda call: (call.snapshot.system or EMPTY).prefix,
@@ -48,12 +48,12 @@ _VERSIONS: dict[Repair, Callable[[Call], Hashable]] = {
 class Variation:
     """What varies among calls that are linked to those that they continue."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[ReplayCall]) -> None:
         self.calls = calls
         first_calls = {call.opening.prefix: call for call in reversed(calls)}
         self.openings = {prefix: sized_opening(call) for prefix, call in first_calls.items()}
         # For each repair, the pairs of requests between which its part of the prompt changed.
-        self.changes: dict[Repair, list[tuple[Call, Call]]] = {
+        self.changes: dict[Repair, list[tuple[ReplayCall, ReplayCall]]] = {
             "append_only": [(call.previous, call) for call in calls if call.previous and call.edited]
         }
         for repair, version_of in _VERSIONS.items():
@@ -66,7 +66,7 @@ class Variation:
         found = set(filter(self._recurs, REPAIRS))
         if "stable_system" in found and not _has_shared_text(self.system_parts):
             found.remove("stable_system")
-        if "stable_opening" in found and not _has_shared_text(self.opening_parts, SMALLEST_DOCUMENT):
+        if "stable_opening" in found and not _has_shared_text(self.opening_parts, MIN_DOCUMENT_SIZE):
             found.remove("stable_opening")
         return frozenset(found)
 
@@ -79,7 +79,7 @@ class Variation:
     def opening_parts(self) -> dict[int, Parts]:
         return sort_by_recurrence(self.openings)
 
-    def parts_of_system(self, call: Call) -> Parts:
+    def parts_of_system(self, call: ReplayCall) -> Parts:
         return self.system_parts[(call.snapshot.system or EMPTY).prefix]
 
     @cached_property
@@ -103,18 +103,18 @@ class Variation:
         for block in (block for tools in lists for block in tools.all_blocks()):
             weights[block.name] = max(block.weight, weights.get(block.name, 0))
         longest = max(tools.weight for tools in lists)
-        return sum(weights.values()) if sum(weights.values()) <= _MOST_TOOL_GROWTH * longest else longest
+        return sum(weights.values()) if sum(weights.values()) <= _MAX_TOOL_GROWTH * longest else longest
 
     def _recurs(self, repair: Repair) -> bool:
         changes = self.changes[repair]
-        if len(changes) < _FEWEST_CHANGES or not (version_of := _VERSIONS.get(repair)):
-            return len(changes) >= _FEWEST_CHANGES
+        if len(changes) < _MIN_CHANGES or not (version_of := _VERSIONS.get(repair)):
+            return len(changes) >= _MIN_CHANGES
         # Two versions that never meet in a conversation are two agents, or a release that is rolling out.
         if len({version_of(call) for change in changes for call in change}) > 2:
             return True
         return any(version_of(call) != version_of(call.previous) for call in self.calls if call.previous)
 
-    def _changes_in_conversations(self, version_of: Callable[[Call], Hashable]) -> bool:
+    def _changes_in_conversations(self, version_of: Callable[[ReplayCall], Hashable]) -> bool:
         changed = [version_of(call) != version_of(call.previous) for call in self.calls if call.previous]
         return sum(changed) > len(changed) / 10
 

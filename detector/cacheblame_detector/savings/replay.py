@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cacheblame_detector.savings.caches import Cache, write_rate
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.tree import PrefixTree
 
 Marks = Sequence[tuple[int, int]]  # a request's markers in order: a point of the tree, and a lifetime in seconds
@@ -51,7 +51,7 @@ def replay_markers(tree: PrefixTree, cache: Cache, marks: Iterable[Marks]) -> Ou
     return Outcome(cost, reads)
 
 
-def _first_lifetime(call: Call) -> int:
+def _first_lifetime(call: ReplayCall) -> int:
     return call.snapshot.markers[0].ttl_seconds if call.snapshot.markers else 0
 
 

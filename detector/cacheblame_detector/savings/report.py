@@ -9,9 +9,9 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import time_of
-from cacheblame_detector.savings.calls import TYPICAL_RATES, Call, billed_rates, input_cost
+from cacheblame_detector.savings.calls import TYPICAL_RATES, ReplayCall, billed_rates, input_cost
 from cacheblame_detector.savings.followed import improvement
-from cacheblame_detector.savings.misses import Miss, incidents_ended_by
+from cacheblame_detector.savings.misses import FindingRef, incidents_ended_by
 from cacheblame_detector.savings.results import (
     Expiry,
     Followed,
@@ -27,7 +27,7 @@ from cacheblame_detector.savings.workload import Forecast
 _DAYS_IN_A_MONTH = 30
 
 
-class Period(NamedTuple):
+class TimeSpan(NamedTuple):
     start_seconds: float
     end_seconds: float
 
@@ -35,13 +35,13 @@ class Period(NamedTuple):
 class Sample(NamedTuple):
     """Says that the requests at hand are only stretches of the traffic."""
 
-    period: Period  # of all of it
+    period: TimeSpan  # of all of it
     scale: float  # its size over theirs
 
 
 class WorkloadReport:
     def __init__(
-        self, id: str, snapshots: Sequence[Snapshot], prices: Prices, period: Period | None, scale: float
+        self, id: str, snapshots: Sequence[Snapshot], prices: Prices, period: TimeSpan | None, scale: float
     ) -> None:
         self._scale = scale
         self._id, self._snapshots, self._latest = id, snapshots, snapshots[-1]
@@ -53,13 +53,13 @@ class WorkloadReport:
         ]
         self._is_priced = bool(self._measured) and self._measured[0][1] is not TYPICAL_RATES
         # A sum over steps on the server is not the size of any one prompt.
-        calls = [Call.of(each, rates) for each, rates in self._measured if each.steps or not each.summed]
+        calls = [ReplayCall.of(each, rates) for each, rates in self._measured if each.steps or not each.summed]
         calls = [call for call in calls if call.tokens]
         self._whole = Forecast(calls) if calls else None
         self._improvement = improvement(self._whole) if self._whole else None
         self._current = self._improvement.after if self._improvement else self._whole
 
-    def summary(self, misses: Mapping[str, Miss]) -> WorkloadSavings:
+    def summary(self, misses: Mapping[str, FindingRef]) -> WorkloadSavings:
         whole, current = self._whole, self._current
         cost = sum(input_cost(billed_usage(snapshot), rates) for snapshot, rates in self._measured)
         saving = current.saving if current else 0.0
@@ -90,7 +90,7 @@ class WorkloadReport:
             note=current.note() if current else "Its usage does not show what each prompt read from the cache.",
         )
 
-    def recommendations(self, misses: Mapping[str, Miss]) -> Iterator[Recommendation]:
+    def recommendations(self, misses: Mapping[str, FindingRef]) -> Iterator[Recommendation]:
         if not (current := self._current):
             return
         savings = current.savings
@@ -171,7 +171,7 @@ class WorkloadReport:
             saving_share=renewal.saving / current.cost,
         )
 
-    def _expiry(self, whole: Forecast, misses: Mapping[str, Miss]) -> Expiry | None:
+    def _expiry(self, whole: Forecast, misses: Mapping[str, FindingRef]) -> Expiry | None:
         if not (ids := incidents_ended_by("longer_lifetime", whole.calls, misses)):
             return None
         if whole.study.longer_cost is None:

@@ -7,7 +7,7 @@ import msgspec
 
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame_detector.savings.calibration import head_tokens_per_character
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.repairs import Variation
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.shared_text import Parts, shared_starts
@@ -27,10 +27,10 @@ class Segment(msgspec.Struct, gc=False):
     is_partial: bool = False  # it is only the start of the block that follows
 
 
-class Prompts:
+class WorkloadPrompts:
     """What is learned once about a workload's prompts, whatever the repairs."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[ReplayCall]) -> None:
         self.calls = calls
         self.variation = Variation(calls)
         self.head_rate = head_tokens_per_character(calls)
@@ -39,7 +39,7 @@ class Prompts:
 
 
 class Segmenter:
-    def __init__(self, prompts: Prompts, repairs: frozenset[Repair]) -> None:
+    def __init__(self, prompts: WorkloadPrompts, repairs: frozenset[Repair]) -> None:
         self._starts, self._variation, self._repairs = prompts.shared_starts, prompts.variation, repairs
 
     def tools(self, tools: Node) -> list[Segment]:
@@ -48,20 +48,20 @@ class Segmenter:
         blocks = tools.all_blocks()
         return [Segment(b.fingerprint, b.weight, TOOLS if b is blocks[-1] else b.path, 1, 1) for b in blocks]
 
-    def system(self, call: Call) -> list[Segment]:
+    def system(self, call: ReplayCall) -> list[Segment]:
         system = call.snapshot.system or EMPTY
         if "stable_system" in self._repairs:
             return _in_stable_order("system", self._system_in_place(call), system)
         return self._with_shared_starts(system.all_blocks())
 
-    def moved_weight(self, call: Call) -> int:
+    def moved_weight(self, call: ReplayCall) -> int:
         """Of the system text that a repair moves behind the messages."""
         if "stable_system" not in self._repairs:
             return 0
         parts = self._system_in_place(call)
         return (call.snapshot.system or EMPTY).weight - parts.stable - parts.recurring - parts.varying
 
-    def messages(self, call: Call, is_alone: bool) -> list[Segment]:
+    def messages(self, call: ReplayCall, is_alone: bool) -> list[Segment]:
         """If no other request can share the messages after the opening, most of them become one segment."""
         marked = [marker.index for marker in call.snapshot.markers or () if marker.section == "messages"]
         first_marked, opening = min(marked, default=call.messages.count), call.opening
@@ -81,7 +81,7 @@ class Segmenter:
             return _in_stable_order("opening", self._variation.opening_parts[opening.prefix], opening)
         return self._with_shared_starts(self._variation.openings[opening.prefix])
 
-    def _system_in_place(self, call: Call) -> Parts:
+    def _system_in_place(self, call: ReplayCall) -> Parts:
         parts = self._variation.parts_of_system(call)
         if not self._variation.moves_to_the_end:
             return parts

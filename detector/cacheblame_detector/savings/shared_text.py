@@ -12,10 +12,10 @@ from cacheblame.model.prompt import Block
 _STABLE_SHARE = 0.8  # text in this share of the versions is stable: an edit or an odd request does not spoil it
 _COMMON_CUTS = 6
 _SAMPLE = 200
-_MOST_AT_AN_EDGE = 1_280  # characters: two of the longest pieces
+_MAX_AT_AN_EDGE = 1_280  # characters: two of the longest pieces
 _HIDDEN_AT_AN_EDGE = 128  # characters: half of the shortest piece
 # Less text than this is not worth a marker of its own.
-SMALLEST_DOCUMENT = 2_000
+MIN_DOCUMENT_SIZE = 2_000
 
 
 class Parts(NamedTuple):
@@ -119,10 +119,10 @@ def _rough_parts(versions: Mapping[int, Sequence[Block]], in_pieces: bool) -> It
         usual = max(by_count, key=by_count.__getitem__, default=0)
         # Pieces are cut in several ways at the edge of shared text, so those there recur only now and then.
         shared = sum(size for count, size in by_count.items() if in_pieces or count >= usual)
-        if by_count[usual] >= SMALLEST_DOCUMENT:
+        if by_count[usual] >= MIN_DOCUMENT_SIZE:
             yield version, Parts(stable, shared, keys[usual], weight - stable - shared)
         else:
-            edge = min(shared, _MOST_AT_AN_EDGE) * in_pieces  # more than that is other text that happens to recur
+            edge = min(shared, _MAX_AT_AN_EDGE) * in_pieces  # more than that is other text that happens to recur
             yield version, Parts(stable + edge, 0, 0, weight - stable - edge)
 
 

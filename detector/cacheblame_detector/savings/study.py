@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.replay import Outcome
 from cacheblame_detector.savings.results import Change, PlannedMarker, TokenFlow
@@ -18,8 +18,8 @@ class Advice(NamedTuple):
     title: str
     fix: str
     evidence: tuple[str, ...]
-    example: Call
-    baseline: Call | None = None
+    example: ReplayCall
+    baseline: ReplayCall | None = None
     markers: tuple[PlannedMarker, ...] = ()
     alters_prompt: bool = False
     source: str | None = None  # of the requests to change, if it is not the workload's busiest
@@ -27,23 +27,23 @@ class Advice(NamedTuple):
     since_seconds: float | None = None  # when the fault began, if the traffic shows that
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     advice: Advice
     outcome: Outcome  # with this step and those before it
 
 
 class Study(NamedTuple):
     sent: Outcome
-    steps: list[Step]
+    steps: list[PlanStep]
     plans: list[tuple[str, float, bool]]  # a description, its replayed cost, and whether it is the one recommended
     tokens: TokenFlow
     repeated_tokens: int
     longer_cost: float | None  # with the longer lifetime and no other change; None if there is none
     renewal: Renewal | None = None
-    faults: Sequence[Sequence[Call]] = ()  # for each repair, the requests that it would change
+    faults: Sequence[Sequence[ReplayCall]] = ()  # for each repair, the requests that it would change
 
 
-class Reach(NamedTuple):
+class CacheReach(NamedTuple):
     """How far into one prompt the cache could have served it, in tokens, given more and more."""
 
     by_the_rules: int  # what the replay as sent reads
@@ -53,7 +53,7 @@ class Reach(NamedTuple):
     reused_later: int  # what a later request begins with
 
 
-def token_flow(calls: Sequence[Call], reaches: Iterable[Reach]) -> TokenFlow:
+def token_flow(calls: Sequence[ReplayCall], reaches: Iterable[CacheReach]) -> TokenFlow:
     names = ("missed_by_provider", "idle_too_long", "never_cached", "broken_by_change")
     sums = dict.fromkeys(TokenFlow.__struct_fields__, 0)
     for call, reach in zip(calls, reaches, strict=True):

@@ -7,21 +7,21 @@ from itertools import islice
 
 from cacheblame.model.prompt import EMPTY, Marker
 from cacheblame_detector.savings.calibration import head_weight
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.repairs import scope_of, settings_of
 from cacheblame_detector.savings.results import Repair
-from cacheblame_detector.savings.segments import Prompts, Segment, Segmenter, turn_segments
+from cacheblame_detector.savings.segments import Segment, Segmenter, WorkloadPrompts, turn_segments
 
 ROOT = 0
 # A history that is no longer trimmed must still be cut now and then: when it has grown by this much.
-_MOST_HISTORY_GROWTH = 1.5
+_MAX_HISTORY_GROWTH = 1.5
 _SAFE_CONTEXT_TOKENS = 150_000
 
 
 class PrefixTree:
     """Each point is a prefix of some prompt. Points are numbered from the root, and a parent's number is lower."""
 
-    def __init__(self, prompts: Prompts, repairs: frozenset[Repair] = frozenset()) -> None:
+    def __init__(self, prompts: WorkloadPrompts, repairs: frozenset[Repair] = frozenset()) -> None:
         self.calls, self.repairs = prompts.calls, repairs
         self._head_rate, self._segmenter = prompts.head_rate, Segmenter(prompts, repairs)
         self._points: dict[int, int] = {}
@@ -50,7 +50,7 @@ class PrefixTree:
             point = self.parent[point]
         return point
 
-    def marked_point(self, call: Call, marker: Marker) -> int:
+    def marked_point(self, call: ReplayCall, marker: Marker) -> int:
         """Where a marker that was sent falls in this tree."""
         system, head = (call.snapshot.system or EMPTY).count, self.head[call.index]
         if marker.section == "messages":
@@ -93,7 +93,7 @@ class PrefixTree:
                 point, segments = self.before(self.tip[previous.index], call.drops_last), turn_segments(added)
                 if "append_only" in self.repairs:
                     end = self.tokens[point] + tokens * _weight(segments) // max(messages.weight, 1)
-                    if end > min(_MOST_HISTORY_GROWTH * call.tokens, longest):
+                    if end > min(_MAX_HISTORY_GROWTH * call.tokens, longest):
                         point, end, segments = head, self.tokens[head] + tokens, None
             if segments is None:
                 segments = self._segmenter.messages(call, is_alone=starts[self._start_of(call)] <= 1)
@@ -101,10 +101,10 @@ class PrefixTree:
             moved = round(self._head_rate * self._segmenter.moved_weight(call))
             self.total.append(max(end + moved, self.tokens[self.tip[-1]]))
 
-    def _start_of(self, call: Call) -> tuple[int, int]:
+    def _start_of(self, call: ReplayCall) -> tuple[int, int]:
         return self.head[call.index], call.opening.prefix
 
-    def _continues(self, call: Call) -> bool:
+    def _continues(self, call: ReplayCall) -> bool:
         """Whether its prompt begins, in this tree, with the whole prompt of the request before it."""
         previous = call.previous
         if previous is None or self.head[previous.index] != self.head[call.index]:

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from math import isclose
 
 from cacheblame_detector.savings.caches import Cache
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.keep_alive import best_renewal
 from cacheblame_detector.savings.marker_advice import describe_plan, lifetime_advice, marker_advice
 from cacheblame_detector.savings.plans import Plan, Planner
 from cacheblame_detector.savings.repair_advice import repair_advice
 from cacheblame_detector.savings.repairs import REPAIRS
 from cacheblame_detector.savings.replay import Outcome, repeated_tokens
-from cacheblame_detector.savings.study import POINT, Reach, Step, Study, is_more, token_flow
+from cacheblame_detector.savings.study import POINT, CacheReach, PlanStep, Study, is_more, token_flow
 
 _FOREVER = 10**9
 _LUCK = 0.4  # of one request's cost: among a few requests, some plan saves that much by chance
 _PLANS_SHOWN = 8
 
 
-def study_prompts(calls: Sequence[Call], cache: Cache) -> Study:
+def study_prompts(calls: Sequence[ReplayCall], cache: Cache) -> Study:
     planner = Planner(calls, cache)
     tree = planner.tree()
     repeated = repeated_tokens(tree, tree.tip)
@@ -33,7 +33,7 @@ def study_prompts(calls: Sequence[Call], cache: Cache) -> Study:
     variation = planner.prompts.variation
     repaired = planner.tree(variation.repairs)
     reaches = map(
-        Reach,
+        CacheReach,
         sent.reads,
         without_expiry,
         repeated,
@@ -49,17 +49,17 @@ def study_prompts(calls: Sequence[Call], cache: Cache) -> Study:
     return Study(sent, steps, plans, token_flow(calls, reaches), total_repeated, longer_cost, renewal, faults)
 
 
-def _steps(planner: Planner, best: Plan, point: float) -> Iterator[Step]:
+def _steps(planner: Planner, best: Plan, point: float) -> Iterator[PlanStep]:
     """Repairs come first, in the order of the prompt, because markers pay only on text that repeats."""
     plan = Plan()
     for repair in (each for each in REPAIRS if each in best.repairs):
         plan = Plan(plan.repairs | {repair})
         advice = repair_advice(planner.prompts.variation, repair)._replace(needs_earlier=len(plan.repairs) > 1)
-        yield Step(advice, planner.replay(plan))
+        yield PlanStep(advice, planner.replay(plan))
     for following in _marker_steps(planner, plan, best, point):
         advise = lifetime_advice if following.places == plan.places else marker_advice
         advice = advise(planner, following)._replace(needs_earlier=bool(best.repairs))
-        yield Step(advice, planner.replay(plan := following))
+        yield PlanStep(advice, planner.replay(plan := following))
 
 
 def _marker_steps(planner: Planner, start: Plan, best: Plan, point: float) -> list[Plan]:
@@ -93,6 +93,6 @@ def _without_expiry(planner: Planner) -> Outcome:
     return outcome
 
 
-def _continued_tokens(call: Call) -> int:
+def _continued_tokens(call: ReplayCall) -> int:
     previous = call.previous
     return previous.tokens if previous and not call.is_compaction_of(previous) else 0

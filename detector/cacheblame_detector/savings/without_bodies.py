@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from cacheblame_detector.results import spell_duration
 from cacheblame_detector.rules import lifetime_seconds
 from cacheblame_detector.savings.caches import Cache, write_rate
-from cacheblame_detector.savings.calls import Call
+from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.marker_advice import usage_lifetime_advice
 from cacheblame_detector.savings.replay import Outcome
-from cacheblame_detector.savings.study import POINT, RECENT, Reach, Step, Study, token_flow
+from cacheblame_detector.savings.study import POINT, RECENT, CacheReach, PlanStep, Study, token_flow
 
 
 class _Reuse(NamedTuple):
@@ -25,7 +25,7 @@ class _Reuse(NamedTuple):
     head_idle_seconds: float
 
 
-def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
+def study_usage(calls: Sequence[ReplayCall], cache: Cache) -> Study:
     reuses = list(_reuses(calls))
     sent = Outcome(sum(call.cost for call in calls), [call.read for call in calls])
     has_choice = any(call.cached > call.read for call in calls) and not calls[0].snapshot.untimed_capture
@@ -34,7 +34,7 @@ def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     steps = []
     is_in_use = all(reuse.lifetime_seconds == best for reuse in reuses[-RECENT:])
     if outcomes and outcomes[best].cost < (1 - POINT) * sent.cost and not is_in_use:
-        steps.append(Step(usage_lifetime_advice(calls, cache, best), outcomes[best]))
+        steps.append(PlanStep(usage_lifetime_advice(calls, cache, best), outcomes[best]))
     plans = [("As sent", sent.cost, not steps)]
     plans += [
         (f"A lifetime of {spell_duration(lifetime)}", outcome.cost, bool(steps) and lifetime == best)
@@ -42,7 +42,7 @@ def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     ]
     reused_later = {call.previous.index for call in calls if call.previous}
     reaches = [
-        Reach(
+        CacheReach(
             by_the_rules=0,
             without_expiry=reuse.tokens * (reuse.idle_seconds > reuse.lifetime_seconds),
             repeated=0,
@@ -61,7 +61,7 @@ def study_usage(calls: Sequence[Call], cache: Cache) -> Study:
     return Study(sent, steps, sorted(plans, key=lambda plan: plan[1]), tokens, repeated, longer_cost)
 
 
-def _reuses(calls: Sequence[Call]) -> Iterator[_Reuse]:
+def _reuses(calls: Sequence[ReplayCall]) -> Iterator[_Reuse]:
     heads: dict[str, int] = {}
     latest: dict[str, float] = {}
     for call in calls:
@@ -76,7 +76,7 @@ def _reuses(calls: Sequence[Call]) -> Iterator[_Reuse]:
         latest[model] = call.seconds
 
 
-def _replay(calls: Sequence[Call], reuses: Sequence[_Reuse], lifetime: int) -> Outcome:
+def _replay(calls: Sequence[ReplayCall], reuses: Sequence[_Reuse], lifetime: int) -> Outcome:
     """Changes a real read only where a pause lies between the real lifetime and this one."""
     cost, reads = 0.0, []
     for call, reuse in zip(calls, reuses, strict=True):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cacheblame_detector.formatting import percent
 from cacheblame_detector.savings.caches import Cache, cache_of
-from cacheblame_detector.savings.calls import Call, link_by_messages, link_by_names
+from cacheblame_detector.savings.calls import ReplayCall, link_by_messages, link_by_names
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
 from cacheblame_detector.savings.provider_misses import provider_misses
@@ -14,8 +14,8 @@ from cacheblame_detector.savings.study import POINT, Advice, Study, is_more
 from cacheblame_detector.savings.with_bodies import study_prompts
 from cacheblame_detector.savings.without_bodies import study_usage
 
-_FEWEST_REQUESTS = 5  # fewer do not show what repeats
-_FEWEST_PAUSES = 10  # requests, to tell the pauses between them from chance
+_MIN_REQUESTS = 5  # fewer do not show what repeats
+_MIN_PAUSES = 10  # requests, to tell the pauses between them from chance
 _MANY_REQUESTS = 100  # which show a habit even in one conversation
 _CLOSE = 0.05  # a replay further than this from the real bill is called far off
 
@@ -24,13 +24,13 @@ class Saving(NamedTuple):
     advice: Advice
     amount: float  # in dollars, or at typical rates
     tokens: int
-    helped: list[Call]  # the requests that read more with the whole plan
+    helped: list[ReplayCall]  # the requests that read more with the whole plan
 
 
 class Forecast:
     """`calls` are in order of time."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[ReplayCall]) -> None:
         self.calls, self.has_bodies = calls, has_bodies(calls[0].snapshot)
         self.cache: Cache = cache_of(calls)
         (link_by_messages if self.has_bodies else link_by_names)(calls)
@@ -38,7 +38,7 @@ class Forecast:
         self.cost = sum(call.cost for call in calls)
         self.uncached_cost = sum(call.tokens * call.rates.input for call in calls)
         self._misses = provider_misses(calls, self.cache, self.study.sent.reads)
-        self.savings = self._savings() if len(calls) >= _FEWEST_REQUESTS else []
+        self.savings = self._savings() if len(calls) >= _MIN_REQUESTS else []
         if self.saving <= (2 * POINT + min(abs(self.replay_error or 0), _CLOSE)) * self.cost:
             self.savings = []
 
@@ -61,12 +61,12 @@ class Forecast:
     @property
     def renewal(self) -> Renewal | None:
         found = self.study.renewal
-        is_credible = len(self.calls) >= _FEWEST_PAUSES and abs(self.replay_error or 0) <= _CLOSE
+        is_credible = len(self.calls) >= _MIN_PAUSES and abs(self.replay_error or 0) <= _CLOSE
         return found if found and is_credible and found.saving > 2 * POINT * self.cost else None
 
     def note(self) -> str:
         error = self.replay_error
-        if len(self.calls) < _FEWEST_REQUESTS:
+        if len(self.calls) < _MIN_REQUESTS:
             return "There are too few requests to tell what repeats."
         sentences = []
         if not self.savings and error is not None and abs(error) <= _CLOSE:
@@ -102,8 +102,8 @@ class Forecast:
     def _is_gamble(self, change: Change) -> bool:
         """Whether the change rests on a pause or two, or on pauses that a little traffic just happened not to have."""
         if change == "shorter_lifetime" and len(self.calls) < _MANY_REQUESTS:
-            return len(self.calls) < 3 * _FEWEST_PAUSES or sum(not call.previous for call in self.calls) < 3
-        return change in ("remove_markers", "longer_lifetime") and len(self.calls) < _FEWEST_PAUSES
+            return len(self.calls) < 3 * _MIN_PAUSES or sum(not call.previous for call in self.calls) < 3
+        return change in ("remove_markers", "longer_lifetime") and len(self.calls) < _MIN_PAUSES
 
-    def _helped(self, reads: Sequence[int]) -> list[Call]:
+    def _helped(self, reads: Sequence[int]) -> list[ReplayCall]:
         return [call for call, read in zip(self.calls, reads, strict=True) if is_more(read, call.read)]
