@@ -22,7 +22,7 @@ from cacheblame_detector.savings.forecast import forecast
 from cacheblame_detector.savings.results import Savings
 from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
-from cacheblame_detector.totals import Judged, Totals, add_up
+from cacheblame_detector.totals import JudgedRequest, Totals, add_up
 
 
 class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,7 +57,7 @@ class Analysis(Judgment, frozen=True):
     savings: Savings
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     """What to report on. Earlier requests still serve as baselines."""
 
     since_us: int | None = None
@@ -68,7 +68,7 @@ class Period(NamedTuple):
         return (self.since_us or 0) <= snapshot.time_us and (self.until_us is None or snapshot.time_us < self.until_us)
 
 
-ALL_TIME = Period()
+ALL_TIME = TimeRange()
 
 
 def analyze(
@@ -76,7 +76,7 @@ def analyze(
     detector: Detector,
     limits: Limits = DEFAULT_LIMITS,
     predict: bool = False,
-    period: Period = ALL_TIME,
+    period: TimeRange = ALL_TIME,
     start: Callable[[Callable[[], Judgment]], Callable[[], Judgment]] = cache,
 ) -> Analysis:
     """`start` may run the judging beside the forecast of savings. It returns a function that gives the result."""
@@ -101,16 +101,16 @@ def analyze(
     return Analysis(**msgspec.structs.asdict(judgment) | {"incidents": incidents}, savings=savings)
 
 
-def _judge(calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool, period: Period) -> Judgment:
+def _judge(calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool, period: TimeRange) -> Judgment:
     findings: list[Finding] = []
     events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
     grouping = Grouping()
-    judged: list[Judged] = []
+    judged: list[JudgedRequest] = []
     for snapshot, verdict in verdicts(calls, detector, limits, predict):
         if not period.holds(snapshot):
             continue
-        judged.append(Judged(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
+        judged.append(JudgedRequest(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
         grouping.add(snapshot, verdict)
         if finding := verdict.finding:
             findings.append(finding)

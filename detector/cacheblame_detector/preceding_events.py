@@ -8,7 +8,7 @@ import msgspec
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.results import Finding, known_sum
 from cacheblame_detector.rules import may_have_lapsed
-from cacheblame_detector.totals import Judged
+from cacheblame_detector.totals import JudgedRequest
 
 # Most keys are hints that the log readers give. A request counts under the first that fits, so the rarer come first.
 EVENT_TEXT = {
@@ -47,7 +47,7 @@ class PrecedingEvent(msgspec.Struct, frozen=True, kw_only=True):
     lost_usd: float | None
 
 
-def preceding_events(requests: Iterable[Judged]) -> list[PrecedingEvent]:
+def preceding_events(requests: Iterable[JudgedRequest]) -> list[PrecedingEvent]:
     """Largest loss first. Empty for sources other than logs."""
     groups: dict[str, list[Finding | None]] = defaultdict(list)
     for new, verdict, _ in requests:

@@ -15,7 +15,7 @@ _QUARTER_HOUR_US = 900_000_000  # every time zone's midnight falls on one
 _NOT_COUNTS = ("hit_rate", "cost_usd", "lost_usd")
 
 
-class Judged(NamedTuple):
+class JudgedRequest(NamedTuple):
     snapshot: Snapshot
     verdict: Verdict
     cost_usd: float | None
@@ -32,7 +32,7 @@ class Totals(msgspec.Struct, frozen=True):
     by_model: list[Total]
 
 
-def add_up(requests: Iterable[Judged], zone: tzinfo | None) -> tuple[Summary, Totals]:
+def add_up(requests: Iterable[JudgedRequest], zone: tzinfo | None) -> tuple[Summary, Totals]:
     """Days are those of `zone`, or of the machine if it is None."""
 
     @cache
@@ -40,7 +40,7 @@ def add_up(requests: Iterable[Judged], zone: tzinfo | None) -> tuple[Summary, To
         return datetime.fromtimestamp(quarter_hour * _QUARTER_HOUR_US / 1e6, zone).date().isoformat()
 
     # Each request is added once, to the cell of its day, session and model. The totals then add up cells.
-    cells: dict[tuple[str | None, ...], list[Judged]] = defaultdict(list)
+    cells: dict[tuple[str | None, ...], list[JudgedRequest]] = defaultdict(list)
     for request in requests:
         snapshot = request.snapshot
         date = None if snapshot.untimed_capture else day(snapshot.time_us // _QUARTER_HOUR_US)
@@ -61,7 +61,7 @@ def _loss(total: Total) -> tuple[float, int, float]:
     return -(total.summary.lost_usd or 0), -total.summary.lost_tokens, -(total.summary.cost_usd or 0)
 
 
-def _summary(requests: Sequence[Judged]) -> Summary:
+def _summary(requests: Sequence[JudgedRequest]) -> Summary:
     usages = [request.snapshot.usage for request in requests]
     costs = [request.cost_usd for request in requests]
     findings = [finding for request in requests if (finding := request.verdict.finding)]

@@ -71,13 +71,13 @@ def report_on(
     from cacheblame_cli.blame.captured import CapturedBriefs
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.inputs import analyze_with_status
-    from cacheblame_cli.files.origins import Origins
+    from cacheblame_cli.files.origins import FindingOrigins
     from cacheblame_cli.files.report import print_report
     from cacheblame_cli.terminal import open_console, print_json
-    from cacheblame_detector.analysis import Period
+    from cacheblame_detector.analysis import TimeRange
 
-    report = analyze_with_status(snapshots, detector, Period(*period))
-    origins = Origins(readings, report.findings)
+    report = analyze_with_status(snapshots, detector, TimeRange(*period))
+    origins = FindingOrigins(readings, report.findings)
     if diffs:
         write_diffs(report.findings, diffs)
     if as_json:

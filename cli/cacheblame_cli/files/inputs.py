@@ -19,7 +19,7 @@ from cacheblame.model.content import Content
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_cli.files.background import in_background
 from cacheblame_cli.terminal import open_console, printable
-from cacheblame_detector.analysis import ALL_TIME, Analysis, Period, analyze
+from cacheblame_detector.analysis import ALL_TIME, Analysis, TimeRange, analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted
 
@@ -83,7 +83,7 @@ def print_problems(console: Console, problems: Sequence[Problem]) -> None:
         console.print(line, style="yellow", soft_wrap=True)
 
 
-def analyze_with_status(snapshots: Sequence[Snapshot], detector: Detector, period: Period = ALL_TIME) -> Analysis:
+def analyze_with_status(snapshots: Sequence[Snapshot], detector: Detector, period: TimeRange = ALL_TIME) -> Analysis:
     """Analyzes many requests on two cores, with a spinner."""
     if len(snapshots) <= _MANY_REQUESTS:
         return analyze(snapshots, detector, period=period)

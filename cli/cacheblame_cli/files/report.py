@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
-from cacheblame_cli.files.origins import Origin, Origins
+from cacheblame_cli.files.origins import FindingOrigin, FindingOrigins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_facts, print_finding, printable
@@ -25,7 +25,7 @@ _INCONCLUSIVE: tuple[NotFlagged, ...] = ("usage_unknown", "cache_unproven", "con
 
 
 def print_report(
-    console: Console, report: Analysis, origins: Origins, briefs: CapturedBriefs, *, everything: bool
+    console: Console, report: Analysis, origins: FindingOrigins, briefs: CapturedBriefs, *, everything: bool
 ) -> None:
     if not report.summary.requests:
         console.print("No requests.")
@@ -101,18 +101,18 @@ def _print_heading(console: Console, rank: int, incident: Incident) -> None:
     console.print(Text.assemble((f"\n{rank}. {printable(incident.title)}", "bold"), f": {figures}{source}"))
 
 
-def _facts(origin: Origin, incident: Incident) -> list[tuple[str, str | None]]:
+def _facts(origin: FindingOrigin, incident: Incident) -> list[tuple[str, str | None]]:
     session = " in ".join(filter(None, (origin.session, origin.repository)))
     # What an agent's user did once did not stop because of the agent's next release.
     history = describe(incident.episodes) if incident.owner == "app" and not origin.repository else None
     return [("Status", history), ("Lifetime", incident.advice), ("Session", session), ("File", _file(origin))]
 
 
-def _file(origin: Origin) -> str:
+def _file(origin: FindingOrigin) -> str:
     return f"{origin.file}:{origin.line}" if origin.line else origin.file or ""
 
 
-def _print_other_findings(console: Console, findings: Sequence[Finding], origins: Origins) -> None:
+def _print_other_findings(console: Console, findings: Sequence[Finding], origins: FindingOrigins) -> None:
     lines = []
     for each in findings:
         origin = origins.of(each)

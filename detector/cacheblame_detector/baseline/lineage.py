@@ -15,7 +15,7 @@ _PAGE_TOKENS = 256
 _ROLE_TOKENS = 32  # what a chat template puts around the answer, which a read can include too
 
 
-class Reach(NamedTuple):
+class ReadEnd(NamedTuple):
     """Where in its conversation a read ended."""
 
     request: Snapshot | None  # the latest one that was read in full, if any was
@@ -35,22 +35,22 @@ def lineage(latest: Snapshot, history: History) -> Iterator[Snapshot]:
         request = baseline.snapshot
 
 
-def reach_of(read: int, old: Snapshot, history: History) -> Reach:
+def reach_of(read: int, old: Snapshot, history: History) -> ReadEnd:
     if not read:
-        return Reach(None, 0)
+        return ReadEnd(None, 0)
     back = 0
     for back, request in enumerate(lineage(old, history)):
         usage = request.closing_usage
         if usage.cache_write_tokens:
             end = (usage.cache_read_tokens or 0) + usage.cache_write_tokens
             if read >= end:
-                return Reach(request, back, exact=read == end)
+                return ReadEnd(request, back, exact=read == end)
         elif read >= usage.prompt_tokens - _PAGE_TOKENS:
-            return Reach(request, back, exact=read <= usage.prompt_tokens + (usage.output_tokens or 0) + _ROLE_TOKENS)
-    return Reach(None, back)
+            return ReadEnd(request, back, exact=read <= usage.prompt_tokens + (usage.output_tokens or 0) + _ROLE_TOKENS)
+    return ReadEnd(None, back)
 
 
-def describe_reach(reach: Reach, read: int) -> str:
+def describe_reach(reach: ReadEnd, read: int) -> str:
     """A sentence of evidence."""
     if not read:
         return "The cache held nothing, not even the tools and system prompt."

@@ -4,7 +4,7 @@ import re
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
-from cacheblame_detector.baseline.lineage import Reach
+from cacheblame_detector.baseline.lineage import ReadEnd
 from cacheblame_detector.causes.cache_state import is_erratic
 from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import rules_for
@@ -12,7 +12,7 @@ from cacheblame_detector.rules import rules_for
 _CROSS_REGION = re.compile(r"(us|eu|apac|jp|au|global)\.")  # how the ids of Bedrock's profiles begin
 
 
-def provider_miss(new: Snapshot, evidence: str, reach: Reach | None = None) -> Reason:
+def provider_miss(new: Snapshot, evidence: str, reach: ReadEnd | None = None) -> Reason:
     server = "server" if host_kind(new.host) == "private" else "provider"
     if not (reach and reach.exact):
         how = "as after an eviction or on a replica that had not seen it"

@@ -6,7 +6,7 @@ from cacheblame.model.prompt import EMPTY, Block
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.lineage import Reach, lineage
+from cacheblame_detector.baseline.lineage import ReadEnd, lineage
 from cacheblame_detector.diff.alignment import split
 from cacheblame_detector.diff.compare import comparable, differences
 from cacheblame_detector.diff.offsets import SLACK, describe, section_start, total_weight
@@ -39,7 +39,7 @@ def documented_edit(old: Snapshot, new: Snapshot) -> Reason | None:
     return None
 
 
-def inferred_edit(old: Snapshot, new: Snapshot, reach: Reach, history: History) -> Reason | None:
+def inferred_edit(old: Snapshot, new: Snapshot, reach: ReadEnd, history: History) -> Reason | None:
     """The rewrites that show in where the read stopped, or in a prompt that is shorter than what was sent."""
     added, read = _added(old, new), new.opening_usage.cache_read_tokens or 0
     read_weight = total_weight(new) * read / (new.opening_usage.prompt_tokens or 1)
@@ -97,7 +97,7 @@ def edit_after_addition(old: Snapshot, new: Snapshot, history: History, threshol
     return None
 
 
-def _drops_thinking(old: Snapshot, new: Snapshot, added: list[Block], reach: Reach, history: History) -> bool:
+def _drops_thinking(old: Snapshot, new: Snapshot, added: list[Block], reach: ReadEnd, history: History) -> bool:
     """Whether the user spoke after the model had reasoned, and the usage shows that the reasoning is gone."""
     rules = rules_for(new)
     if old.all_messages:
