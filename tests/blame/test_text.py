@@ -2,7 +2,11 @@
 
 # ruff: noqa: E501 (a planted line is kept whole)
 
+from types import SimpleNamespace
+
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 from tests.support.planted import (
     CALL_SITE,
@@ -164,6 +168,14 @@ def test_of_two_agents_with_the_same_line_the_frames_or_the_prompt_decide(reposi
     assert first_suspect(blamed(repository, ticking()))[0] == "news/prompts.py"
 
 
+def test_a_short_label_beats_the_next_lines_template_and_a_twin_in_another_language(repository):
+    python = 'RULE = f"Answer {n} the language of the customer."\n«CLOCK = f"The time is {now()}.\\n"\n'
+    expected = plant(
+        repository, {"shop/clock.py": python}, {"shop/clock.ts": python.replace(PLANT, "").replace("{", "${")}
+    )
+    assert first_suspect(blamed(repository, ticking("The time is 10:0{}.", call_site=CALL_SITE))) == expected
+
+
 def test_the_commit_between_two_releases_comes_first(repository):
     filler = "from shop.texts import TEMPLATE\n\ndef build():\n    return TEMPLATE.format(now={})\n"
     template = f'TEMPLATE = """{INTRO}\nThe current time is {{now}}.\n"""\n'
@@ -223,3 +235,38 @@ def test_text_from_outside_is_said_to_be_so_and_nothing_is_guessed(files, said, 
     incident = blamed(repository, ticking(call_site=CALL_SITE | {"libraries": ["anthropic", "kit"]}))
     assert incident["suspects"] == []
     assert said in incident["note"]
+
+
+WRITERS = {
+    "prompts.py": [
+        'X = f"{before}{{value}}{after}"',
+        'X = "{before}%s{after}" % value',
+        'X = "{before}" + value + "{after}"',
+    ],
+    "prompts.ts": ["const x = `{before}${{value}}{after}`;", 'const x = "{before}" + value + "{after}";'],
+    "prompts/system.j2": ["{before}{{{{ value }}}}{after}"],
+    "prompts/system.md": ["{before}{{value}}{after}"],
+    "prompts.yaml": ["system: |\n  {before}{{value}}{after}", 'system: "{before}{{value}}{after}"'],
+}
+WORDS = st.sampled_from("the user's current order date time is was store balance today open for Context Note".split())  # noqa: SIM905
+VALUES = ["2027-01-04T10:0{}:00Z", "Tuesday 5 January, 9:1{} am", "{}", "c0ffee{}a-77b1", "$1,20{}.50", "Ana Ruiz {}"]
+
+
+@settings(max_examples=20, phases=[Phase.generate])
+@given(
+    st.sampled_from([(path, writer) for path, writers in WRITERS.items() for writer in writers]),
+    st.lists(WORDS, min_size=2, max_size=6),
+    st.sampled_from([" ", ": ", " = ", " ("]),
+    st.lists(WORDS, max_size=4),
+    st.sampled_from(VALUES),
+)
+def test_any_wording_in_any_kind_of_template_is_found(tmp_path_factory, template, before, joint, after, value):
+    (path, writer), before, after = template, " ".join(before) + joint, " ".join(["", *after]) + "."
+    source, folder = writer.format(before=before, after=after), tmp_path_factory.mktemp("folder")
+    for name, text in {path: source, **decoys(before + value.format(1) + after, source)}.items():
+        (folder / "shop" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "shop" / name).write_text(text)
+    incident = blamed(SimpleNamespace(root=folder / "shop"), ticking(before + value + after))
+    assert [(each["path"], each["line"]) for each in incident["suspects"][:1]] == [(path, source.count("\n") + 1)], (
+        source
+    )

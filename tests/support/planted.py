@@ -71,7 +71,7 @@ def decoys(line, template):
         "tests/test_prompt.py": f'EXPECTED = """{INTRO}\n{template}\n{CLOSING}"""\n',
         "tests/cassettes/answer.yaml": f"body: {json.dumps(prompt_with(line))}\n",
         "vendor/agentkit/prompt.py": f'DEFAULT = f"""{INTRO}\n{template}\n{CLOSING}"""\n',
-        "shop/audit.py": f'def note(now):\n    # {line}\n    log.info(f"{line[:12]}{{now}}")\n',
+        "shop/audit.py": f'def note(now):\n    # {line!r}\n    log.info(f"{line[:12]}{{now}}")\n',
     }
 
 

@@ -29,10 +29,10 @@ PLANS = [
     {"newest": 300},
     {"system": 300, "newest": 300},
     {"system": 3_600, "newest": 3_600},
-    {"system": 3_600, "newest": 300},
     {"system": 3_600, "document": 300},
 ]
-RARE_PLANS = [{"tools": 300}, {"system": 300, "previous": 300, "newest": 300}]  # some frameworks cannot express these
+# Some frameworks cannot express these.
+RARE_PLANS = [{"tools": 300}, {"system": 3_600, "newest": 300}, {"system": 300, "previous": 300, "newest": 300}]
 
 
 def briefs_of(snapshots):

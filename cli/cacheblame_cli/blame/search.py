@@ -105,7 +105,7 @@ def _text(checkout: Checkout, trail: Trail, part: Part | None, lead: str) -> Sea
 def search_text(checkout: Checkout, trail: Trail, passages: list[Passage]) -> SearchResult:
     found = SearchResult([], passages, [])
     for number, passage in enumerate(passages):
-        matches = list(find_templates(fragment_index(checkout), passage, trail.related.__contains__))
+        matches = list(find_templates(fragment_index(checkout), passage, trail.is_run, trail.related.__contains__))
         matches.sort(key=lambda match: -match.candidate.score * trail.weight(*match.candidate[:2]))
         for rank, match in enumerate(matches):
             followed = list(follow(checkout, match, trail.related)) if rank < _FOLLOWED_MATCHES else []

@@ -1,6 +1,7 @@
 """Finds the template that wrote a changing part of a prompt, by the fixed words around that part."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from cacheblame_cli.blame.passages import Passage
 _TELLING_LETTERS = 12  # fewer, such as "Date:", turn up in code that has nothing to do with the prompt
 _FULL_SUPPORT = 120  # letters of the passage that a template must explain to get the whole score
 _REACHES = (0, 1, 25)  # lines on each side of a hit: the closer other hits are, the likelier they share its template
-_SHORT_REACH = 8  # words between the change and a hit that is not telling
+# Words between the change and a hit that is not telling: in a file that takes part in the call, and in any other.
+_SHORT_REACH, _VALUE_WORDS = 8, 2
 
 # What may stand between two parts of one template: white space, escapes, and quotes with their prefixes.
 _GLUE = r"""(?:\s|\\[nrt"'\n]?|["'`]|\b[fFrR]{1,2}(?=["']))*+"""
@@ -32,6 +34,8 @@ _NOT_SENT = re.compile(
     re.IGNORECASE,
 )
 
+FileTest = Callable[[File], bool]
+
 
 class Match(NamedTuple):
     candidate: Candidate
@@ -41,30 +45,41 @@ class Match(NamedTuple):
     distance: int = 0  # the words between the match and the change
 
 
-def find_templates(index: FragmentIndex, passage: Passage, is_related: Callable[[File], bool]) -> Iterator[Match]:
-    """`is_related` tells the files that are known to take part in the call, in which a short match is believed."""
+def find_templates(index: FragmentIndex, passage: Passage, is_run: FileTest, is_related: FileTest) -> Iterator[Match]:
+    """`is_run` tells the files that the application may use, and `is_related` those known to take part in the call."""
     hits_by_file = index.hits(passage)
-    sources = (hits for file, hits in hits_by_file.items() if file.role == "source")
-    telling = {hit for hits in sources for hit in hits if hit.letters >= _TELLING_LETTERS}
-    # If the rest of the prompt was written elsewhere, a short label that is found here is likely a coincidence.
-    trusts_labels = bool(telling) or sum(map(str.isalpha, passage.text)) < 4 * _TELLING_LETTERS
+    files_with = Counter(hit for file, hits in hits_by_file.items() if is_run(file) for hit in hits)
+    telling = set(filter(_is_telling, files_with))
     for file, hits in hits_by_file.items():
         anchors = telling.union(hit for hit in hits if _fills_line([hit], passage))
         for hit in hits:
-            is_telling, distance = hit.letters >= _TELLING_LETTERS, passage.distance(hit.start, hit.end)
-            is_in_reach = is_telling or distance <= (_SHORT_REACH if is_related(file) else 1)
+            distance = passage.distance(hit.start, hit.end)
+            is_in_reach = _is_telling(hit) or distance <= (_SHORT_REACH if is_related(file) else _VALUE_WORDS)
             if not (hit.letters and is_in_reach) or any(_is_between(other, hit, passage) for other in anchors):
                 continue
-            for offset in occurrences(file, hit, whole=not is_telling):
-                match = _match(file, hit, offset, passage)
-                support = _Support.of(file, offset, hits, passage)
-                is_label = support.fills_line and (trusts_labels or is_related(file))
-                is_template = match.variable is not None and (is_related(file) or support.in_line >= _TELLING_LETTERS)
-                if is_telling or is_label or is_template:
-                    score = match.candidate.score * support.strength(passage) * (0.4 + 0.6 / (1 + distance))
-                    score -= min(abs(passage.start - hit.end), 99) / 1e5  # decides between near twins
+            for offset in occurrences(file, hit, whole=not _is_telling(hit)):
+                match = _match(file, hit, offset, passage)._replace(distance=distance)
+                support, has_hole = _Support.of(file, offset, hits, passage), match.variable is not None
+                # If the rest of the prompt was written elsewhere, a label that several files have is a coincidence.
+                is_own = telling or is_related(file) or (has_hole and (" " in hit.text or files_with[hit] <= 1))
+                is_label = support.fills_line and is_own and (has_hole or not distance)
+                is_template = has_hole and (is_related(file) or support.in_line >= _TELLING_LETTERS)
+                if _is_telling(hit) or is_label or is_template:
+                    score = match.candidate.score * support.strength(passage) * _closeness(hit, distance, passage)
                     score *= 0.1 if file.is_code and _is_not_sent(file, offset) else 1
-                    yield match._replace(candidate=match.candidate._replace(score=score), distance=distance)
+                    yield match._replace(candidate=match.candidate._replace(score=score))
+
+
+def _is_telling(hit: Hit) -> bool:
+    return hit.letters >= _TELLING_LETTERS
+
+
+def _closeness(hit: Hit, distance: int, passage: Passage) -> float:
+    """Up to 1. The characters in between only decide between near twins."""
+    closeness = 0.4 + 0.6 / (1 + distance) - min(abs(passage.start - hit.end), 99) / 1e5
+    # A changed line with words of its own most likely has a template of its own.
+    is_elsewhere = not passage.is_on_changed_line(hit.start, hit.end) and passage.has_fixed_words()
+    return closeness * (0.8 if is_elsewhere else 1)
 
 
 class _Support(NamedTuple):
@@ -127,14 +142,14 @@ def _is_between(other: Hit, hit: Hit, passage: Passage) -> bool:
 
 
 def _fills_line(hits: list[Hit], passage: Passage) -> bool:
-    """Whether the hits explain the changed line from its start up to the change, and there is some of it."""
+    """Whether the hits explain the changed line from its start up to the value that changes."""
     start = passage.text.rfind("\n", 0, passage.start) + 1
     own = sorted((hit for hit in hits if hit.end > start and hit.start < passage.start), key=lambda hit: hit.start)
     for hit in own:
         if any(map(str.isalpha, passage.text[start : hit.start])):
             return False
         start = max(start, hit.end)
-    return bool(own) and not passage.distance(start, start)
+    return bool(own) and passage.distance(start, start) <= _VALUE_WORDS
 
 
 def _is_not_sent(file: File, offset: int) -> bool:

@@ -1,11 +1,11 @@
 """Which files took part in a call: by its recorded frames, its source tag and the opening of its prompt."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from rapidfuzz.distance import Prefix
 
-from cacheblame.model.call_site import Frame
+from cacheblame.model.call_site import CallSite, Frame
 from cacheblame_cli.blame.checkout import Checkout, File
 from cacheblame_cli.blame.code import model_calls, statement_at
 from cacheblame_cli.blame.git import same_line
@@ -24,11 +24,12 @@ class Trail:
     def __init__(self, checkout: Checkout, brief: Brief, commit: str | None) -> None:
         """`commit` is the one that the example request ran, if its release names one."""
         self._checkout, self._brief, self._commit = checkout, brief, commit
+        self._weights: dict[File, float] = {}
+        self.role = cache(self._role)
         stacks = [self._places(site.frames) for site in (brief.call_site, brief.baseline_call_site) if site]
         self.frames = list(dict.fromkeys(place for stack in stacks for place in stack))
         # The call of the request that missed, then that of its baseline.
         self.calls = list(dict.fromkeys(stack[0] for stack in stacks if stack)) or self._likely_calls()
-        self._weights: dict[File, float] = {}
 
     @cached_property
     def related(self) -> list[File]:
@@ -38,15 +39,15 @@ class Trail:
             line for file in known for line in re.findall(r".*\b(?:import|from|require)\b.*", file.text)
         )
         words = set(re.findall(r"[\w-]+", imports)) - {"index", "__init__"}
-        modules = (file for file in self._checkout.files.values() if file.is_code and file.role == "source")
+        modules = (file for file in self._checkout.files.values() if file.is_code and self.is_run(file))
         near = [file for file in modules if file.name.partition(".")[0] in words]
         return list(dict.fromkeys(known + [file for file in near if self._is_nearest(file, near, known)]))
 
     def is_run(self, file: File) -> bool:
         """Whether the application can have used the file. A test counts when the call was made from a test."""
-        return self.role(file) in RUN_BY_APPLICATIONS or any(file.role == caller.role for caller, _ in self.calls)
+        return self.role(file) in RUN_BY_APPLICATIONS or any(self.role(file) == caller.role for caller, _ in self.calls)
 
-    def role(self, file: File) -> Role:
+    def _role(self, file: File) -> Role:
         """A text file is a prompt if the code names it, wherever it is. Markdown that no code names is a document."""
         is_prose = file.name.lower().endswith((".md", ".txt"))
         if file.is_code or not (file.role == "document" or (is_prose and file.role == "source")):
@@ -64,15 +65,22 @@ class Trail:
             is_calling = any(file is caller for caller, _ in self.calls)
             weight = 1 if is_calling else max(WEIGHTS[self.role(file)], 0.8 * self.is_run(file) * (file.role == "test"))
             weight *= (1.3 if file in self.related else 1) * (1.1 if is_calling or file in self._prompt_files else 1)
+            weight *= 0.8 if file.is_code and self._is_in_another_language(file) else 1
             self._weights[file] = weight * (1 + 0.02 * max((_shared(file, each) for each, _ in self.calls), default=0))
         in_call = any(
             file is caller and line in statement_at(file, start) for caller, start in self.frames + self.calls
         )
         return self._weights[file] * (1.25 if in_call else 1)
 
+    def _is_in_another_language(self, file: File) -> bool:
+        is_python = file.name.endswith(".py")
+        if self.calls:
+            return is_python != self.calls[0][0].name.endswith(".py")
+        return is_python and "javascript" in (self._brief.call_site or CallSite()).libraries
+
     def _places(self, frames: tuple[Frame, ...]) -> list[Place]:
         found = ((self._checkout.find(frame.path), frame) for frame in frames)
-        places = [(file, self._line_now(file, frame)) for file, frame in found if file]
+        places = [(file, self._line_now(file, frame)) for file, frame in found if file and file.role != "dependency"]
         return [(file, line) for file, line in places if line]
 
     def _line_now(self, file: File, frame: Frame) -> int:
@@ -88,17 +96,18 @@ class Trail:
         return min(line, len(file.lines))
 
     def _likely_calls(self) -> list[Place]:
-        """Without frames: the SDK call in the function that `source` names, or the only one near the prompt."""
+        """Without frames: the call in the function that `source` names, or the only one near the prompt or model."""
         names = self._brief.source.split(".")
         for cut in range(len(names) - 1, 0, -1):
             if file := self._checkout.find("/".join(names[:cut]) + ".py"):
                 starts = [line for line, _ in file.matching_lines(re.compile(rf"\bdef {re.escape(names[-1])}\("))]
                 if starts:
                     return [(file, next((line for line in model_calls(file) if line >= starts[0]), starts[0]))]
-        model = re.sub(r"-\d{8}$", "", self._brief.model)
-        naming_model = [file for file in self._checkout.containing(model) if file.role == "source"] if model else []
+        undated = re.sub(r"-\d{8}$", "", self._brief.model)
+        model = re.compile(rf"""["'`/:]{re.escape(undated)}[\d-]*["'`]""")
         sources = [file for file in self._checkout.files.values() if file.role == "source"]
-        for files in (self._prompt_files, naming_model, sources if self._prompt_files or naming_model else []):
+        naming_model = [file for file in sources if self._brief.model and model.search(file.text)]
+        for files in (self._prompt_files, naming_model, sources if self._prompt_files else []):
             if len(calls := [(file, line) for file in files for line in model_calls(file)]) == 1:
                 return calls
         return []

@@ -134,6 +134,8 @@ def incident_brief(incident: Incident, finding: Finding, example: Example, previ
 def recommendation_brief(recommendation: Recommendation, example: Example) -> Brief:
     request, baseline = example.request, example.baseline
     cause, place, location = _CAUSES[recommendation.change], "", ""
+    if recommendation.change == "markers" and request and not request.markers:
+        cause = "marker_missing"
     if request and baseline:
         reasons = [difference.reason for difference in differences(baseline, request)]
         if reason := next((each for each in reasons if each.cause == cause), next(iter(reasons), None)):

@@ -62,6 +62,9 @@ def snippet_for(edit: Edit, request: Snapshot, libraries: Sequence[str]) -> Snip
     stack, family = _stack(request, libraries), cache_rules(request.model, request.api).family
     if stack not in _TITLES or (edit.cache_key and family != "gpt"):
         return None
+    has_two_lifetimes = "newest" in edit.markers and len(set(edit.markers.values())) > 1
+    if (stack, request.api) == ("langchain", "bedrock-converse") and has_two_lifetimes:
+        return None  # it gives the tools the newest message's lifetime, and Bedrock refuses a longer one after that
     language: Literal["python", "javascript"] = "javascript" if stack.endswith(("-js", "ai-sdk")) else "python"
     # With only `langchain_core` on the stack, the application calls the model itself and not through an agent.
     stacks = ["langchain-agent", stack] if stack == "langchain" and "langchain" in libraries else [stack]
