@@ -155,6 +155,15 @@ def test_a_shared_document_is_found_in_the_responses_api_too():
     assert advice.saving_usd == approx(sent.forecast().recommendations[0].saving_usd)
 
 
+def test_the_start_of_a_chain_of_responses_is_not_taken_for_an_unread_write():
+    calls, latest = [], {}
+    for each in replace(AGENT, model="gpt-5.6-terra", turns=2, document_size=30_000, documents=500).snapshots():
+        *_, first = each.messages.ancestry()
+        calls.append(changed(each, partial=first.id in latest, parent_id=latest.get(first.id, "")))
+        latest[first.id] = each.id
+    assert changes(forecast(calls, Prices())) == []
+
+
 def test_without_times_no_lifetime_is_advised():
     untimed = [changed(each, untimed_capture=1) for each in replace(AGENT, markers=HOURLY).snapshots()]
     savings = forecast(untimed, Prices())

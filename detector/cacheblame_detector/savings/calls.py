@@ -19,7 +19,7 @@ _COMPACTED_SHARE = 0.7  # a prompt that shrinks to less than this was summarised
 _MAX_ADDED = 200  # messages from one request to the next; this bounds the search
 
 
-class ReplayCall(msgspec.Struct, gc=False):
+class ReplayCall(msgspec.Struct):  # with gc=False, freeing a long chain of them would overflow the stack
     snapshot: Snapshot
     rates: Rates
     seconds: float  # when it started

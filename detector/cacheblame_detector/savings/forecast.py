@@ -16,7 +16,7 @@ def forecast(
     snapshots: Iterable[Snapshot], prices: Prices, findings: Iterable[FindingRef] = (), sample: Sample | None = None
 ) -> Savings:
     """`snapshots` hold each call once. `findings` only link the recommendations to incidents."""
-    ordered = sorted(snapshots, key=lambda snapshot: snapshot.position)
+    ordered = sorted((each for each in snapshots if not each.unanswered), key=lambda snapshot: snapshot.position)
     times = [snapshot.time_us / 1e6 for snapshot in ordered if not snapshot.untimed_capture]
     period, scale = sample or (TimeSpan(times[0], times[-1]) if times else None, 1)
     reports = [WorkloadReport(id, members, prices, period, scale) for id, members in pools(ordered, prices).items()]

@@ -26,11 +26,14 @@ def pools(snapshots: Sequence[Snapshot], prices: Prices) -> dict[str, list[Snaps
     workloads = _workloads(snapshots, ids)
     ids = [workloads[id] for id in ids]
     sharing = _sharing_a_head(snapshots, ids)
+    continued = {snapshot.parent_id for snapshot in snapshots if snapshot.partial and snapshot.parent_id}
     grouped = defaultdict(list)
     for id, snapshot in zip(ids, snapshots, strict=True):
-        comparable = (has_bodies(snapshot), not prices.rates(snapshot), snapshot.untimed_capture)
+        # The start of a conversation that goes on without its history would look like a write that nothing reads.
+        is_whole = has_bodies(snapshot) and snapshot.id not in continued
+        comparable = (is_whole, not prices.rates(snapshot), snapshot.untimed_capture)
         # Without prompts only the lifetime can be advised, and an agent has one setting for all its models.
-        model = snapshot.model if comparable[0] else rules_for(snapshot).family
+        model = snapshot.model if is_whole else rules_for(snapshot).family
         grouped[sharing[id], model, comparable, snapshot.fingerprint_version].append(snapshot)
     return {f"{fingerprint(key):016x}"[-12:]: members for key, members in grouped.items()}
 

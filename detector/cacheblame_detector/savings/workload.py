@@ -31,7 +31,7 @@ class Forecast:
     """`calls` are in order of time."""
 
     def __init__(self, calls: Sequence[ReplayCall]) -> None:
-        self.calls, self.has_bodies = calls, has_bodies(calls[0].snapshot)
+        self.calls, self.has_bodies = calls, all(has_bodies(call.snapshot) for call in calls)
         self.cache: Cache = cache_of(calls)
         (link_by_messages if self.has_bodies else link_by_names)(calls)
         self.study: Study = (study_prompts if self.has_bodies else study_usage)(calls, self.cache)
