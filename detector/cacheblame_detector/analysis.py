@@ -98,7 +98,7 @@ def analyze(
         else each
         for each in judgment.incidents
     ]
-    return Analysis(**msgspec.structs.asdict(judgment) | {"incidents": incidents}, savings=savings)
+    return Analysis(**msgspec.structs.asdict(msgspec.structs.replace(judgment, incidents=incidents)), savings=savings)
 
 
 def _judge(calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool, period: TimeRange) -> Judgment:
