@@ -118,7 +118,7 @@ class Stretch(msgspec.Struct, frozen=True):
 class RequestDetail(msgspec.Struct, frozen=True):
     request: Request  # its finding has the diff
     baseline: Request | None
-    relation: Relation | None
+    relation: Relation | None = msgspec.field(name="kinship")  # the name that the API has published
     why_compared: str | None
     not_flagged: NotFlagged | None  # None if it has a finding or has not been judged yet
     why_not_flagged: str | None
