@@ -97,6 +97,24 @@ def test_python_children_are_instrumented_and_others_use_the_proxy(run, provider
     assert not any(b"plainly" in post.body for post in scripted_collector.posts)
 
 
+def test_children_use_the_proxy_however_they_start_and_keep_what_putenv_set(run, provider):
+    code = """
+        import subprocess
+        show = 'echo "$ANTHROPIC_BASE_URL" "$PUT"'
+        os.putenv("PUT", "kept")
+        os.system(show)
+        os.environ["ANTHROPIC_BASE_URL"] = own = os.environ["ANTHROPIC_BASE_URL"]
+        subprocess.run(show, shell=True)
+        os.environ["ANTHROPIC_BASE_URL"] = own + "/other"
+        os.execvp("sh", ["sh", "-c", show])
+    """
+    first, second, changed = run(code).communicate(timeout=120)[0].splitlines()
+
+    assert first == second
+    assert first.endswith("/anthropic_base_url kept")
+    assert changed == f"{provider.url}/other kept"
+
+
 def test_a_program_with_its_own_hook_is_counted_once_with_its_tags(run, tmp_path):
     code = """
         import cacheblame
