@@ -18,7 +18,7 @@ accuracy: .venv/dev
 
 # An agent in the current release of each framework. Delete .frameworks to move on to newer releases.
 FRAMEWORKS := litellm langchain openai-agents pydantic-ai strands crewai adk
-PACKAGES_litellm := 'litellm[proxy]'
+PACKAGES_litellm := 'litellm[proxy]' anthropic
 PACKAGES_langchain := langchain langchain-anthropic langchain-aws langchain-openai
 PACKAGES_openai-agents := openai-agents
 PACKAGES_pydantic-ai := 'pydantic-ai-slim[anthropic,openai,bedrock]'

@@ -77,6 +77,17 @@ def test_with_one_line(name, frameworks, provider, delivered):
     check(delivered(), provider, source, "clock")
 
 
+def test_a_watched_client_that_litellm_ignores_is_warned_of_and_one_that_it_uses_is_not(
+    frameworks, provider, delivered, scripted_collector
+):
+    command = [frameworks / "litellm/bin/python", "litellm_with_watch.py"]
+    ended = subprocess.run(command, cwd=AGENTS, capture_output=True, text=True, timeout=300, check=True)
+
+    assert ended.stderr.count("Call cacheblame.instrument() instead") == 1
+    assert scripted_collector.drops == {"unsupported_sdk": 1}
+    assert (len(provider.usages), [each.model for each in delivered()]) == (2, ["gpt-4o"])
+
+
 def test_litellms_gateway_with_a_line_in_its_config(
     frameworks, provider, delivered, scripted_collector, tmp_path, monkeypatch
 ):

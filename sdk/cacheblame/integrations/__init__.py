@@ -7,6 +7,7 @@ from cacheblame.client import client
 from cacheblame.integrations import aiohttp, anthropic_openai, bedrock, google_genai, httpx, requests
 from cacheblame.integrations.base import HttpIntegration, SdkIntegration, UnsupportedError
 from cacheblame.integrations.handoffs import follow_handoffs
+from cacheblame.integrations.litellm_sdk import warn_of_ignored_clients
 from cacheblame.integrations.patching import when_imported
 from cacheblame.options import Options
 
@@ -26,6 +27,7 @@ def watch_client(sdk_client: Any, options: Options) -> Any:
         )
     client.activate(options)
     follow_handoffs()
+    warn_of_ignored_clients()
     try:
         return integration.watch(sdk_client, options)
     except (UnsupportedError, AttributeError) as error:

@@ -14,10 +14,10 @@ Method = Callable[..., Any]
 Callback = Callable[[ModuleType], None]
 
 
-def wrap(owner: type, name: str, make_wrapper: Callable[[Method], Method]) -> None:
+def wrap(owner: type | ModuleType, name: str, make_wrapper: Callable[[Method], Method]) -> None:
     """Replaces a method with `make_wrapper(method)`, unless that has been done. Raises `UnsupportedError`."""
     if not callable(method := getattr(owner, name, None)):
-        raise UnsupportedError(f"{owner.__module__}.{owner.__name__} has no method {name}.")
+        raise UnsupportedError(f"{owner.__name__} has no method {name}.")
     if not hasattr(method, "_cacheblame"):  # `wraps` hands the mark on to whatever wraps the wrapper
         wrapper: Any = wraps(method)(make_wrapper(method))
         wrapper._cacheblame = True
