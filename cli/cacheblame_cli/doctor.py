@@ -7,14 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from cacheblame.transport.http import Collector, CollectorError
-from cacheblame.transport.outcomes import REASONS
+from cacheblame.transport.outcomes import REASONS, STREAM_USAGE_ADVICE
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
 
 _REQUIRED = {"role", "projects", "dropped", "rejected", "set_aside"}  # in the status of a collector of any version
 _OUTCOMES = {
     "dropped": "Dropped by senders",
-    "incomplete": "Sent without usage",
     "rejected": "Rejected on arrival",
     "passed_over": "Passed over",
     "set_aside": "Stored, not judged",
@@ -82,12 +81,19 @@ def _facts(checkup: Checkup) -> list[tuple[str, str, str]]:
     if refused := status.get("refused_posts"):
         advice = "a sender has no key, a wrong one, or one that can only read"
         facts.append(("Refused", f"{counted(refused, 'POST')} since the collector started: {advice}", "yellow"))
+    unmeasured = [
+        f"{count:,} in {each['project']} reported no cache counts ({STREAM_USAGE_ADVICE})"
+        for each in status["projects"]
+        if (count := each.get("unmeasured_requests"))
+    ]
+    facts += _problems("Sent without usage", unmeasured)
     for outcome, label in _OUTCOMES.items():
-        losses = list(map(_loss, status.get(outcome, ())))
-        facts += [("" if number else label, loss, "yellow") for number, loss in enumerate(losses)]
-        if not losses:
-            facts.append((label, "none", ""))
+        facts += _problems(label, list(map(_loss, status.get(outcome, ()))))
     return facts
+
+
+def _problems(label: str, lines: list[str]) -> list[tuple[str, str, str]]:
+    return [("" if number else label, line, "yellow") for number, line in enumerate(lines)] or [(label, "none", "")]
 
 
 def _loss(loss: dict[str, Any]) -> str:

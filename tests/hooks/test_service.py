@@ -115,6 +115,15 @@ def test_doctor_names_calls_without_usage_exchanges_passed_over_and_a_key_that_c
     assert cacheblame.flush(30)
     receipt = service.http.post("/api/v1/exchanges", json=[{"url": "https://a.test/v1/chat", "request": {}}]).json()
     assert receipt["passed_over"] == 1
+    chat = {"model": "gpt-5", "messages": [{"role": "user", "content": "Hi"}]}
+    exchange = {"url": "https://a.test/v1/chat/completions", "request": chat, "response": {"id": "posted"}}
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-5", "gen_ai.response.id": "traced"}
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "startTimeUnixNano": "1799000000000000000"}
+    span["attributes"] = [{"key": name, "value": {"stringValue": text}} for name, text in attributes.items()]
+    service.http.post("/v1/traces", json={"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).raise_for_status()
+    for _ in range(2):  # a repeat counts once
+        service.http.post("/api/v1/exchanges", json=[exchange]).raise_for_status()
+    service.settle()
     with open_store(service.database) as store:
         _, key = Keyring(store).create("read", None)
     wait_for(lambda: "accepted: read" in doctor(service.url, "--key", key).output)
@@ -126,7 +135,7 @@ def test_doctor_names_calls_without_usage_exchanges_passed_over_and_a_key_that_c
     assert (report.exit_code, cacheblame.dropped(), lines["Dropped by senders"]) == (1, {"refused": 1}, "none")
     assert "can only read" in lines["Key"]
     assert lines["Refused"].startswith("1 POST ")
-    assert "no_usage" in lines["Sent without usage"]
+    assert lines["Sent without usage"].startswith("3 in default ")
     assert "the URL is not that of a model call" in lines["Passed over"]
 
 

@@ -81,7 +81,14 @@ def test_a_chat_stream_without_usage_is_not_given_any_and_is_warned_of_once(
     assert "stream_options" not in provider.requests[0].json
     assert delivered()[0].usage.input_tokens is None
     assert ["include_usage" in warning for warning in warnings_in(caplog)] == [True]
-    assert (scripted_collector.drops, cacheblame.dropped()) == ({"no_usage": 2}, {})
+    assert (scripted_collector.drops, cacheblame.dropped()) == ({}, {})
+
+
+def test_a_stream_that_is_closed_unread_is_delivered_without_a_warning(provider, delivered, caplog):
+    client = cacheblame.watch(openai_client(provider.url))
+    client.chat.completions.create(model="gpt-5", messages=[{"role": "user", "content": "Hi"}], stream=True).close()
+
+    assert (len(delivered()), warnings_in(caplog)) == (1, [])
 
 
 def test_a_request_in_no_known_format_is_counted_unless_it_is_for_embeddings(provider, delivered, monkeypatch):

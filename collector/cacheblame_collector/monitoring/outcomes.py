@@ -1,4 +1,4 @@
-"""Counts of the records that a sender dropped or sent without usage, and of those rejected or passed over here."""
+"""Counts of the records that a sender dropped, and of those rejected or passed over here."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import OTHER, outcomes
 
-Outcome = Literal["dropped", "rejected", "passed_over", "incomplete"]
+Outcome = Literal["dropped", "rejected", "passed_over"]
 MAX_REASONS = 32  # for each project and outcome; later ones are counted as OTHER
 _MAX_REASON_LENGTH = 200
 _COLUMNS = ("outcome", "reason", "records", "last_seen_us")

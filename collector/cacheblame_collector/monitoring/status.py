@@ -15,6 +15,7 @@ from cacheblame_collector.monitoring.outcomes import Outcome
 class Traffic(msgspec.Struct, frozen=True):
     project: str
     requests: int
+    unmeasured_requests: int  # those that did not report what they read from the cache
     last_seen: str | None  # the time of its latest request
 
 
@@ -39,18 +40,18 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     rejected: list[Shortfall]  # by the collector
     set_aside: list[Shortfall]  # by the detector
     passed_over: list[Shortfall]  # exchanges that were not successful model calls
-    incomplete: list[Shortfall]  # stored, but without usage, as senders report
     refused_posts: int  # for their key, by this process since it started; of any project, since a bad key names none
 
 
 def traffic(connection: Connection, project: str | None) -> list[Traffic]:
     days = (usage_rollups.c.project == projects.c.project) & (usage_rollups.c.span_us == DAY_US)
-    count = select(func.sum(usage_rollups.c.requests)).where(days).scalar_subquery()
+    columns = usage_rollups.c["requests", "unmeasured_requests"]
+    counts = [select(func.sum(column)).where(days).scalar_subquery() for column in columns]
     last = select(func.max(requests.c.time_us)).where(requests.c.project == projects.c.project).scalar_subquery()
-    query = select(projects.c.project, count, last.label("last")).order_by(last.desc().nulls_last())
+    query = select(projects.c.project, *counts, last.label("last")).order_by(last.desc().nulls_last())
     return [
-        Traffic(name, int(total or 0), None if last_us is None else rfc3339(last_us))
-        for name, total, last_us in connection.execute(of_project(query, projects, project))
+        Traffic(name, int(total or 0), int(unmeasured or 0), None if last_us is None else rfc3339(last_us))
+        for name, total, unmeasured, last_us in connection.execute(of_project(query, projects, project))
     ]
 
 

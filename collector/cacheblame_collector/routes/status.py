@@ -8,7 +8,6 @@ from fastapi import HTTPException, Request, Response
 from cacheblame.model.prompt import Count, Label
 from cacheblame.model.snapshot import DEFAULT_PROJECT
 from cacheblame.parsing.jsontext import parse_as
-from cacheblame.transport.outcomes import NO_USAGE
 from cacheblame_collector.monitoring import status
 from cacheblame_collector.monitoring.outcomes import MAX_REASONS, count_outcomes
 from cacheblame_collector.queries.traffic import pending
@@ -46,7 +45,6 @@ def show_status(grant: AnyGrant, store: TheStore, request: Request, project: Pro
                 rejected=status.with_outcome(connection, "rejected", project, grant),
                 set_aside=status.unjudgeable(connection, project),
                 passed_over=status.with_outcome(connection, "passed_over", project, grant),
-                incomplete=status.with_outcome(connection, "incomplete", project, grant),
                 refused_posts=request.app.state.refusals.ingest_for_key,
             )
         )
@@ -59,8 +57,5 @@ def report_drops(grant: IngestGrant, store: TheStore, body: Body) -> Response:
         drops = parse_as(msgspec.json.Decoder(Drops), body)
     except msgspec.DecodeError as error:
         raise HTTPException(400, str(error)) from None
-    project = grant.project or drops.project or DEFAULT_PROJECT
-    if without_usage := drops.counts.pop(NO_USAGE, 0):  # those calls did arrive
-        count_outcomes(store, project, "incomplete", {NO_USAGE: without_usage})
-    count_outcomes(store, project, "dropped", drops.counts)
+    count_outcomes(store, grant.project or drops.project or DEFAULT_PROJECT, "dropped", drops.counts)
     return answer({})

@@ -8,6 +8,7 @@ from collections import Counter
 log = logging.getLogger("cacheblame")
 
 NO_USAGE = "no_usage"  # the one reason whose calls are delivered all the same
+STREAM_USAGE_ADVICE = "a streamed OpenAI chat needs stream_options={'include_usage': True}"
 REASONS = {
     "queue_full": "the collector was unreachable or too slow for longer than the sender could wait",
     "too_large": "the call was larger than the sender's whole queue",
@@ -18,7 +19,7 @@ REASONS = {
     "unsupported_sdk": "the hook cannot see the calls of this client or library version",
     "run_ended": "`cacheblame run` has ended, or its temporary folder is full",
     "internal_error": 'a fault in the hook; the "cacheblame" logger shows it at DEBUG',
-    NO_USAGE: "the response had no token counts; a streamed OpenAI chat needs stream_options={'include_usage': True}",
+    NO_USAGE: f"the response had no token counts; {STREAM_USAGE_ADVICE}",
 }
 
 

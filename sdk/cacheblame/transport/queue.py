@@ -17,7 +17,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader
 from cacheblame.transport.envelope import EnvelopeEncoder, Receipt
 from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
-from cacheblame.transport.outcomes import Outcomes, log
+from cacheblame.transport.outcomes import NO_USAGE, Outcomes, log
 from cacheblame.transport.reading import read_call
 
 MAX_QUEUED_BYTES = 64 * 2**20
@@ -57,7 +57,8 @@ class SendQueue:
     def count(self, tags: Mapping[str, str], reason: str, detail: object = "") -> None:
         """Counts a record's outcome, in this process and for the collector. Any thread may call this."""
         self._outcomes.count(reason, detail)
-        self._report_later(tags["project"], {reason: 1})
+        if reason != NO_USAGE:  # the collector gets those calls, and counts them itself
+            self._report_later(tags["project"], {reason: 1})
 
     def send(self) -> None:
         """Sends what is queued now. Raises `CollectorError` if the rest is to be tried again later."""

@@ -24,6 +24,6 @@ def read_call(reader: Reader, call: Call, count: Callable[[str, object], None]) 
     if not snapshot:
         if "embed" not in call.url:  # Bedrock serves embeddings on the route of its chat models
             count("passed_over", "")
-    elif snapshot.usage == _NO_COUNTS and not call.unanswered and call.duration_ms is not None:
+    elif snapshot.usage == _NO_COUNTS and call.chunks and call.duration_ms is not None:  # it was read and has ended
         count(NO_USAGE, f"The model was {snapshot.model}." if snapshot.model else "")
     return snapshot
