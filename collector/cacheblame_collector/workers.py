@@ -8,6 +8,7 @@ from collections.abc import Callable
 from cacheblame_collector.db.outages import OUTAGES, outage_reason
 
 _log = logging.getLogger(__name__)
+_LONGEST_THROTTLE_SECONDS = 60
 _RETRY_SECONDS = 1.0
 _PACE_SECONDS = 0.1  # a step has a fixed cost, which work that trickles in should share
 
@@ -57,7 +58,12 @@ class Worker:
             if done:
                 self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
             elif not self._stopping.is_set():
-                self._woken.wait(max(self._rest_seconds, (time.monotonic() - started) * self._rest_per_second))
+                self._woken.wait(
+                    max(
+                        self._rest_seconds,
+                        min((time.monotonic() - started) * self._rest_per_second, _LONGEST_THROTTLE_SECONDS),
+                    )
+                )
 
     def _report(self, error: Exception) -> None:
         if isinstance(error, OUTAGES):

@@ -70,6 +70,11 @@ def slot_of(time_us: int) -> int:
     return time_us - time_us % SLOT_US
 
 
+def can_have_stopped(first_seen_us: int, latest_slot_us: int) -> bool:
+    """A quick test that spares `stops` the incidents whose workload has hardly gone on since they began."""
+    return latest_slot_us - slot_of(first_seen_us) >= _QUIET_US
+
+
 def stops(findings: Iterable[Count], requests: Iterable[Count], owner: str) -> list[Stop]:
     """The points, in order, at which an incident stopped."""
     traffic, misses = _Traffic(requests), _Traffic(findings)

@@ -5,6 +5,7 @@ A project is looked at only when something in it has changed or a wait has run o
 
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select, update
 
@@ -29,13 +30,21 @@ _WATCHED = select(*(column for column in incidents.c if column.name != "kept_fin
 )
 
 
+class _Waiting(NamedTuple):
+    wait: Wait
+    revision: int  # the project's, when the wait began
+
+    def due_us(self, revision: int) -> int | None:
+        return None if self.wait.for_traffic and revision == self.revision else self.wait.until_us
+
+
 @dataclass
 class _Seen:
     """What the last look at a project found."""
 
     revision: int = -1
     due_us: int | None = None  # when the first wait runs out
-    waits: dict[IncidentRow, Wait] = field(default_factory=dict)
+    waits: dict[IncidentRow, _Waiting] = field(default_factory=dict)
 
 
 class AlertEvaluator:
@@ -57,19 +66,18 @@ class AlertEvaluator:
         return raised
 
     def _review(self, project: str, revision: int, now_us: int) -> int:
-        before, waits, changes = self._seen[project], {}, []
+        before, waits, changes = self._seen[project].waits, {}, []
         with self._store.read() as connection:
             for incident in fetch(connection, _WATCHED.where(incidents.c.project == project)):
-                outcome: Transition | Wait | None = before.waits.get(incident)
-                if not isinstance(outcome, Wait) or _is_over(outcome, now_us, before.revision != revision):
-                    outcome = transition(connection, self._alerting, incident, now_us)
-                if isinstance(outcome, Wait):
-                    waits[incident] = outcome
+                if (waiting := before.get(incident)) and (waiting.due_us(revision) or now_us + 1) > now_us:
+                    waits[incident] = waiting
+                elif isinstance(outcome := transition(connection, self._alerting, incident, now_us), Wait):
+                    waits[incident] = _Waiting(outcome, revision)
                 else:
                     changes.append((incident, outcome))
         changes.sort(key=lambda change: -(change[1].window.lost_usd or 0))
         raised = sum(self._raise(project, changes[at : at + _STEP], now_us) for at in range(0, len(changes), _STEP))
-        times = [self._sum_up(project, now_us), *(wait.until_us for wait in waits.values())]
+        times = [self._sum_up(project, now_us), *(each.due_us(revision) for each in waits.values())]
         self._seen[project] = _Seen(revision, min(filter(None, times), default=None), waits)
         return raised
 
@@ -124,10 +132,6 @@ class AlertEvaluator:
             source=episode.source,
             details=(story,) if story else (),
         )
-
-
-def _is_over(wait: Wait, now_us: int, has_changed: bool) -> bool:
-    return (wait.for_traffic and has_changed) or (wait.until_us is not None and wait.until_us <= now_us)
 
 
 def _claim(connection: Connection, incident: IncidentRow, change: Transition) -> bool:

@@ -46,10 +46,10 @@ class Transition(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """There is nothing to tell until the incident's row changes, or until one of these."""
+    """There is nothing to tell until the incident's row changes, or until this time."""
 
     until_us: int | None = None
-    for_traffic: bool = False  # until more of the project's requests are judged
+    for_traffic: bool = False  # and even then, only once more of the project's requests have been judged
 
 
 def transition(connection: Connection, alerting: Alerting, incident: IncidentRow, now_us: int) -> Transition | Wait:
@@ -77,7 +77,7 @@ def _opening(connection: Connection, alerting: Alerting, incident: IncidentRow, 
     if settled_us > now_us:
         return Wait(settled_us)
     if not _is_judged(connection, incident, window.since_us):
-        return Wait(for_traffic=True)
+        return Wait(now_us, for_traffic=True)
     # Findings before the latest episode, which no alert told of, did not bring it back.
     began_us = parse_time(episodes_of(incident._asdict())[-1].first_seen or "")
     firsts = select(*findings.c["time_us", "release", "source"]).order_by(findings.c.time_us).limit(1)
@@ -94,10 +94,11 @@ def _recovery(connection: Connection, alerting: Alerting, incident: IncidentRow,
         if last and (quiet_us := last.found_us + int(alerting.quiet_minutes * MINUTE_US)) > now_us:
             return Wait(quiet_us)
         if last and not _has_healthy_traffic(connection, incident, last.time_us):
-            return Wait(for_traffic=True)
+            # Other workloads may be busy, so one that has long been idle is asked about less often.
+            return Wait(now_us + min((now_us - last.found_us) // 10, MINUTE_US // 2), for_traffic=True)
         # A fuller record of a call withdraws its finding, but only until it is judged again.
         if not _is_judged(connection, incident, incident.alerted_until_us):
-            return Wait(for_traffic=True)
+            return Wait(now_us, for_traffic=True)
     withdrawn = FindingWindow(0, 0, 0.0, incident.alerted_since_us, incident.alerted_until_us)
     return Transition("recovered", _window(connection, told) or withdrawn)
 

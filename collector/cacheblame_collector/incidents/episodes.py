@@ -13,10 +13,10 @@ from sqlalchemy import BigInteger, Connection, Table, and_, exists, func, select
 from cacheblame.parsing.times import parse_time, rfc3339
 from cacheblame_collector.db.tables import OTHER, findings, loss_rollups, projects, workload_rollups
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.queries.filters import END_OF_TIME_US, Condition, Filter
+from cacheblame_collector.queries.filters import END_OF_TIME_US, Condition, Filter, unindexed
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import known_dollars, sums
-from cacheblame_detector.episodes import SLOT_US, Count, Episode, Stop, slot_of, stops
+from cacheblame_detector.episodes import SLOT_US, Count, Episode, Stop, can_have_stopped, slot_of, stops
 from cacheblame_detector.grouping import is_sender_wide, state_after
 
 Incident = Mapping[Any, Any]  # a row of `incidents`
@@ -91,11 +91,12 @@ class _Review:
         return episodes or [_first_episode(self._incident)]
 
     def _stops(self, since_us: int) -> list[Stop]:
-        misses = self._counts(loss_rollups, "findings", loss_rollups.c.incident_id == self._incident["id"])
-        traffic = self._counts(workload_rollups, "requests", its_traffic(self._incident))
-        found = stops(
-            [count for count in misses if count.slot_us >= slot_of(since_us)], traffic, self._incident["owner"]
-        )
+        incident, found = self._incident, []
+        traffic = self._counts(workload_rollups, "requests", its_traffic(incident))
+        if can_have_stopped(incident["first_seen_us"], max((count.slot_us for count in traffic), default=0)):
+            its_losses = (loss_rollups.c.incident_id == incident["id"]) & (loss_rollups.c.span_us == SLOT_US)
+            misses = self._counts(loss_rollups, "findings", its_losses)
+            found = stops([count for count in misses if count.slot_us >= slot_of(since_us)], traffic, incident["owner"])
         last = self._stored[-1]
         if last.stopped and _time_us(last.last_seen) <= self._pruned_until_us:  # the evidence for it may be gone
             until_us, saving_usd = slot_of(_time_us(last.last_seen)) + SLOT_US, last.monthly_saving_usd
@@ -104,11 +105,10 @@ class _Review:
         return found
 
     def _counts(self, table: Table, column: str, chosen: Condition) -> list[Count]:
-        key = table.c["bucket_us", "release"]
+        # Grouping by the bare bucket would make SQLite read all of the project's rollups, for the sake of their order.
+        key = (unindexed(table.c.bucket_us).label("bucket_us"), table.c.release)
         counts = select(*key, func.sum(table.c[column]).cast(BigInteger).label("number")).group_by(*key)
-        rows = fetch(
-            self._connection, counts.where(table.c.project == self._project, table.c.span_us == SLOT_US, chosen)
-        )
+        rows = fetch(self._connection, counts.where(table.c.project == self._project, chosen))
         return [
             Count(row.bucket_us, "" if row.release == OTHER else row.release, row.number) for row in rows if row.number
         ]

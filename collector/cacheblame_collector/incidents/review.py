@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import BigInteger, Connection, func, select, update
+from sqlalchemy import BigInteger, Connection, bindparam, func, select, update
 
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db.loader import Loader
@@ -14,11 +14,14 @@ from cacheblame_collector.db.tables import findings, incidents, verdicts, worklo
 from cacheblame_collector.incidents.episodes import episodes_of, reviewed, workloads_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.rollup_sources import same_request
-from cacheblame_detector.episodes import FEWEST_REQUESTS, RATE_WINDOW_US, SLOT_US, slot_of
+from cacheblame_detector.episodes import FEWEST_REQUESTS, RATE_WINDOW_US, SLOT_US, can_have_stopped, slot_of
 from cacheblame_detector.grouping import is_sender_wide
 from cacheblame_detector.workloads import is_same_workload, workload_id
 
-_STEP = 100  # incidents to a transaction
+_STEP = 25  # incidents to a transaction
+_SET_WORKLOADS = update(incidents).where(
+    incidents.c.project == bindparam("name"), incidents.c.id == bindparam("incident")
+)
 _LATEST = (
     select(*verdicts.c["time_us", "tiebreak", "workload"])
     .where(same_request(findings, verdicts), verdicts.c.workload.is_not(None))
@@ -53,7 +56,7 @@ class IncidentReview:
         return 0
 
     def review(self, project: str) -> None:
-        before, inputs, changed = self._inputs.get(project, {}), {}, {}
+        before, inputs, changed, new_workloads = self._inputs.get(project, {}), {}, [], []
         with self._store.read() as connection:
             rows = fetch(connection, select(incidents).where(incidents.c.project == project, incidents.c.findings > 0))
             traffic = _workloads(connection, project) if rows else {}
@@ -66,25 +69,32 @@ class IncidentReview:
                     ids = self._workload_ids(connection, incident, own)
                     own = [traffic[id] for id in ids if id in traffic]
                 inputs[incident["id"]] = _inputs(incident, own)
-                if inputs[incident["id"]] != before.get(incident["id"]):
-                    current = incident | {"workloads": msgspec.json.encode(sorted(ids)).decode()}
-                    if _outline(current | reviewed(connection, project, current)) != _outline(incident):
-                        changed[incident["id"]] = current["workloads"]
-        ids_to_save = list(changed)
+                if (workloads := msgspec.json.encode(sorted(ids)).decode()) != (incident["workloads"] or "[]"):
+                    new_workloads.append({"name": project, "incident": incident["id"], "workloads": workloads})
+                    incident["workloads"] = workloads
+                latest_us = max((each.last_us for each in own), default=0)
+                is_plain = not (incident["episodes"] or can_have_stopped(incident["first_seen_us"], latest_us))
+                if is_plain or inputs[incident["id"]] == before.get(incident["id"]):
+                    continue
+                if _outline(incident | reviewed(connection, project, incident)) != _outline(incident):
+                    changed.append(incident["id"])
+        if new_workloads:
+            self._save(project, new_workloads, [])
         for start in range(0, len(changed), _STEP):
-            self._save(project, {id: changed[id] for id in ids_to_save[start : start + _STEP]})
+            self._save(project, [], changed[start : start + _STEP])
         self._inputs[project] = inputs
 
-    def _save(self, project: str, workloads: dict[str, str]) -> None:
-        """Works each out again under the lock, since findings may have come meanwhile."""
+    def _save(self, project: str, workloads: list[dict[str, str]], changed: list[str]) -> None:
+        """Works each changed incident out again under the lock, since findings may have come meanwhile."""
         its = incidents.c.project == project
         with self._store.write() as connection:
             if not project_exists(connection, project):
                 return
             lock_project(connection, project)
-            for row in connection.execute(select(incidents).where(its, incidents.c.id.in_(workloads))).all():
-                values = {"workloads": workloads[row.id]}
-                values |= reviewed(connection, project, row._asdict() | values)
+            if workloads:
+                connection.execute(_SET_WORKLOADS, workloads)
+            for row in connection.execute(select(incidents).where(its, incidents.c.id.in_(changed))).all():
+                values = reviewed(connection, project, row._asdict())
                 connection.execute(update(incidents).where(its, incidents.c.id == row.id), values)
             touch_project(connection, project)
 
@@ -148,4 +158,4 @@ def _inputs(incident: dict[str, Any], workloads: list[_Workload]) -> object:
 
 def _outline(incident: dict[str, Any]) -> object:
     """What is worth a write. The totals of the last episode are not, since they are read from the incident's."""
-    return incident["state"], incident["workloads"], episodes_of(incident)
+    return incident["state"], episodes_of(incident)
