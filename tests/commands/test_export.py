@@ -14,6 +14,7 @@ AWKWARD = '=HYPERLINK("x"), a;b\n\u00e9'
 
 def test_an_export_has_every_row_once_in_each_format_and_costs_are_split_by_tag(service, tmp_path):
     records = talk("long", 1_100, edits=(5,), customer="acme") + talk(AWKWARD, 2, edits=(1,), model="home-made")
+    records.append(talk("unmeasured", 1, customer="acme")[0] | {"usage": {"output_tokens": 1}})
     send(service.http, records)
     service.settle()
 
@@ -25,6 +26,7 @@ def test_an_export_has_every_row_once_in_each_format_and_costs_are_split_by_tag(
     lines = [json.loads(line) for line in run("export", "--format", "jsonl").splitlines()]
     assert sorted(line["id"] for line in lines) == sorted(record["id"] for record in records)
     assert json.loads(run("export", "--json")) == lines
+    assert [line["lost_tokens"] for line in lines if line["id"] in ("unmeasured-0", "long-0")] == [None, 0]
     summary = service.get("/api/v1/summary")
     for name in ("cost_usd", "lost_usd", "cache_read_tokens"):
         assert sum(line[name] or 0 for line in lines) == pytest.approx(summary[name])
@@ -37,7 +39,7 @@ def test_an_export_has_every_row_once_in_each_format_and_costs_are_split_by_tag(
     assert json.loads(run("export", "--json", "--source", "nobody")) == []
 
     _, acme, others = (line.split() for line in run("costs", "--by", "customer").splitlines())
-    assert (acme[:2], acme[3]) == (["acme", "1,100"], f"${summary['cost_usd']:.2f}")
+    assert (acme[:2], acme[3:6]) == (["acme", "1,101"], ["at", "least", f"${summary['cost_usd']:.2f}"])
     assert (others[:2], others[3]) == (["(none)", "2"], "unknown")
     assert "Try one of: model, source, environment, release, customer." in run("costs", "--by", "cutsomer")
 

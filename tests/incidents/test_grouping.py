@@ -130,6 +130,18 @@ def test_an_incident_stops_with_a_release_and_comes_back_with_another(store):
     assert describe(incident.episodes) == "It came back on 2026-09-24 with release 1.2 in chat."
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_service_finds_the_episodes_of_analyze_in_random_traffic(sqlite_store, seed):
+    rng, traffic, start = random.Random(seed), [], START
+    for release in range(6):
+        is_broken = release == 0 or rng.random() < 0.4
+        for _ in range(rng.randrange(1, 9)):
+            start += rng.choice([300, HOUR, 9 * HOUR])
+            traffic += session("bot", start, broken=is_broken, turns=rng.randrange(2, 7), release=str(release))
+    [incident] = agreed(sqlite_store, traffic)
+    assert sum(each.findings for each in incident.episodes) == incident.findings
+
+
 def test_episodes_outlive_retention(sqlite_store):
     fixed, _ = story()
     take(sqlite_store, fixed)

@@ -64,7 +64,7 @@ def filled(store, conversations):
 def test_every_total_and_list_is_exact_for_any_tags_and_period(store):
     client, records = filled(store, 330)
     filters = [{}, {"customer": "corp:6"}, {"plan": "pro"}, {"plan": ""}, {"plan": "pro", "customer": "corp:9"}]
-    filters.append({"plan": "free", "source": "a"})
+    filters += [{"plan": "free", "source": "a"}, {"customer": "corp:9", "conversation": "talk-9"}]
     period = {"since": START + 1_234, "until": START + 2 * DAY + 4_321}  # from rollups of both spans, and from rows
     for tags in filters:
         params = {**period, "tag": [f"{name}:{value}" for name, value in tags.items()]}

@@ -24,6 +24,7 @@ _CODING_TOOLS = (
     "delegate",
     "open_pull_request",
 )
+_BRANDS = ("outdoor", "outdoor", "kitchen", "garden", "kids")
 _SUPPORT_TOOLS = ("find_order", "track_parcel", "search_help", "create_return", "refund", "hand_over")
 
 
@@ -136,6 +137,7 @@ def support_chat(start: ConversationStart, slow_customer: bool = False) -> list[
     """A slow customer answers after the five-minute cache has lapsed."""
     random = start.random
     chat = Conversation(random, start.time_seconds, start.tags("support-chat", "ticket"), {})
+    chat.tags["brand"] = _BRANDS[int(start.time_seconds // 60) % len(_BRANDS)]  # a custom tag, to split the cost by
 
     def prepare() -> None:
         clock = f"The time is {datetime.fromtimestamp(chat.now_seconds, UTC):%Y-%m-%d %H:%M:%S} UTC.\n"

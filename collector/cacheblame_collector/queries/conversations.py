@@ -80,8 +80,7 @@ def _has_request(connection: Connection, where: Filter) -> Condition:
     own = (requests.c.project == columns.project) & (requests.c.conversation == columns.id)
     later = exists().where(own, within(requests.c.time_us, *where.period), *matching(requests, where.tags))
     if where.custom_tags:
-        tagged = tag_join(requests, where, projects_in(connection, where.project))
-        return candidate & later.where(*tagged.conditions)
+        return candidate & later.where(*tag_join(requests, where, (), leads=False).conditions)
     return and_(*matching(_CONVERSATIONS, where.tags)) | (candidate & later)  # retention may have deleted the first
 
 

@@ -23,7 +23,6 @@ Record = dict[str, Any]
 _PAGE = 1_000
 _USAGE = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 _OF_FINDING = ("incident_id", "cause", "lost_tokens", "lost_usd")
-_NO_FINDING = (None, None, 0, 0.0)
 COLUMNS: dict[Subject, list[str]] = {
     "requests": [
         *(name for name in Request.__struct_fields__ if name not in ("usage", "finding")),
@@ -71,8 +70,10 @@ def _records(store: Store, where: Filter, subject: Subject) -> Iterator[Record]:
 
 
 def _flat(request: Request) -> Record:
-    loss = [getattr(request.finding, name) for name in _OF_FINDING] if request.finding else _NO_FINDING
-    return asdict(request) | asdict(request.usage) | dict(zip(_OF_FINDING, loss, strict=True))
+    loss: Record = {name: getattr(request.finding, name, None) for name in _OF_FINDING}
+    if request.finding is None and request.usage.cache_read_tokens is not None:  # or its loss is unknown
+        loss |= {"lost_tokens": 0, "lost_usd": 0.0}
+    return asdict(request) | asdict(request.usage) | loss
 
 
 def _pages(records: Iterator[Record]) -> Iterator[list[Record]]:

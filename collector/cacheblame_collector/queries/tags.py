@@ -20,16 +20,22 @@ class TagJoin(NamedTuple):
     leading: FromClause | None  # a joined copy of `request_tags` whose index leads to the rows, in order of position
 
 
-def tag_join(rows: Table, where: Filter, projects: Collection[str]) -> TagJoin:
-    """Narrows requests, findings or events to those whose request has the filter's custom tags."""
+def tag_join(rows: Table, where: Filter, projects: Collection[str], *, leads: bool = True) -> TagJoin:
+    """Narrows requests, findings or events to those whose request has the filter's custom tags.
+
+    The rows are found through the index of tags, unless a conversation leads to them or `leads` is false.
+    """
     conditions, leading = [], None
     for name, value in where.custom_tags:
         own = request_tags.alias()
-        if value:
+        its = (same_request(own, rows), own.c.tag_name == name)
+        if not value:
+            conditions.append(~exists().where(*its).correlate(rows))
+        elif where.conversation is not None or not leads:
+            conditions.append(exists().where(*its, own.c.tag_value == value).correlate(rows))
+        else:
             conditions += [same_request(own, rows), own.c.project.in_(projects), own.c.tag == tag_id(name, value)]
             leading = own
-        else:
-            conditions.append(~exists().where(same_request(own, rows), own.c.tag_name == name).correlate(rows))
     return TagJoin(conditions, leading)
 
 
