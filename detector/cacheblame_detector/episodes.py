@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from cacheblame_detector.formatting import dollars
+from cacheblame_detector.formatting import dollars, short_release
 
 SLOT_US = 15 * 60 * 1_000_000
 _DAY_US = 96 * SLOT_US
@@ -104,13 +104,18 @@ def describe(episodes: Sequence[Episode], day_of: Callable[[str], str] = lambda 
 
     last = episodes[-1]
     if last.stopped:
-        how = f"with release {last.stopped_with}" if last.stopped_with else "and its workload went on without it"
+        how = (
+            f"with release {short_release(last.stopped_with)}"
+            if last.stopped_with
+            else "and its workload went on without it"
+        )
         saving = f", which saves about {dollars(last.monthly_saving_usd)} a month" if last.monthly_saving_usd else ""
         return f"It stopped{on(last.last_seen)} {how}{saving}."
     if last.resolved_at:
         return f"It was resolved by hand{on(last.resolved_at)}."
     if len(episodes) > 1:
-        release, source = f" with release {last.release}" * bool(last.release), f" in {last.source}" * bool(last.source)
+        release = f" with release {short_release(last.release)}" if last.release else ""
+        source = f" in {last.source}" if last.source else ""
         return f"It came back{on(last.first_seen)}{release}{source}."
     return None
 

@@ -1,5 +1,7 @@
 """Amounts and names as commands, alerts, pages and the detector write them. None is written as unknown."""
 
+import re
+
 UNKNOWN = "unknown"
 
 # As lists show them, and as a search finds them.
@@ -50,3 +52,8 @@ def percent(share: float | None, digits: int = 1) -> str:
 def counted(number: int, noun: str) -> str:
     """A number with its noun: 1 request, 2 requests, 1,200 misses."""
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def short_release(release: str) -> str:
+    """A release that is a whole commit hash, as the hook's default is, is written as Git abbreviates it."""
+    return release[:7] if re.fullmatch("[0-9a-f]{40}", release) else release

@@ -57,10 +57,13 @@ def agreed(store, snapshots):
         episodes = [
             (e.first_seen, e.last_seen, e.release, e.findings, e.stopped, e.stopped_with) for e in incident.episodes
         ]
-        dollars = [round(usd or 0, 4) for e in incident.episodes for usd in (e.lost_usd, e.monthly_saving_usd)]
+        dollars = [usd for e in incident.episodes for usd in (e.lost_usd, e.monthly_saving_usd)]
         return incident.id, incident.title, incident.state, incident.release, episodes, dollars
 
-    assert sorted(map(facts, listed(store))) == sorted(map(facts, expected))
+    for (*ours, our_dollars), (*theirs, their_dollars) in zip(
+        *(sorted(map(facts, each)) for each in (listed(store), expected)), strict=True
+    ):
+        assert (ours, our_dollars) == (theirs, pytest.approx(their_dollars))
     return expected
 
 

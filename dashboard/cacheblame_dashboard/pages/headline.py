@@ -17,7 +17,7 @@ from cacheblame_dashboard.parts.elements import Child, box, link
 from cacheblame_dashboard.parts.episodes import local_day
 from cacheblame_dashboard.parts.tiles import amount_tile, change_tile, tile
 from cacheblame_detector.episodes import describe
-from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.formatting import counted, dollars, percent, short_release
 from cacheblame_detector.grouping import State
 from cacheblame_detector.results import Summary
 
@@ -141,7 +141,7 @@ def _blame(context: PageContext, lead: str, incident: StoredIncident) -> _Explan
     since = incident.episodes[-1].first_seen
     origin = [
         f"on {day(context.local(since), context.now)}" if since else "",
-        f"with release {shortened(release, 24)}" if release else "",
+        f"with release {shortened(short_release(release), 24)}" if release else "",
         incident.source and f"in {shortened(incident.source, 32)}",
     ]
     verb = "came back" if len(incident.episodes) > 1 else "began"

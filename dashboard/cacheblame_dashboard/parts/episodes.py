@@ -9,7 +9,7 @@ from cacheblame_dashboard.parts.elements import card, optional_name, text
 from cacheblame_dashboard.parts.listings import subject, when
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_detector.episodes import Episode
-from cacheblame_detector.formatting import dollars
+from cacheblame_detector.formatting import dollars, short_release
 
 _SHOWN = 20
 
@@ -25,7 +25,7 @@ def episodes_card(context: PageContext, incident: StoredIncident) -> Component |
         return None
     columns: list[Column[Episode]] = [
         Column("Began", lambda each: when(context, each.first_seen)),
-        Column("Release", lambda each: optional_name(each.release)),
+        Column("Release", lambda each: optional_name(short_release(each.release or ""))),
         Column("Ended", lambda each: _ending(context, each), "wide"),
         Column("Misses", lambda each: exact(each.findings), "number", needs=600),
         Column("Lost", lambda each: dollars(each.lost_usd), "number"),
@@ -37,5 +37,9 @@ def episodes_card(context: PageContext, incident: StoredIncident) -> Component |
 def _ending(context: PageContext, episode: Episode) -> Component:
     if not episode.ended:
         return text("muted", "Going on")
-    how = "Resolved by hand" if not episode.stopped else f"Stopped with {episode.stopped_with or 'no new release'}"
+    how = (
+        "Resolved by hand"
+        if not episode.stopped
+        else f"Stopped with {short_release(episode.stopped_with or 'no new release')}"
+    )
     return subject(how, when(context, episode.last_seen if episode.stopped else episode.resolved_at))

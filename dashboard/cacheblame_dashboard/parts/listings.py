@@ -32,6 +32,7 @@ from cacheblame_dashboard.parts.elements import (
     tokens,
 )
 from cacheblame_dashboard.parts.tables import Column, table
+from cacheblame_detector.formatting import short_release
 from cacheblame_detector.results import Summary
 
 Row = TypeVar("Row")
@@ -94,8 +95,9 @@ def incident_columns(context: PageContext, rows: Sequence[StoredIncident]) -> li
 
 
 def _releases(incident: StoredIncident) -> str | None:
-    stopped_with = incident.episodes[-1].stopped_with
-    return f"stopped with {stopped_with}" if stopped_with else incident.release and f"since {incident.release}"
+    if stopped_with := incident.episodes[-1].stopped_with:
+        return f"stopped with {short_release(stopped_with)}"
+    return incident.release and f"since {short_release(incident.release)}"
 
 
 def state_buttons(context: PageContext, incident: StoredIncident) -> Component | None:
