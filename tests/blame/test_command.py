@@ -8,9 +8,12 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
+from cacheblame.files import read_paths
+from cacheblame_cli.blame.blamer import Blamer
 from tests.support.captures import conversation, plain_snapshots, run, save
-from tests.support.planted import CALL_SITE, INTRO, blamed, first_suspect, plant, prompt_with, rows_of
+from tests.support.planted import CALL_SITE, INTRO, blamed, first_suspect, plant, prompt_with, rows_of, tool
 from tests.support.repositories import Repository
+from tests.support.snippet_checks import briefs_of
 
 FILES = {"shop/prompts.py": f'OPENING = "{INTRO}"\n«LINE = f"The current time is {{now()}}."\n'}
 
@@ -83,6 +86,19 @@ def test_no_text_from_traffic_reaches_a_shell_or_becomes_an_option(planted, repo
 
 def test_it_says_when_there_is_nothing_to_search_for(planted, repository):
     assert "were not recorded" in blamed(repository, plain_snapshots())["note"]
+
+
+def test_without_text_it_says_so_and_still_finds_a_tool(planted, repository):
+    repository.commit({"shop/tools.py": 'REFUND = {"name": "issue_refund", "description": "Refunds."}\n'})
+
+    def blame(rows):
+        (reading,) = read_paths([save(repository.root.parent / "calls.jsonl", rows)], "none")
+        briefs = briefs_of(reading.snapshots)
+        return Blamer(repository.root, None).blame(briefs.brief(*briefs.incidents))
+
+    assert "text was not kept" in blame(ticking()).note
+    tools = [[tool("check_stock")]] * 2 + [[tool("check_stock"), tool("issue_refund")]]
+    assert blame(rows_of([{"tools": each} for each in tools])).suspects[0].path == "shop/tools.py"
 
 
 def test_a_healthy_capture_and_bad_arguments_get_plain_answers(tmp_path):

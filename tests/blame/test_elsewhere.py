@@ -26,6 +26,7 @@ def test_reports_show_the_line_only_inside_a_repository(command, capture, tmp_pa
     assert LINE in printed
     assert "Plant the fault (Planter" in printed
 
+    assert "prompts.py" not in run(command, capture, HOME=str(capture.parent)).stdout
     monkeypatch.chdir(tmp_path)
     assert "prompts.py" not in run(command, capture).stdout
 

@@ -1,5 +1,7 @@
 """The code to paste, run with the real library against the stub. tests/frameworks has the heavier libraries."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import cacheblame
@@ -8,6 +10,7 @@ from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.reader import Reader
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.fixes.edits import edit_for_recommendation
 from cacheblame_detector.fixes.snippets import Edit, snippet_for
 from tests.support import snippet_runner
 from tests.support.snippet_checks import BEDROCK_CLAUDE, CLAUDE, GPT, SnippetChecks, briefs_of
@@ -67,7 +70,8 @@ def test_openai_snippets_ask_for_the_longer_lifetime(stack, checks, provider):
     newer, older = checks(stack, "openai-responses", GPT), checks(stack, "openai-responses", "gpt-5.2")
     newer.run({"long": {"call": newer.code(Edit("call", {"newest": 43_200}))}})
     assert provider.requests[-1].json["prompt_cache_options"]["ttl"] == "12h"
-    older.run({"long": {"call": older.code(Edit("call", longer_retention=True))}})
+    advice = SimpleNamespace(markers=(), change="longer_lifetime", model="gpt-5.2", api="openai-responses")
+    older.run({"long": {"call": older.code(edit_for_recommendation(advice, "expired", ""))}})
     assert provider.requests[-1].json["prompt_cache_retention"] == "24h"
 
 

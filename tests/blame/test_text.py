@@ -252,7 +252,7 @@ WORDS = st.sampled_from("the user's current order date time is was store balance
 VALUES = ["2027-01-04T10:0{}:00Z", "Tuesday 5 January, 9:1{} am", "{}", "c0ffee{}a-77b1", "$1,20{}.50", "Ana Ruiz {}"]
 
 
-@settings(max_examples=20, phases=[Phase.generate])
+@settings(max_examples=40, phases=[Phase.generate])
 @given(
     st.sampled_from([(path, writer) for path, writers in WRITERS.items() for writer in writers]),
     st.lists(WORDS, min_size=2, max_size=6),

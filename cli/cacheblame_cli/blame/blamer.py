@@ -1,12 +1,13 @@
 """Ranks the lines that may be behind an incident, and finds the commit of each."""
 
+import os
 import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from cacheblame_cli.blame.checkout import Candidate, Checkout, read_files, walk
+from cacheblame_cli.blame.checkout import Candidate, Checkout, File, read_files, walk
 from cacheblame_cli.blame.git import Commit, Git
 from cacheblame_cli.blame.passages import Passage
 from cacheblame_cli.blame.search import SearchResult, search, search_text
@@ -17,6 +18,7 @@ from cacheblame_detector.fixes.suspects import Blame, Suspect
 _MIN_SCORE = 0.2
 _MIN_SHARE_OF_BEST = 0.4
 _MAX_SUSPECTS = 5
+_MAX_FILES_UNASKED = 20_000
 _CONTEXT_LINES = 2
 _MAX_COLUMNS = 300
 _COPIES = {"test": "a test", "document": "a document", "recording": "a recording"}
@@ -32,8 +34,10 @@ class Blamer:
 
     @classmethod
     def in_current_repository(cls, leave_out: Collection[Path] = ()) -> "Blamer | None":
+        """For reports that show a line unasked. They read no home folder, and no repository that would delay them."""
         git = Git.around(Path.cwd())
-        return cls(Path.cwd(), git, leave_out) if git else None
+        is_project = git and str(git.root) != os.path.expanduser("~") and len(git.files) <= _MAX_FILES_UNASKED  # noqa: PTH111
+        return cls(Path.cwd(), git, leave_out) if is_project else None
 
     @cached_property
     def _checkout(self) -> Checkout:
@@ -99,7 +103,7 @@ class Blamer:
             return "The line is older than this shallow clone's history. `git fetch --unshallow` gets its commit."
         return "The line is not committed yet."
 
-    def _dependency(self, brief: Brief, passages: list[Passage]) -> str | None:
+    def _dependency(self, brief: Brief, passages: Sequence[Passage]) -> str | None:
         """Looks for the text in the installed libraries that took part in the call."""
         environments = [*self.root.glob("*/lib/python*/site-packages"), *map(Path, sys.path)]
         for library in filter(str.isidentifier, reversed(brief.call_site.libraries if brief.call_site else ())):
@@ -113,16 +117,15 @@ class Blamer:
 
 
 def _ranked(trail: Trail, candidates: Sequence[Candidate], released: Collection[str] = ()) -> list[Candidate]:
-    """The best few, one for each line. None unless the application can have run the best."""
+    """The best few that the application can have run, one for each line. `released` are the release's files."""
     weighed = [each._replace(score=each.score * trail.weight(each.file, each.line)) for each in candidates]
     weighed.sort(key=lambda each: (-each.score * (1.2 if each.file.path in released else 1), each.file.path, each.line))
-    best = next((each for each in weighed if trail.is_run(each.file) and each.score >= _MIN_SCORE), None)
-    if not best:
-        return []
-    lines = {(each.file, each.line): each for each in reversed(weighed)}
-    likely = [each for each in weighed if lines[each.file, each.line] is each]
-    likely = [each for each in likely if each.score >= max(best.score * _MIN_SHARE_OF_BEST, _MIN_SCORE)]
-    return [each for each in likely if trail.is_run(each.file)][: _MAX_SUSPECTS + 3]
+    by_line: dict[tuple[File, int], Candidate] = {}
+    for each in weighed:
+        if each.score >= _MIN_SCORE and trail.is_run(each.file):
+            by_line.setdefault((each.file, each.line), each)
+    likely = list(by_line.values())[: _MAX_SUSPECTS + 3]  # their commits may still change the order
+    return [each for each in likely if each.score >= likely[0].score * _MIN_SHARE_OF_BEST]
 
 
 def _note_on_nothing(trail: Trail, brief: Brief, found: SearchResult) -> str:
@@ -130,7 +133,7 @@ def _note_on_nothing(trail: Trail, brief: Brief, found: SearchResult) -> str:
         if brief.cause == "system_changed" and not brief.opening:
             return 'The prompt\'s text was not kept, so it cannot be searched for. Use content="prompts".'
         if not (brief.call_site and brief.call_site.frames):
-            return "No frames were recorded, as they are for Python, and the call cannot be told from the code alone."
+            return "The call was recorded without frames, and its line cannot be told from the code alone."
         return "The code that made the call was not found here. Run this in the application's checkout, or give --repo."
     note = "The text is in none of the application's files, so it comes from a dependency, a database or a service."
     if copy := max(found.candidates, key=lambda each: each.score, default=None):

@@ -54,7 +54,7 @@ class Checkout:
     @classmethod
     def read(cls, root: Path, git: Git | None, leave_out: Collection[Path] = ()) -> "Checkout":
         left_out = {os.path.relpath(path.resolve(), root).replace(os.sep, "/") for path in leave_out}
-        paths = [path for path in (git.files() if git else walk(root)) if not _INSTALLED.search(path)]
+        paths = [path for path in (git.files if git else walk(root)) if not _INSTALLED.search(path)]
         return cls(root, read_files(root, (path for path in paths if path not in left_out)), git)
 
     def at(self, revision: str) -> "Checkout | None":

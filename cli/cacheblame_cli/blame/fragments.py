@@ -92,7 +92,12 @@ def _nearest(fragment: str, text: str, passage: Passage) -> Hit | None:
         return None
     found = [Hit(fragment, *match.span()) for match in re.finditer(re.escape(fragment), text)]
     whole_words = [hit for hit in found if len(fragment) >= _END or not _splits_a_word(hit, text, passage)]
-    return min(whole_words, key=lambda hit: max(passage.start - hit.end, hit.start - passage.start), default=None)
+
+    def remoteness(hit: Hit) -> tuple[int, bool, int]:
+        """Between equals, the one before the change wins, since a label usually precedes its value."""
+        return passage.distance(hit.start, hit.end), hit.start > passage.start, abs(passage.start - hit.end)
+
+    return min(whole_words, key=remoteness, default=None)
 
 
 def _splits_a_word(hit: Hit, text: str, passage: Passage) -> bool:

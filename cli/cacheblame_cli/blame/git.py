@@ -45,6 +45,7 @@ class Git:
             return None
         return None if done.returncode else done.stdout.decode(errors="surrogateescape")
 
+    @cached_property
     def files(self) -> list[str]:
         """Those that are tracked, and new ones that are not ignored."""
         return self._paths("ls-files", "-z", "--cached", "--others", "--exclude-standard")

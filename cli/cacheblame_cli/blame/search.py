@@ -1,7 +1,7 @@
 """Decides what to look for, from an incident's cause and diff."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cacheblame_cli.blame.checkout import Candidate, Checkout
@@ -16,6 +16,7 @@ from cacheblame_detector.fixes.brief import Brief
 
 _SETTINGS = ("model_changed", "settings_changed", "scope_changed")
 _WITHOUT_TEXT = ("text not captured", "differs outside its text", "under another call id", "reordered")
+_PASSES_TOOLS = re.compile(r"""\b(bind_)?tools\b["']?\s*[=:(]""")
 _FOLLOWED_MATCHES = 3
 _CALL_SCORE = 0.25  # below that of any line that is found for what it says
 _DEFINITION_LINES = 40
@@ -23,8 +24,8 @@ _DEFINITION_LINES = 40
 
 class SearchResult(NamedTuple):
     candidates: list[Candidate]
-    passages: list[Passage] = []  # noqa: RUF012 (the text that was searched for, if any)
-    beside: list[Candidate] = []  # noqa: RUF012 (lines that only stand next to that text, or hand it on)
+    passages: Sequence[Passage] = ()  # the text that was searched for, if any
+    beside: Sequence[Candidate] = ()  # lines that only stand next to that text, or hand it on
 
 
 def search(checkout: Checkout, trail: Trail, brief: Brief) -> SearchResult:
@@ -35,23 +36,21 @@ def search(checkout: Checkout, trail: Trail, brief: Brief) -> SearchResult:
         return SearchResult([*_settings(checkout, trail, brief, part), *_calls(trail, brief)])
     if brief.cause == "tools_changed" and part:
         return _tool(checkout, trail, part)
-    if brief.cause == "system_changed":
-        return _text(checkout, trail, part, brief.lead)
-    found = (
-        _text(checkout, trail, part, brief.lead)
-        if brief.cause == "messages_changed" and brief.place != "media field"
-        else SearchResult([])
-    )
+    is_text = brief.cause in ("system_changed", "messages_changed") and brief.place != "media field"
+    found = _text(checkout, trail, part if is_text else None, brief.lead)
     # Messages are mostly the user's and the model's words, so not to find them says nothing of where they come from.
+    if brief.cause == "system_changed" and (found.passages or not brief.opening):
+        return found
     return SearchResult([*found.candidates, *_calls(trail, brief)])
 
 
 def _calls(trail: Trail, brief: Brief) -> Iterator[Candidate]:
     for number, (file, line) in enumerate(trail.calls):
-        reason = "makes the call" if not number else "made the call before it"
-        yield Candidate(file, line, _CALL_SCORE * 0.9**number, reason)
-        for tools_line, _ in file.matching_lines(re.compile(r"\b(bind_)?tools\b[\"']?\s*[=:(]")):
-            if brief.cause == "tools_changed":
+        yield Candidate(
+            file, line, _CALL_SCORE * 0.9**number, "made the call before it" if number else "makes the call"
+        )
+        if brief.cause == "tools_changed":
+            for tools_line, _ in file.matching_lines(_PASSES_TOOLS):
                 yield Candidate(file, tools_line, _CALL_SCORE * 1.1, "passes the tools")
 
 
@@ -78,8 +77,9 @@ def _settings(checkout: Checkout, trail: Trail, brief: Brief, part: Part | None)
 def _tool(checkout: Checkout, trail: Trail, part: Part) -> SearchResult:
     name = part.name.partition(" ")[2]
     definitions = tool_definitions(checkout, name) if name else []
-    if part.note in ("added", "removed"):
-        return SearchResult(definitions or list(_calls_of(trail)))
+    if part.note.startswith(("added", "removed")):
+        calls = [Candidate(*call, _CALL_SCORE, "sends a tool that is not defined here") for call in trail.calls[:1]]
+        return SearchResult(definitions or calls)
     trail.related.extend(each.file for each in definitions if each.score > 0.6 and trail.is_run(each.file))
     text = _text(checkout, trail, part, "")
 
@@ -90,20 +90,15 @@ def _tool(checkout: Checkout, trail: Trail, part: Part) -> SearchResult:
     return text._replace(candidates=[*lines, *(each._replace(score=each.score * 0.45) for each in definitions)])
 
 
-def _calls_of(trail: Trail) -> Iterator[Candidate]:
-    return (
-        Candidate(file, line, _CALL_SCORE, "sends a tool that is not defined here") for file, line in trail.calls[:1]
-    )
-
-
 def _text(checkout: Checkout, trail: Trail, part: Part | None, lead: str) -> SearchResult:
     if not part or any(note in part.note for note in _WITHOUT_TEXT):
         return SearchResult([])
     return search_text(checkout, trail, passages_of(part, lead))
 
 
-def search_text(checkout: Checkout, trail: Trail, passages: list[Passage]) -> SearchResult:
-    found = SearchResult([], passages, [])
+def search_text(checkout: Checkout, trail: Trail, passages: Sequence[Passage]) -> SearchResult:
+    candidates: list[Candidate] = []
+    beside: list[Candidate] = []
     for number, passage in enumerate(passages):
         matches = list(find_templates(fragment_index(checkout), passage, trail.is_run, trail.related.__contains__))
         matches.sort(key=lambda match: -match.candidate.score * trail.weight(*match.candidate[:2]))
@@ -113,9 +108,9 @@ def search_text(checkout: Checkout, trail: Trail, passages: list[Passage]) -> Se
             # Where the changed line has words of its own that are not here, its template is not here either.
             is_handed_on = match.is_beside and not is_template and passage.has_fixed_words()
             side = 0.9**number  # the request that missed counts for more than its baseline
-            (found.candidates if is_template else found.beside).append(_scaled(match.candidate, side))
-            (found.beside if is_handed_on else found.candidates).extend(_scaled(each, side) for each in followed)
-    return found
+            (candidates if is_template else beside).append(_scaled(match.candidate, side))
+            (beside if is_handed_on else candidates).extend(_scaled(each, side) for each in followed)
+    return SearchResult(candidates, passages, beside)
 
 
 def _scaled(candidate: Candidate, factor: float) -> Candidate:

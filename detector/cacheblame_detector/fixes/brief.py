@@ -9,10 +9,10 @@ import msgspec
 from cacheblame.model.call_site import CallSite, call_site_of
 from cacheblame.model.prompt import Block
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.providers.models import cache_rules
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.parts import Diff, Part
+from cacheblame_detector.fixes.edits import edit_for_finding, edit_for_recommendation
 from cacheblame_detector.fixes.snippets import Edit, Snippet, snippet_for
 from cacheblame_detector.formatting import counted, dollars
 from cacheblame_detector.grouping import Incident
@@ -23,13 +23,6 @@ from cacheblame_detector.savings.results import Change, Recommendation
 TextOf = Callable[[int], str | None]
 
 _OPENING, _LEAD = 400, 2_000  # characters
-# By cause, and by how the place begins.
-_REPAIRS: dict[tuple[Cause, str], Edit] = {
-    ("system_changed", "block"): Edit("stable_system"),
-    ("tools_changed", "order"): Edit("sort_tools"),
-    ("settings_changed", "effort"): Edit("fork"),
-    ("scope_changed", "prompt_cache_key"): Edit("call", cache_key=True),
-}
 # The code behind a recommendation is looked for as it is for the misses that it would end.
 _CAUSES: dict[Change, Cause] = {
     "one_scope": "scope_changed",
@@ -128,7 +121,7 @@ def incident_brief(incident: Incident, finding: Finding, example: Example, previ
         previous_release=previous_release,
         request_id=finding.request_id,
     )
-    return _with_example(brief, example, _edit_for(finding, example.request) if example.request else None)
+    return _with_example(brief, example, edit_for_finding(finding, example.request) if example.request else None)
 
 
 def recommendation_brief(recommendation: Recommendation, example: Example) -> Brief:
@@ -154,12 +147,7 @@ def recommendation_brief(recommendation: Recommendation, example: Example) -> Br
         diff=build_diff(baseline, request, example.text) if request and baseline else (),
         request_id=recommendation.request_id,
     )
-    edit = _repair(cause, place)
-    if recommendation.markers or recommendation.change == "remove_markers":
-        edit = Edit("call", {marker.after: marker.lifetime_seconds for marker in recommendation.markers})
-    elif recommendation.change == "cache_key":
-        edit = Edit("call", cache_key=True)
-    return _with_example(brief, example, edit)
+    return _with_example(brief, example, edit_for_recommendation(recommendation, cause, place))
 
 
 def _with_example(brief: Brief, example: Example, edit: Edit | None) -> Brief:
@@ -185,24 +173,3 @@ def _lead(part: Part | None, system: list[Block], text: TextOf) -> str:
     block = next((block for block in system if part and block.path == part.name), None)
     lines = (text(block.fingerprint) or "").split("\n")[: part.hunks[0].new_offset] if block and part else []
     return "".join(f"{line}\n" for line in lines)[-_LEAD:]
-
-
-def _repair(cause: Cause, place: str) -> Edit | None:
-    return next(
-        (edit for (its_cause, start), edit in _REPAIRS.items() if cause == its_cause and place.startswith(start)), None
-    )
-
-
-def _edit_for(finding: Finding, request: Snapshot) -> Edit | None:
-    rules = cache_rules(request.model, request.api)
-    if finding.cause not in ("marker_missing", "marker_misplaced", "lookback_exceeded") or not rules.marker_lifetimes:
-        return _repair(finding.cause, finding.place)
-    lifetime = max([rules.marker_lifetimes[0], *(marker.ttl_seconds for marker in request.markers or ())])
-    places = ["system"] if request.system and request.system.count else []
-    if finding.cause == "lookback_exceeded":
-        places += ["previous", "newest"]
-    elif finding.place != "changing":
-        places += ["newest"]
-    elif finding.location.startswith(("messages[", "input[")) and " " in finding.location:
-        places += ["document"]
-    return Edit("call", dict.fromkeys(places, lifetime))
