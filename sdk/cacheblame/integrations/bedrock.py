@@ -6,8 +6,7 @@ from typing import Any
 
 from cacheblame.client import client
 from cacheblame.integrations.base import body_bytes, is_instance
-from cacheblame.integrations.patching import Method, wrap
-from cacheblame.integrations.urllib3 import record_response
+from cacheblame.integrations.urllib3 import record_response, wrap_send
 from cacheblame.options import Options
 
 MODULES: tuple[str, ...] = ("botocore.httpsession",)
@@ -34,7 +33,7 @@ def watch(sdk_client: Any, options: Options) -> Any:
 
 
 def instrument(module: ModuleType) -> None:
-    wrap(module.URLLib3Session, "send", _recording_send)
+    wrap_send(module.URLLib3Session, is_streamed=lambda _, request, __: request.stream_output)
 
 
 def _before_attempt(options: Options, request: Any, **_: Any) -> None:
@@ -57,18 +56,3 @@ def _after_call(http_response: Any, model: Any, context: dict[str, Any], **_: An
     if recording := context.pop("cacheblame", None):
         is_stream = model.has_event_stream_output or model.has_streaming_output
         record_response(recording, http_response, is_read=not is_stream)
-
-
-def _recording_send(send: Method) -> Method:
-    def wrapper(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = None
-        if request.method == "POST":
-            recording = client.start_recording(None, request.url, lambda: body_bytes(request.body), request.headers)
-        if not recording:
-            return send(session, request, *args, **kwargs)
-        with recording:
-            response = send(session, request, *args, **kwargs)
-        record_response(recording, response, is_read=not request.stream_output)
-        return response
-
-    return wrapper

@@ -1,11 +1,33 @@
-"""Keeps what an application reads from a urllib3 response, as requests and botocore return for a stream."""
+"""What requests and botocore have in common: a session's `send`, and a urllib3 response for a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from cacheblame.capture.recording import Recording
 from cacheblame.client import client
+from cacheblame.integrations.base import body_bytes
+from cacheblame.integrations.patching import Method, wrap
+
+
+def wrap_send(session_type: type, is_streamed: Callable[[Any, Any, dict[str, Any]], bool]) -> None:
+    """`is_streamed` takes the session, the request and the keyword arguments of `send`."""
+
+    def recording_send(send: Method) -> Method:
+        def wrapper(session: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+            recording = None
+            if getattr(request, "method", None) == "POST":
+                recording = client.start_recording(None, request.url, lambda: body_bytes(request.body), request.headers)
+            if not recording:
+                return send(session, request, *args, **kwargs)
+            with recording:
+                response = send(session, request, *args, **kwargs)
+            record_response(recording, response, is_read=not is_streamed(session, request, kwargs))
+            return response
+
+        return wrapper
+
+    wrap(session_type, "send", recording_send)
 
 
 def record_response(recording: Recording, response: Any, *, is_read: bool) -> None:
