@@ -17,7 +17,7 @@ SLOT_US = 15 * 60 * 1_000_000
 _DAY_US = 96 * SLOT_US
 RATE_WINDOW_US = 7 * _DAY_US  # the traffic this long before and after a stop gives its monthly saving
 
-FEWEST_REQUESTS = 10
+MIN_REQUESTS = 10
 # The healthy requests must be enough for this many findings at the episode's rate. By chance that happens under 1%.
 _MISSED_FINDINGS = 5
 # They must also outlast, this many times, any pause after which the fault came back though no release had ended it.
@@ -153,7 +153,7 @@ class _Episode:
 
     def stops_in(self, healthy: list[Count], longest_pause: int) -> tuple[bool, str | None]:
         """Whether these requests show that it has stopped, and with which release."""
-        needed = max(FEWEST_REQUESTS, _MISSED_FINDINGS * self.requests / self.findings, _PAUSES * longest_pause)
+        needed = max(MIN_REQUESTS, _MISSED_FINDINGS * self.requests / self.findings, _PAUSES * longest_pause)
         by_release, quiet_us = Counter[str](), _QUIET_US if self.is_regular else _DAY_US
         for count in healthy:
             by_release[count.release] += count.number

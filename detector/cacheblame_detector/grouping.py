@@ -10,7 +10,7 @@ import msgspec
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.episodes import FEWEST_REQUESTS, Count, Episode, slot_of, stops
+from cacheblame_detector.episodes import MIN_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.places import folded_place, title_of
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
 from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
@@ -122,7 +122,7 @@ class Grouping:
             workload
             for workload, first in of_sender.items()
             if slot_of(first.time_us) > began_us
-            and self._requests[workload].total() >= FEWEST_REQUESTS
+            and self._requests[workload].total() >= MIN_REQUESTS
             and is_same_workload(latest.request, first)
         }
         return {latest.workload, workload_id(latest.request), *newer} & self._requests.keys()

@@ -13,7 +13,7 @@ from cacheblame_detector.formatting import counted, dollars
 from cacheblame_detector.results import known_sum
 
 _WINDOW_US = 15 * MINUTE_US
-_MOST_SENT = 4  # of one project in a window. Recoveries are counted apart.
+_MAX_SENT = 4  # of one project in a window. Recoveries are counted apart.
 _LISTED = 5
 _KINDS: dict[bool, tuple[Event, ...]] = {False: ("opened", "regressed"), True: ("recovered",)}
 
@@ -26,7 +26,7 @@ class Allowance:
         recent = select(func.count()).where(alerts.c.project == project, alerts.c.raised_us > now_us - _WINDOW_US)
         # Held alerts count too, so a storm that goes on gets only summaries.
         self._left = {
-            is_recovery: _MOST_SENT - connection.execute(recent.where(alerts.c.event.in_(events))).scalar_one()
+            is_recovery: _MAX_SENT - connection.execute(recent.where(alerts.c.event.in_(events))).scalar_one()
             for is_recovery, events in _KINDS.items()
         }
 

@@ -14,7 +14,7 @@ from cacheblame_collector.db.tables import findings, incidents, verdicts, worklo
 from cacheblame_collector.incidents.episodes import episodes_of, reviewed, workloads_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.rollup_sources import same_request
-from cacheblame_detector.episodes import FEWEST_REQUESTS, RATE_WINDOW_US, SLOT_US, can_have_stopped, slot_of
+from cacheblame_detector.episodes import MIN_REQUESTS, RATE_WINDOW_US, SLOT_US, can_have_stopped, slot_of
 from cacheblame_detector.grouping import is_sender_wide
 from cacheblame_detector.workloads import is_same_workload, workload_id
 
@@ -104,7 +104,7 @@ class IncidentReview:
         newer = [
             each
             for each in others
-            if each.requests >= FEWEST_REQUESTS
+            if each.requests >= MIN_REQUESTS
             and each.first_us > began_us
             and each.id not in ids
             and (incident["id"], each.id) not in self._compared

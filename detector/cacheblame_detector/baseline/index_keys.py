@@ -25,7 +25,7 @@ class Probe(Struct, frozen=True, gc=False):
     turns_back: int  # how many model turns lie between it and the end of the messages
 
 
-class Turn(Struct, frozen=True):
+class ModelTurn(Struct, frozen=True):
     """What the model said, between two messages of the user."""
 
     question: int  # the fingerprint of the block before it
@@ -77,7 +77,7 @@ def probes(snapshot: Snapshot, messages: Node) -> Iterator[Probe]:
             yield Probe(key, False, turns_back)
 
 
-def _turns(messages: Node) -> Iterator[Turn]:
+def _turns(messages: Node) -> Iterator[ModelTurn]:
     """Latest first. The last one has only endings, if the user spoke first."""
     endings, output = [messages.prefix], list[Block]()
     following = None
@@ -89,7 +89,7 @@ def _turns(messages: Node) -> Iterator[Turn]:
             output += reversed(node.blocks)
         else:
             if output:
-                yield Turn(last.fingerprint, output, endings)
+                yield ModelTurn(last.fingerprint, output, endings)
                 endings, output = [], []
             # No request ends inside a model turn, or between the results of one.
             if following and following.kind != "tool_result":
@@ -97,7 +97,7 @@ def _turns(messages: Node) -> Iterator[Turn]:
             if len(node.blocks) > 1:
                 endings += _endings_within(node)
         following = node.blocks[0]
-    yield Turn(0, output, endings)
+    yield ModelTurn(0, output, endings)
 
 
 def _endings_within(message: Node) -> list[int]:
@@ -110,7 +110,7 @@ def _endings_within(message: Node) -> list[int]:
     return endings[::-1]
 
 
-def _turn_keys(snapshot: Snapshot, turn: Turn) -> list[int]:
+def _turn_keys(snapshot: Snapshot, turn: ModelTurn) -> list[int]:
     """Two keys for a model turn: one from a tool call's id and one from its content.
 
     The first still matches after the call is re-encoded, and the second after its id is changed.
