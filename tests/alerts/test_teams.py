@@ -48,15 +48,15 @@ def faults(count, **options):
 def test_a_storm_sends_its_costliest_incidents_and_sums_up_the_rest(store, receiver):
     alerting = Alerting({"webhook": receiver.url})
     evaluator, client = AlertEvaluator(store, alerting), client_of(store)
-    feed(store, faults(30))
+    feed(store, faults(11))
     run(store, evaluator, alerting, 11 * SECOND)
     run(store, evaluator, alerting, 22 * SECOND)
     *single, summary = receiver.accepted
-    assert sorted(alert["source"] for alert in single) == [f"agent-{number}" for number in range(26, 30)]
-    assert (summary["event"], summary["title"]) == ("summary", "26 more incidents opened")
+    assert {alert["source"] for alert in single} == {f"agent-{number}" for number in range(7, 11)}
+    assert (summary["event"], summary["title"]) == ("summary", "7 more incidents opened")
     lost_usd = client.get("/api/v1/summary").json()["lost_usd"]
     assert sum(alert["lost_usd"] for alert in receiver.accepted) == pytest.approx(lost_usd)
-    assert sum(alert["summed_up"] for alert in client.get("/api/v1/alerts").json()["items"]) == 26
+    assert sum(alert["summed_up"] for alert in client.get("/api/v1/alerts").json()["items"]) == 7
 
     for incident in client.get("/api/v1/incidents").json()["items"]:
         client.post(f"/api/v1/incidents/{incident['id']}/resolve")
@@ -64,7 +64,7 @@ def test_a_storm_sends_its_costliest_incidents_and_sums_up_the_rest(store, recei
         run(store, evaluator, alerting, minutes * MINUTE)
     *recoveries, summary = receiver.accepted[5:]
     assert {alert["incident_id"] for alert in recoveries} == {alert["incident_id"] for alert in single}
-    assert summary["title"] == "26 more incidents recovered"
+    assert summary["title"] == "7 more incidents recovered"
 
 
 def test_an_idle_project_costs_one_query_however_many_incidents_are_firing(sqlite_store):

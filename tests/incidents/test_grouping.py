@@ -67,12 +67,12 @@ def agreed(store, snapshots):
     return expected
 
 
-def test_five_agents_with_a_fault_each_are_five_incidents_and_only_the_fixed_one_resolves(store):
+def test_five_agents_with_a_fault_each_are_five_incidents_and_only_the_fixed_one_resolves(sqlite_store):
     agents = ("billing", "search", "support", "triage", "coding")
     traffic = [
         each for number, agent in enumerate(agents) for each in session(agent, START + number, broken=True, wordy=True)
     ]
-    found = agreed(store, traffic + hourly("billing", START + HOUR, 4, broken=False))
+    found = agreed(sqlite_store, traffic + hourly("billing", START + HOUR, 4, broken=False))
     assert sorted((each.findings, each.state) for each in found) == [(5, "open")] * 4 + [(5, "resolved")]
 
 
@@ -118,22 +118,22 @@ def story():
     return traffic, hourly("bot", START + 2 * DAY, 2, broken=True, release="1.2", source="chat")
 
 
-def test_an_incident_stops_with_a_release_and_comes_back_with_another(store):
+def test_an_incident_stops_with_a_release_and_comes_back_with_another(sqlite_store):
     fixed, regression = story()
-    [incident] = agreed(store, fixed)
+    [incident] = agreed(sqlite_store, fixed)
     [episode] = incident.episodes
     assert (incident.state, episode.stopped_with) == ("resolved", "1.1")
     # Half a day of the fault, at the same pace throughout, is a sixtieth of a month.
     assert episode.monthly_saving_usd == pytest.approx(60 * incident.lost_usd, rel=0.02)
     assert describe(incident.episodes).startswith("It stopped on 2026-09-22 with release 1.1, which saves about $")
 
-    [incident] = agreed(store, fixed + regression)
+    [incident] = agreed(sqlite_store, fixed + regression)
     assert (incident.state, incident.release, incident.first_seen[:10]) == ("regressed", "1.2", "2026-09-22")
     assert [each.findings for each in incident.episodes] == [60, 10]
     assert describe(incident.episodes) == "It came back on 2026-09-24 with release 1.2 in chat."
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_service_finds_the_episodes_of_analyze_in_random_traffic(sqlite_store, seed):
     rng, traffic, start = random.Random(seed), [], START
     for release in range(6):

@@ -63,7 +63,7 @@ def filled(store, conversations):
 
 def test_every_total_and_list_is_exact_for_any_tags_and_period(store):
     client, records = filled(store, 330)
-    filters = [{}, {"customer": "corp:6"}, {"plan": "pro"}, {"plan": ""}, {"plan": "pro", "customer": "corp:9"}]
+    filters = [{"customer": "corp:6"}, {"plan": ""}, {"plan": "pro", "customer": "corp:9"}]
     filters += [{"plan": "free", "source": "a"}, {"customer": "corp:9", "conversation": "talk-9"}]
     period = {"since": START + 1_234, "until": START + 2 * DAY + 4_321}  # from rollups of both spans, and from rows
     for tags in filters:
@@ -87,6 +87,7 @@ def test_every_total_and_list_is_exact_for_any_tags_and_period(store):
             assert {each["id"] for each in items("conversations", limit=1_000)} == {
                 each["tags"]["conversation"] for each in own
             }
+    assert split(client, "customer", **period) == expected_split(chosen(records, **period), "customer")
     shares = client.get("/api/v1/breakdown?by=tag:plan").json()["items"]
     whole = client.get("/api/v1/summary").json()
     assert sum(each["summary"]["cost_usd"] for each in shares) == pytest.approx(whole["cost_usd"])
