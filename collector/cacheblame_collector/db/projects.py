@@ -26,7 +26,7 @@ class Project(NamedTuple):
 
 _READ = select(*projects.c[Project._fields]).where(projects.c.project == bindparam("name"))
 _LOCK = _READ.with_for_update()
-_TOUCH = update(projects).where(projects.c.project == bindparam("name")).values(revision=projects.c.revision + 1)
+_TOUCH = update(projects).where(projects.c.project == bindparam("name"))
 
 
 def lock_project(connection: Connection, name: str) -> Project:
@@ -61,7 +61,7 @@ def update_project(connection: Connection, name: str, **values: object) -> None:
 
 def touch_project(connection: Connection, name: str) -> None:
     """Tells the workers that watch incidents that there is something new to look at."""
-    connection.execute(_TOUCH, {"name": name})
+    connection.execute(_TOUCH, {"name": name, "revision": new_index_version()})
 
 
 def project_revisions(store: Store) -> dict[str, int]:

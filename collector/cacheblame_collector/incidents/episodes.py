@@ -38,7 +38,7 @@ def episodes_of(incident: Incident) -> tuple[Episode, ...]:
 
 def reviewed(connection: Connection, project: str, incident: Incident) -> dict[str, Any]:
     """The columns `episodes`, `state` and `episode` as they should now be."""
-    episodes = _Review(connection, project, incident).episodes()
+    episodes = _Timeline(connection, project, incident).episodes()
     last, reopened_us = episodes[-1], incident["reopened_us"] or -1
     if last.stopped and reopened_us > incident["last_seen_us"]:  # someone knows better
         episodes[-1] = last = replace(last, stopped=False, stopped_with=None, monthly_saving_usd=None)
@@ -65,7 +65,9 @@ def its_traffic(incident: Incident) -> Condition:
     return columns.workload.in_(workloads_of(incident))
 
 
-class _Review:
+class _Timeline:
+    """Cuts one incident's findings into episodes, at each stop and each resolution."""
+
     def __init__(self, connection: Connection, project: str, incident: Incident) -> None:
         self._connection, self._project, self._incident = connection, project, incident
         self._its_findings = (findings.c.project == project, findings.c.incident_id == incident["id"])
