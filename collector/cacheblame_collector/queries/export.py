@@ -1,10 +1,9 @@
 """Requests, findings or incidents as a file, made a page at a time so that its size does not matter."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, Literal
 
 import msgspec
@@ -52,11 +51,15 @@ def export(store: Store, where: Filter, subject: Subject, format: Format) -> Ite
     yield b"]\n"
 
 
-def csv_chunks(columns: Sequence[str], records: Iterable[Record]) -> Iterator[bytes]:
+def csv_chunks(columns: list[str], records: Iterator[Record]) -> Iterator[bytes]:
     """What is unknown is an empty cell, and a list or mapping is JSON."""
-    yield _csv_lines([columns])
-    for page in _pages(iter(records)):
-        yield _csv_lines([_cell(record[name]) for name in columns] for record in page)
+    import pandas as pd  # here, since it is slow to load and large
+
+    for page in chain([[]], _pages(records)):  # the empty page gives the header
+        cells = [[_cell(record[name]) for name in columns] for record in page]
+        frame = pd.DataFrame(cells, columns=columns, dtype=object)
+        # Text is quoted, since a spreadsheet that splits at semicolons would otherwise start a cell inside it.
+        yield frame.to_csv(index=False, header=not page, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def _records(store: Store, where: Filter, subject: Subject) -> Iterator[Record]:
@@ -78,13 +81,6 @@ def _flat(request: Request) -> Record:
 
 def _pages(records: Iterator[Record]) -> Iterator[list[Record]]:
     return iter(lambda: list(islice(records, _PAGE)), [])
-
-
-def _csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    # Text is quoted, since a spreadsheet that splits at semicolons would otherwise start a cell inside it.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-    return text.getvalue().encode()
 
 
 def _cell(value: object) -> object:
