@@ -29,9 +29,11 @@ def lifetime_seconds(snapshot: Snapshot, successor: Snapshot) -> int:
             return HOUR
         if usage.cache_write_12h_tokens >= usage.cache_write_tokens:
             return 12 * HOUR
-    declared = f"{snapshot.settings.get('cache_control')} {snapshot.settings.get('cache_ttl')}"
-    stated = [_DURATIONS[word] for word in re.findall(r"\w+", declared) if word in _DURATIONS]
-    return min(stated) if stated and not snapshot.markers else rules.lifetime_seconds
+    control, ttl = snapshot.settings.get("cache_control"), snapshot.settings.get("cache_ttl")
+    if snapshot.markers or not (control or ttl):
+        return rules.lifetime_seconds
+    stated = (_DURATIONS[word] for word in re.findall(r"\w+", f"{control} {ttl}") if word in _DURATIONS)
+    return min(stated, default=rules.lifetime_seconds)
 
 
 def has_longer_lifetime(snapshot: Snapshot, seconds: int) -> bool:

@@ -37,6 +37,8 @@ def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
     It is the checksum of the longest line near the start of the system prompt. What varies is mostly a short line,
     or the first or the last one, and an edit seldom hits the one line that was chosen.
     """
+    if not (snapshot.system or snapshot.tools):  # as in an agent's logs
+        return 0
     earlier = baseline or snapshot
     anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY, _if_other(earlier.system, snapshot.system))
     if is_distinctive or not (snapshot.tools and snapshot.tools.count):

@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,7 +40,10 @@ def test_a_pipe_is_read_when_named():
     assert b'"requests":3' in done.stdout
 
 
-def test_several_processes_read_what_one_reads(tmp_path, monkeypatch):
+@pytest.mark.parametrize("may_fork", [True, False])
+def test_several_processes_read_what_one_reads(tmp_path, monkeypatch, may_fork):
+    if not may_fork:
+        monkeypatch.setattr("threading.active_count", lambda: 2)
     long = conversation("long", turns=1)
     long[0]["request"]["messages"] = [{"role": "user", "content": str(number)} for number in range(3_000)]
     for name, rows in (SAMPLES | {"long": long}).items():

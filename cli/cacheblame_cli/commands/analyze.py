@@ -68,11 +68,9 @@ def report_on(
     """Judges the calls and prints the report, as `run` does too. `stderr` does not apply to JSON."""
     from msgspec.structs import asdict
 
-    from cacheblame_cli.blame.captured import CapturedBriefs
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.inputs import analyze_with_status
     from cacheblame_cli.files.origins import FindingOrigins
-    from cacheblame_cli.files.report import print_report
     from cacheblame_cli.terminal import open_console, print_json
     from cacheblame_detector.analysis import TimeRange
 
@@ -83,6 +81,9 @@ def report_on(
     if as_json:
         print_json(asdict(report) | {"findings": [origins.record(finding) for finding in report.findings]})
     else:
+        from cacheblame_cli.blame.captured import CapturedBriefs
+        from cacheblame_cli.files.report import print_report
+
         briefs = CapturedBriefs(
             snapshots,
             report.incidents,

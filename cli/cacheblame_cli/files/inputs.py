@@ -22,6 +22,7 @@ from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.analysis import ALL_TIME, Analysis, TimeRange, analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted
+from cacheblame_detector.pricing.sellers import price_lists
 
 _PROGRESS_DELAY_SECONDS = 0.5  # short input gets no progress bar
 _MANY_REQUESTS = 5_000  # enough for the wait to be noticed
@@ -35,10 +36,13 @@ class UnusableInputError(click.ClickException):
 
 def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading]:
     """Reads all the files into memory. Text is kept by default, since the commands that use this store nothing."""
-    readings = []
+    readings, requests = [], 0
     gc.set_threshold(GC_THRESHOLD)  # for the judging that follows, too
     for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
+        requests += len(reading.snapshots)
+        if requests > _MANY_REQUESTS:
+            price_lists()  # loaded while other processes read, and once for the two that will judge and forecast
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
     return readings
 

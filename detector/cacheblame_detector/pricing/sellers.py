@@ -43,7 +43,7 @@ def find_listing(host: str, seller: str, model: str) -> Listing | None:
         return None
     for provider, name in _candidates(host, seller.lower(), model):
         for spelling in (name, canonical_name(name)):
-            if listed := provider.find_model(spelling, all_providers=_providers()):
+            if listed := provider.find_model(spelling, all_providers=price_lists()):
                 return Listing(provider.id, listed)
     return None
 
@@ -62,24 +62,25 @@ def _candidates(host: str, seller: str, model: str) -> Iterator[tuple["Provider"
     elif slash and (provider := _named(prefix)) and not (may_be_local and _is_maker(provider, name)):
         yield provider, rest
     if not may_be_local:
-        yield from ((provider, name) for provider in _providers() if _is_maker(provider, name))
+        yield from ((provider, name) for provider in price_lists() if _is_maker(provider, name))
 
 
 def _at_host(host: str) -> "Provider | None":
     url = f"https://{host}/serving-endpoints"  # Databricks is known by this path, and the others by their hosts
-    return next((provider for provider in _providers() if re.match(provider.api_pattern, url)), None)
+    return next((provider for provider in price_lists() if re.match(provider.api_pattern, url)), None)
 
 
 def _named(seller: str) -> "Provider | None":
     wanted = _SELLER_IDS.get(seller, seller)
-    return next((provider for provider in _providers() if provider.id == wanted), None)
+    return next((provider for provider in price_lists() if provider.id == wanted), None)
 
 
 def _is_maker(provider: "Provider", name: str) -> bool:
     return provider.model_match is not None and provider.model_match.is_match(name)
 
 
-def _providers() -> list["Provider"]:
+def price_lists() -> list["Provider"]:
+    """Those of all sellers. The first call loads them."""
     from genai_prices.data_snapshot import get_snapshot  # takes up to a second, so only when a price is needed
 
     return get_snapshot().providers

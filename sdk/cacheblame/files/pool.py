@@ -3,17 +3,23 @@
 import gc
 import pickle
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from io import BytesIO
 from itertools import takewhile
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import astuple
 
 from cacheblame.files.file import FileReader
 from cacheblame.files.reading import Reading
 from cacheblame.model.content import Content
 from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.model.snapshot import Snapshot
 
 GC_THRESHOLD = 200_000  # reading makes many objects and few cycles
 _TASKS_PER_PROCESS = 50  # enough for all to finish at nearly the same time
@@ -23,7 +29,9 @@ def read_in_pool(paths: Sequence[Path], content: Content, processes: int) -> Ite
     """Readings in the order of `paths`. This process is one of the `processes`: it reads whenever it would wait."""
     size = 1 + len(paths) // (processes * _TASKS_PER_PROCESS)
     tasks = [paths[start : start + size] for start in range(0, len(paths), size)]
-    pool = ProcessPoolExecutor(processes - 1, get_context("spawn"), initializer=_prepare_worker)
+    # A forked worker need not import anything. Forking is safe only on Linux, and with no other thread running.
+    method = "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+    pool = ProcessPoolExecutor(processes - 1, get_context(method), initializer=_prepare_worker)
     try:
         futures = [pool.submit(_read_packed, task, content) for task in tasks]
         not_started = (number for number, future in enumerate(futures) if future.cancel())
@@ -55,12 +63,21 @@ def _read_packed(paths: Sequence[Path], content: Content) -> bytes:
                 new = list(takewhile(lambda node: id(node) not in nodes, section.ancestry()))
                 nodes.update((id(node), node) for node in reversed(new))
     pickler = pickle.Pickler(packed := BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {Node: _reduce}
+    pickler.dispatch_table = {Node: _reduce_node, Snapshot: _reduce_snapshot}
     pickler.dump((list(nodes.values()), readings))
     return packed.getvalue()
 
 
-def _reduce(node: Node) -> tuple[Callable[..., Node], tuple[object, ...]]:
+def _reduce_snapshot(snapshot: Snapshot) -> tuple[Callable[..., Snapshot], tuple[object, ...]]:
+    """By position, which is several times faster than msgspec's way, by name."""
+    return _snapshot, astuple(snapshot)
+
+
+def _snapshot(*values: Any) -> Snapshot:
+    return Snapshot(**dict(zip(Snapshot.__struct_fields__, values, strict=True)))
+
+
+def _reduce_node(node: Node) -> tuple[Callable[..., Node], tuple[object, ...]]:
     if node.parent is None:
         return _empty, ()
     return Node, (node.parent, node.blocks, dict(node.texts)) if node.texts else (node.parent, node.blocks)
