@@ -16,7 +16,7 @@ from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
-from cacheblame_detector.grouping import incident_id
+from cacheblame_detector.grouping import incident_id, workload_of_miss
 from cacheblame_detector.preceding_events import EVENT_TEXT
 from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
 from cacheblame_detector.results import (
@@ -45,7 +45,11 @@ class Detector(NamedTuple):
         if retry.attempt and not isinstance(outcome, Miss) and (attempted := as_attempted(snapshot, retry, history)):
             outcome = paid_by_attempt(self._find_miss(attempted, baseline, history), attempted) or outcome
         rates = self.prices.rates(snapshot) if isinstance(outcome, Miss) else None
-        workload = workload_id(snapshot, outcome.baseline.snapshot if isinstance(outcome, Miss) else None)
+        workload = (
+            workload_of_miss(snapshot, outcome.baseline.snapshot, outcome.reason)
+            if isinstance(outcome, Miss)
+            else workload_id(snapshot)
+        )
         finding = _finding(snapshot, workload, outcome, history, rates) if isinstance(outcome, Miss) else None
         compared = outcome.baseline if isinstance(outcome, Miss) else baseline
         return Verdict(
@@ -63,7 +67,7 @@ class Detector(NamedTuple):
         miss = predicted_miss(snapshot, baseline, history, self.thresholds)
         if not miss:
             return Verdict(baseline.snapshot, baseline.relation) if baseline else Verdict()
-        workload = workload_id(snapshot, miss.baseline.snapshot)
+        workload = workload_of_miss(snapshot, miss.baseline.snapshot, miss.reason)
         finding = _finding(snapshot, workload, miss, history, None, predicted=True)
         return Verdict(miss.baseline.snapshot, miss.baseline.relation, finding, workload=workload)
 

@@ -11,7 +11,7 @@ import msgspec
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.episodes import MIN_REQUESTS, Count, Episode, slot_of, stops
-from cacheblame_detector.places import folded_place, title_of
+from cacheblame_detector.places import folded_place, is_in_a_tool, title_of
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
 from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
 
@@ -35,6 +35,11 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     advice: str | None = None
     state: State = "open"
     episodes: tuple[Episode, ...] = ()  # oldest first
+
+
+def workload_of_miss(request: Snapshot, baseline: Snapshot, reason: Reason) -> int:
+    """A faulty tool may be written for each tenant, so the tools cannot then tell one workload from another."""
+    return workload_id(request, baseline, by_tools=not is_in_a_tool(reason))
 
 
 def incident_id(workload: int, reason: Reason, request: Snapshot) -> str:

@@ -27,8 +27,12 @@ _TOOL_WORDS = frozenset(
 )
 
 
+def is_in_a_tool(reason: Reason) -> bool:
+    return reason.cause == "tools_changed" and reason.place.startswith(_TOOL)
+
+
 def folded_place(reason: Reason, request: Snapshot) -> str:
-    if reason.cause == "tools_changed" and reason.place.startswith(_TOOL):
+    if is_in_a_tool(reason):
         return _tool_place(reason.place.removeprefix(_TOOL), request)
     return _ID.sub("*", reason.place)
 

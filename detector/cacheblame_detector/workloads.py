@@ -23,15 +23,16 @@ _MIN_LINES = 5
 _MAX_COMPARISONS = 50
 
 
-def workload_id(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
+def workload_id(snapshot: Snapshot, baseline: Snapshot | None = None, *, by_tools: bool = True) -> int:
     """Incident ids and stored verdicts hold this value, so changing how it is made needs a new DETECTOR_VERSION.
 
     A miss also gives its `baseline`. The lines that differ from it are then left out, since they are known to vary.
+    Without `by_tools`, only the system prompt counts.
     """
-    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot, baseline)))
+    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot, baseline, by_tools=by_tools)))
 
 
-def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
+def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None, *, by_tools: bool = True) -> int:
     """A number that tells prompts apart, and that a clock, a name, a new tool or most edits leave as it is.
 
     It is the checksum of the longest line near the start of the system prompt. What varies is mostly a short line,
@@ -44,7 +45,7 @@ def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None) -> int:
     if is_distinctive or not (snapshot.tools and snapshot.tools.count):
         return anchor
     # An agent with a short system prompt is known by its source. Failing that, its tools must tell.
-    if snapshot.tags.get("source"):
+    if snapshot.tags.get("source") or not by_tools:
         return -1
     return _longest_line(snapshot.tools, _if_other(earlier.tools, snapshot.tools))
 

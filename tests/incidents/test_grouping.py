@@ -92,6 +92,16 @@ def test_a_tool_named_after_each_tenant_is_one_incident(sqlite_store, name):
     assert (incident.title, incident.findings) == (f"The tool {name.format('*')} changes", 30)
 
 
+def test_tenants_tools_are_one_incident_also_where_only_the_tools_tell_agents_apart(monkeypatch):
+    def tools_of(tenant):
+        return lambda turn: [{"name": f"search_{tenant}", "description": f"Searches all of {tenant}.", "version": turn}]
+
+    monkeypatch.setitem(globals(), "prompt", lambda *_: "You are a helpful assistant.")
+    tenants = enumerate(("acme", "zenith", "globex"))
+    traffic = [each for n, name in tenants for each in session("", START + 60 * n, broken=True, tools=tools_of(name))]
+    assert [each.title for each in analyze(traffic, Detector()).incidents] == ["The tool search_* changes"]
+
+
 def test_two_tools_of_one_request_are_two_incidents_however_alike_their_names(sqlite_store):
     def changing(faulty):
         names = ("query_snowflake", "query_redshift")
