@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 import pytest
 
-from cacheblame.transport.http import Collector
 from cacheblame_collector.access.keys import Keyring
 from tests.support.fleet import HOUR, SECOND, START, Call
 from tests.support.service import Service
@@ -52,36 +51,6 @@ def send_break(api, project, name="msg", time_us=START, **fields):
     first = Call(f"{name}-0", time_us, project=project, **fields)
     send(api, first.plain(), first.then(f"{name}-1", "system_changed", system=f"Secret of {project}.").plain())
     return api.get("/api/v1/incidents", project=project)["items"][0]["id"]
-
-
-def test_the_first_releases_command_gets_only_causes_and_owners_that_it_knows(api):
-    system = [{"type": "text", "text": "Be brief. " * 4_000, "cache_control": {"type": "ephemeral"}}]
-    usage = {"input_tokens": 9, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 9_000, "output_tokens": 5}
-    turns = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
-    exchanges = [
-        {
-            "url": "https://api.anthropic.com/v1/messages",
-            "time": START / SECOND + 30 * length,
-            "tags": {"project": "first"},
-            "request": {"model": "claude-sonnet-4-5", "system": system, "messages": turns[:length]},
-            "response": {"id": f"first-{length}", "usage": usage},
-        }
-        for length in (1, 3)
-    ]
-    api.http.post("/api/v1/exchanges", json=exchanges).raise_for_status()
-    api.settle()
-
-    def causes(get):
-        (listed,) = get("/api/v1/incidents", project="first", limit=100)["items"]
-        one = get(f"/api/v1/incidents/{listed['id']}", limit=100)
-        return {(each["cause"], each["owner"]) for each in (listed, one, one["latest"])}
-
-    def as_first_release(path, **params):
-        return api.http.get(path, params=params, headers={"User-Agent": "cacheblame"}).raise_for_status().json()
-
-    assert causes(Collector(api.url, api.key).get) == {("provider_miss", "provider")}
-    assert causes(as_first_release) == {("unexplained", "unknown")}
-    assert api.get("/api/v1/requests/first-3")["kinship"] == "prefix"
 
 
 def test_each_of_the_twelve_dimensions_is_named_with_its_diff(api):

@@ -4,14 +4,12 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from fastapi.responses import PlainTextResponse
-from msgspec.structs import replace
 
 from cacheblame_collector.incidents import states
 from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.routes.dependencies import AnyGrant, TheStore
-from cacheblame_collector.routes.first_release import IsFirstRelease, UnusedLimit, with_known_cause
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import answer, api_router, returns
 from cacheblame_detector.grouping import State
@@ -46,7 +44,6 @@ def finding_diff(project: ReadProject, store: TheStore, request_id: str) -> str:
 def list_incidents(
     where: Where,
     store: TheStore,
-    is_first_release: IsFirstRelease,
     state: Annotated[list[State] | None, Query()] = None,
     cause: Cause | None = None,
     owner: Owner | None = None,
@@ -69,20 +66,13 @@ def list_incidents(
         cursor=cursor,
         limit=limit,
     )
-    if is_first_release:
-        page = replace(page, items=list(map(with_known_cause, page.items)))
     return answer(page)
 
 
 @router.get("/incidents/{id}", responses=returns(IncidentDetail))
-def show_incident(
-    where: Where, store: TheStore, id: str, is_first_release: IsFirstRelease, limit: UnusedLimit = None
-) -> Response:
+def show_incident(where: Where, store: TheStore, id: str) -> Response:
     """One incident, with its latest finding and its losses by release."""
-    incident = incidents.incident(store, where, id)
-    if is_first_release:
-        incident = replace(with_known_cause(incident), latest=incident.latest and with_known_cause(incident.latest))
-    return answer(incident)
+    return answer(incidents.incident(store, where, id))
 
 
 @router.get("/incidents/{id}/diff", response_class=PlainTextResponse)

@@ -19,7 +19,6 @@ from cacheblame.zstd import zstd
 
 DEFAULT_URL = "http://127.0.0.1:8471"
 BATCH_RECORDS = 500
-_USER_AGENT = "cacheblame-python"  # a collector takes a bare "cacheblame" for version 0.1
 _BATCH_BYTES = 4 * 2**20
 _TRANSIENT = (None, 408, 429, 500, 502, 503, 504, 507)
 _LONGEST_WAIT_SECONDS = 300
@@ -72,7 +71,7 @@ class Collector:
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise CollectorError("The collector's key is not valid: it has characters that no key has")
-        self._headers = [("User-Agent", _USER_AGENT), *([("Authorization", f"Bearer {key}")] if key else [])]
+        self._headers = [("User-Agent", "cacheblame"), *([("Authorization", f"Bearer {key}")] if key else [])]
         self._timeouts = {"connect": min(timeout, 5), "read": timeout, "write": timeout}
         self._patience_seconds = patience_seconds
         self._answered = False
