@@ -55,14 +55,17 @@ def test_appended_messages_are_shown_and_break_nothing_whichever_request_is_pick
 
 
 def test_the_changes_that_a_diff_leaves_out_are_counted_and_can_be_opened(compare):
+    def added_lines(view):
+        return len(re.findall(r"after \d", "".join(texts(view))))
+
     old, new = ("\n".join(f"same {n}\n{word} {n}" for n in range(100)) for word in ("before", "after"))
     view = view_at(compare.client, compare({"messages": said(old)}, {"messages": said(new)}))
     (fold,) = [words for words in texts(view) if re.fullmatch(r"\d+ more changes", words)]
-    assert "".join(texts(view)).count("after ") + int(fold.split()[0]) == 100
+    assert added_lines(view) + int(fold.split()[0]) == 100
     url, shown = link_to(view, fold), 0
     while url:
         view = view_at(compare.client, url)
-        url, shown = link_to(view, "Next"), shown + "".join(texts(view)).count("after ")
+        url, shown = link_to(view, "Next"), shown + added_lines(view)
     assert shown == 100
 
 

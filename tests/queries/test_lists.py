@@ -180,7 +180,7 @@ def test_conversations_are_filtered_and_searched(fleet_store):
 
 def test_a_timeline_is_paged_backwards_with_each_event_beside_its_request(open_store, database_url):
     store = open_store(database_url, detector=DETECTOR)
-    calls = [Call("r0", START)]
+    calls = [Call("r0", START, model="claude-haiku-4-5")]
     for turn in range(1, 7):
         calls.append(calls[-1].then(f"r{turn}", "compacted" if turn in (3, 4) else None))
     fill(store, calls)
@@ -191,5 +191,5 @@ def test_a_timeline_is_paged_backwards_with_each_event_beside_its_request(open_s
         cursor = timeline.next
     assert pages == [(["r4", "r5", "r6"], ["r4"]), (["r1", "r2", "r3"], ["r3"]), (["r0"], [])]
     first = timeline.requests[0]
-    assert (first.context_tokens, first.cost_usd) == (10 + 10_000 + 100, pytest.approx(calls[0].cost))
-    assert first.compaction_line == DETECTOR.prices.context_window(calls[0].snapshot()) - 20_000 - 13_000
+    assert (first.context_tokens, first.cost_usd) == (10_110, pytest.approx((10 * 1 + 10_000 * 1.25 + 100 * 5) / 1e6))
+    assert first.compaction_line == 200_000 - 20_000 - 13_000
