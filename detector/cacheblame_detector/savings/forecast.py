@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
 from cacheblame_detector.pricing.prices import Prices
@@ -20,10 +22,11 @@ def forecast(
     times = [snapshot.time_us / 1e6 for snapshot in ordered if not snapshot.untimed_capture]
     period, scale = sample or (TimeSpan(times[0], times[-1]) if times else None, 1)
     reports = [WorkloadReport(id, members, prices, period, scale) for id, members in pools(ordered, prices).items()]
+    summaries = [report.summary() for report in reports]
     misses = {finding.request_id: finding for finding in findings}  # last, since they may still be being made
     workloads, recommendations, followed = [], list[Recommendation](), list[Followed]()
-    for report in reports:
-        workloads.append(report.summary(misses))
+    for report, summary in zip(reports, summaries, strict=True):
+        workloads.append(replace(summary, expiry=report.expiry(misses)))
         recommendations += report.recommendations(misses)
         followed += report.followed()
     days = (period.end_seconds - period.start_seconds) / DAY if period else None

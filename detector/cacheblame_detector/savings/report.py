@@ -59,7 +59,8 @@ class WorkloadReport:
         self._improvement = improvement(self._whole) if self._whole else None
         self._current = self._improvement.after if self._improvement else self._whole
 
-    def summary(self, misses: Mapping[str, FindingRef]) -> WorkloadSavings:
+    def summary(self) -> WorkloadSavings:
+        """All but its `expiry`, which needs the findings."""
         whole, current = self._whole, self._current
         cost = sum(input_cost(billed_usage(snapshot), rates) for snapshot, rates in self._measured)
         saving = current.saving if current else 0.0
@@ -86,7 +87,6 @@ class WorkloadReport:
             tokens=(flow + TokenFlow(read=other_reads, unknown=others - other_reads)) * self._scale,
             plans=tuple(self._plans(current)) if current else (),
             keep_alive=self._keep_alive(current) if current else None,
-            expiry=self._expiry(whole, misses) if whole else None,
             note=current.note() if current else "Its usage does not show what each prompt read from the cache.",
         )
 
@@ -171,8 +171,9 @@ class WorkloadReport:
             saving_share=renewal.saving / current.cost,
         )
 
-    def _expiry(self, whole: Forecast, misses: Mapping[str, FindingRef]) -> Expiry | None:
-        if not (ids := incidents_ended_by("longer_lifetime", whole.calls, misses)):
+    def expiry(self, misses: Mapping[str, FindingRef]) -> Expiry | None:
+        whole = self._whole
+        if not (whole and (ids := incidents_ended_by("longer_lifetime", whole.calls, misses))):
             return None
         if whole.study.longer_cost is None:
             return Expiry(incident_ids=ids, saving_usd=None, saving_share=None)
