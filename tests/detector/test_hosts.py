@@ -221,6 +221,13 @@ def test_one_shot_requests_need_a_breakpoint_after_their_instructions_from_gpt_5
     assert all("prompt_cache_breakpoint" in finding.fix for finding in findings)
 
 
+def test_a_request_without_usage_does_not_shift_the_blame_for_a_missing_breakpoint_to_the_provider():
+    scene, agent = behind(None)
+    ids = [scene.agent(like=agent).send(**chat_with("gpt-5.6")) for _ in range(12)]
+    findings = found(scene, lambda each: replace(each, usage=Usage()) if each.id == ids[-2] else each)
+    assert causes(findings)[-1] == (ids[-1], "marker_misplaced")
+
+
 def test_gpt_5_6_does_not_look_back_over_many_new_turns():
     scene, agent = behind(None)
     agent.run(2, **chat_with("gpt-5.6"))

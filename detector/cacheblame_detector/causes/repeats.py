@@ -86,7 +86,8 @@ def _unmarked_reason(overlap: _Overlap) -> Reason | NotFlagged:
     if rules.automatic and (old.usage.cache_read_tokens or 0) < tokens and (race := markers.concurrent(old, new)):
         return race
     # A cache that bills writes and takes markers keeps only what ends at one, and puts its own at the prompt's end.
-    keeps_only_ends = rules.marker_lifetimes and old.usage.cache_write_tokens and new.usage.cache_write_tokens
+    may_have_written = old.usage.cache_write_tokens or old.usage.cache_read_tokens is None
+    keeps_only_ends = rules.marker_lifetimes and may_have_written and new.usage.cache_write_tokens
     if keeps_only_ends and not continued and marked < weight / 2 and weight < total_weight(old):
         long_enough = tokens >= (rules.minimum_tokens or 0)
         return markers.marker_on_changing_block(new, weight) if long_enough else "too_short_to_cache"
