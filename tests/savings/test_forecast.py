@@ -12,13 +12,18 @@ from pytest import approx
 
 from cacheblame.files import read_paths
 from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.model.snapshot import Usage
+from cacheblame.parsing.reader import Reader
+from cacheblame_cli.demo.provider import Provider
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.savings.forecast import forecast
 from tests.support.applications import Application, random_application
+from tests.support.scenes import START, Scene
 
 AGENT = Application()
 ANSWERS = Application(conversations=30, turns=1, tools=0, markers=(("system", 300),))
 EXTRACTION = replace(ANSWERS, system_size=300, instructions_size=12_000, layout="question_first", markers=())
+FOLLOW_UP = replace(ANSWERS, conversations=12, turns=2, system_size=300, document_size=9_000, documents=500, markers=())
 HOURLY = (("system", 3_600), ("newest", 3_600))
 CASES = {
     "healthy": (AGENT, []),
@@ -39,6 +44,7 @@ CASES = {
     "instructions behind the question": (EXTRACTION, ["stable_opening", "markers"]),
     "the same on OpenAI": (replace(EXTRACTION, model="gpt-5.4"), ["stable_opening"]),
     "a few documents, each asked about often": (replace(ANSWERS, document_size=20_000), ["markers"]),
+    "a document and one follow-up question": (FOLLOW_UP, ["markers"]),
     "GPT-5.6 without a breakpoint": (replace(ANSWERS, model="gpt-5.6-terra", markers=(("newest", 0),)), ["markers"]),
 }
 
@@ -118,6 +124,44 @@ def test_an_attached_document_gets_the_tokens_that_the_text_does_not_explain(que
     savings, best = forecast(attached(()), Prices()), forecast(attached((("document", 300),)), Prices())
     assert [each.change for each in savings.recommendations] == ["stable_opening"] * question_first + ["markers"]
     assert savings.best_input_cost_usd == approx(best.input_cost_usd, abs=0.02 * savings.input_cost_usd)
+
+
+def test_the_last_turn_of_a_short_conversation_is_not_written():
+    [recommendation] = FOLLOW_UP.forecast().recommendations
+    assert [each.path for each in recommendation.markers] == ["messages[0].content[1]"]
+
+
+def test_a_document_that_moves_to_each_new_question_is_to_stay_in_one_place():
+    def forecast_with(moves):
+        scene, provider, snapshots = Scene(0), Provider(), []
+        document, history = scene.prose(40_000), []
+        for turn in range(30):
+            question = {"role": "user", "content": scene.prose(200)}
+            asked = {"role": "user", "content": f"{document}\n{question['content']}"} if moves or not turn else question
+            answer = {"role": "assistant", "content": scene.prose(200)}
+            request = {"model": "gpt-5.4", "messages": [*history, asked]}
+            snapshots.append(Reader("none").read(provider.answer(request, answer, START + 20 * turn, {})))
+            history += [question if moves else asked, answer]
+        return forecast(snapshots, Prices())
+
+    moving, fixed = forecast_with(moves=True), forecast_with(moves=False)
+    assert [each.title for each in moving.recommendations] == ["Keep the document in one place"]
+    assert moving.best_input_cost_usd == approx(fixed.input_cost_usd, abs=0.05 * moving.input_cost_usd)
+    assert not fixed.recommendations
+
+
+def test_a_set_up_is_not_called_the_best_when_too_little_traffic_shows_a_cheaper_one():
+    savings = replace(AGENT, conversations=2, markers=HOURLY).forecast()
+    assert not savings.recommendations
+    assert "too little traffic" in savings.workloads[0].note
+
+
+def test_a_set_up_is_not_called_the_best_when_one_change_broke_much_of_the_cache():
+    snapshots = replace(AGENT, conversations=1, model="gpt-5.4").snapshots()
+    last = msgspec.structs.replace(snapshots[-1], tools=EMPTY, usage=Usage(snapshots[-1].usage.prompt_tokens, 0))
+    savings = forecast([*snapshots[:-1], last], Prices())
+    assert not savings.recommendations
+    assert "Changes to the prompt broke the cache" in savings.workloads[0].note
 
 
 def test_a_monthly_figure_needs_a_day_of_traffic():

@@ -73,6 +73,20 @@ def test_only_half_of_the_providers_misses_count_as_saved_by_routing(model, host
     assert "less is promised" in savings.workloads[0].note
 
 
+def test_qwen_at_alibaba_is_told_to_send_markers_only_if_it_reads_nothing_without():
+    sent = replace(AGENT, model="gpt-5.4").snapshots()
+    reading = [changed(each, model="qwen3.6-plus", host="dashscope.aliyuncs.com") for each in sent]
+    assert changes(forecast(reading, Prices())) == []
+    assert changes(forecast(with_misses(reading, every=1), Prices())) == ["markers"]
+
+
+def test_token_counts_past_32_bits_do_not_overflow():
+    sent = replace(AGENT, trims_results=True, varies="clock").snapshots()
+    huge = [changed(each, usage=Usage(each.usage.prompt_tokens * 10**7, 0, 0)) for each in sent]
+    savings = forecast(huge, Prices())
+    assert sum(msgspec.structs.astuple(savings.tokens)) == sum(each.usage.prompt_tokens for each in huge)
+
+
 def test_an_unreliable_cache_is_promised_less_from_a_repair():
     snapshots = replace(ANSWERS, model="gpt-5.4", instructions_size=30_000, layout="question_first").snapshots()
     deepseek = [changed(each, model="deepseek-chat", host="api.deepseek.com") for each in snapshots]

@@ -75,6 +75,7 @@ def _print_recommendations(
         facts = [("Saves", wording.saving(each)), ("Change", each.fix), ("Note", wording.cautions(each, ranks))]
         if not brief:
             facts += [("Evidence", " ".join(each.evidence)), ("Ends", ", ".join(each.incident_ids[:5]))]
+            facts.append(("Example", each.request_id))  # tells apart workloads of one source and model
         print_facts(console, facts, indent=3)
         if briefs and not each.incident_ids:  # an incident has shown its line already
             print_suspect(console, briefs.suspect(each.id), indent=3)

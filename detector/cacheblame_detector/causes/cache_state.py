@@ -26,24 +26,24 @@ def needs_markers(snapshot: Snapshot, history: History) -> bool:
         return True
     if snapshot.markers is None:
         return rules_for(snapshot).needs_markers
-    if caches_unasked(snapshot) and not (snapshot.markers and _is_hosted_qwen(snapshot)):
+    if caches_unasked(snapshot) and not (snapshot.markers and is_hosted_qwen(snapshot)):
         return False
     if not (_should_need_markers(snapshot) or _has_cached_when_asked(snapshot, history)):
         return False
     unasked = history.earlier(implicit_key(snapshot), snapshot.position)
-    return not any(other.markers == () or (other.markers and not _is_hosted_qwen(other)) for other in unasked)
+    return not any(other.markers == () or (other.markers and not is_hosted_qwen(other)) for other in unasked)
 
 
 def _should_need_markers(snapshot: Snapshot) -> bool:
     """A self-hosted server that speaks Anthropic's API takes markers and does nothing with them."""
     rules = rules_for(snapshot)
-    if rules.needs_markers or _is_hosted_qwen(snapshot):
+    if rules.needs_markers or is_hosted_qwen(snapshot):
         return True
     reports_writes = rules.family == "unknown" and snapshot.usage.cache_write_tokens is not None
     return snapshot.api in _APIS_WITH_MARKERS and reports_writes and host_kind(snapshot.host) != "private"
 
 
-def _is_hosted_qwen(snapshot: Snapshot) -> bool:
+def is_hosted_qwen(snapshot: Snapshot) -> bool:
     at_alibaba = "alibaba" in str(snapshot.scope.get("upstream") or "alibaba").lower()  # OpenRouter has others too
     return "qwen" in snapshot.model.lower() and at_alibaba and bool(_QWEN_HOSTS.search(snapshot.host))
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cacheblame.providers.models import DAY, HOUR, Family
+from cacheblame.providers.models import DAY, HOUR, MINUTE, Family
+from cacheblame_detector.causes.cache_state import is_hosted_qwen
 from cacheblame_detector.pricing.prices import Rates
 from cacheblame_detector.rules import lifetime_seconds, rules_for
 from cacheblame_detector.savings.calls import ReplayCall
@@ -11,6 +12,7 @@ from cacheblame_detector.savings.calls import ReplayCall
 _OPENAI_STEP_TOKENS = 128
 # OpenAI looks back over 20 message endings, and a turn of an agent has about three blocks.
 _OPENAI_LOOKBACK_BLOCKS = 60
+_QWEN_LIFETIME_SECONDS = 5 * MINUTE
 
 
 class Cache(NamedTuple):
@@ -32,6 +34,8 @@ def cache_of(calls: Sequence[ReplayCall]) -> Cache:
         lifetime = lifetime if rules.family == "claude" else DAY  # a self-hosted server evicts by memory, not by time
     if not rules.marker_lifetimes and any(call.snapshot.markers and call.cached > call.read for call in calls):
         lifetimes = (lifetime,)  # its writes show that this host takes markers
+    if is_hosted_qwen(snapshot) and not any(call.snapshot.markers or call.read for call in calls):
+        lifetimes = (_QWEN_LIFETIME_SECONDS,)  # some of its models cache nothing unasked
     if rules.automatic and any(call.read for call in calls) and all(call.cached == call.read for call in calls):
         lifetimes = ()  # it reports no writes, so this host caches by intervals whatever the model could do
     if rules.family == "gpt" and snapshot.api == "openai-chat":

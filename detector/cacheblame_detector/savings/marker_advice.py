@@ -49,7 +49,7 @@ def marker_advice(planner: Planner, plan: Plan) -> Advice:
     explicit = ' Set prompt_cache_options.mode to "explicit", so that the rest is not written.'
     explicit *= cache.marks_newest and NEWEST not in places
     if not places:
-        fix = f"Send no cache markers: too little of these prompts repeats to repay the dearer writes.{explicit}"
+        fix = f"Send no cache markers: too little is sent again in time to repay the dearer writes.{explicit}"
         if 2 * sum(new.seconds < old.readable_at for old, new in pairwise(calls)) > len(calls):
             evidence.append("Most start before the one ahead has answered. Sending one first would let the rest read.")
         return Advice("remove_markers", "Remove the cache markers", fix, tuple(evidence), example)

@@ -1,8 +1,9 @@
 """Where markers can go in a tree of prompts, and which of those places are worth a replay."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, repeat
+from statistics import fmean
 
 from cacheblame_detector.savings.caches import Cache
 from cacheblame_detector.savings.calls import ReplayCall
@@ -41,9 +42,18 @@ class MarkerPlaces:
             if call.previous
         )
         shared = self._shared_places() or [tree.place[tree.before(tree.head[-1], 0)]]
-        shared = [place for place in shared if self._takes_marker(place)]
+        shared = [place for place in dict.fromkeys([*shared, self._opening_place()]) if self._takes_marker(place)]
         dropping = [call.drops_last for call in calls if call.previous]
         return [*shared, *[PREVIOUS] * needs_previous, NEWEST_KEPT if 2 * sum(dropping) > len(dropping) else NEWEST]
+
+    def _opening_place(self) -> str:
+        """Where conversations' first prompts end, if that is most of what their later requests send."""
+        tree = self.tree
+        continued = (call.previous for call in tree.calls if call.previous)
+        tips = [tree.tip[call.index] for call in continued if call.opening.count == call.messages.count]
+        if not tips or 2 * fmean(tree.tokens[tip] for tip in tips) < fmean(tree.total):
+            return ""
+        return Counter(tree.place[tip] for tip in tips).most_common(1)[0][0]
 
     def _takes_marker(self, place: str) -> bool:
         """Only the last tool is worth one, and OpenAI takes none on tools."""

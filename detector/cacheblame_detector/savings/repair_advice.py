@@ -8,7 +8,7 @@ from statistics import median
 from cacheblame.model.prompt import EMPTY, Block
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.savings.calls import ReplayCall
-from cacheblame_detector.savings.repairs import Variation, scope_of, settings_of
+from cacheblame_detector.savings.repairs import Variation, moved_document_weight, scope_of, settings_of
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.shared_text import first_difference
 from cacheblame_detector.savings.study import RECENT, Advice
@@ -105,6 +105,10 @@ def _opening(variation: Variation, changes: Changes) -> Words:
 
 
 def _history(variation: Variation, changes: Changes) -> Words:
+    if moved := int(median(moved_document_weight(new) for _, new in changes)):
+        fix = "Send the document once, ahead of the first question, and leave it there for the whole conversation."
+        evidence = f"About {moved:,} characters are taken out of the previous question and put into the newest."
+        return "Keep the document in one place", fix, evidence, True
     fix = (
         "Send earlier messages exactly as they were first sent. If the history must be cut, cut much at once and "
         "seldom, not a little on every turn."

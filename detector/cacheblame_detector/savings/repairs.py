@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import get_args
 
-from cacheblame.model.prompt import EMPTY, Section
+from cacheblame.model.chunks import sized_checksums
+from cacheblame.model.prompt import EMPTY, Node, Section
 from cacheblame_detector.diff.compare import INVALIDATES
 from cacheblame_detector.rules import rules_for
 from cacheblame_detector.savings.calibration import sized_opening
 from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.results import Repair
-from cacheblame_detector.savings.shared_text import MIN_DOCUMENT_SIZE, Parts, sort_by_recurrence
+from cacheblame_detector.savings.shared_text import MIN_DOCUMENT_SIZE, Parts, checksums_of, sort_by_recurrence
 
 REPAIRS: tuple[Repair, ...] = get_args(Repair)  # in the order of the prompt
 _MIN_CHANGES = 2  # one change is an edit or a release, and there is nothing left to repair
 _MAX_TOOL_GROWTH = 2  # beyond this, the tools are named after tenants or the like, and no list holds them all
+_MIN_MOVED_SHARE = 0.8  # of the dropped text: less is a new retrieval that overlaps the last one
 _SMALL_TEXT = 400  # characters that can be sent uncached with every request at no cost to speak of
 
 
@@ -34,6 +36,21 @@ def settings_of(call: ReplayCall, section: Section | None = None) -> tuple[tuple
         if value and name in INVALIDATES and section in (None, INVALIDATES[name])
         if name != "effort" or value != rules_for(call.snapshot).default_effort
     )
+
+
+def moved_document_weight(call: ReplayCall) -> int:
+    """Of a document that was taken out of the previous question and put into the newest one."""
+    if not (call.previous and call.edited):
+        return 0
+    dropped = _last_parts(call.previous.messages) - _last_parts(call.messages, skip=call.added)
+    moved = sum(size for _, size in dropped & _last_parts(call.messages))
+    return moved if moved >= max(MIN_DOCUMENT_SIZE, _MIN_MOVED_SHARE * sum(size for _, size in dropped)) else 0
+
+
+def _last_parts(messages: Node, skip: int = 0) -> set[tuple[int, int]]:
+    """The checksums and sizes in two messages, since a document may have a message of its own ahead of the question."""
+    blocks = (block for node in islice(messages.ancestry(), skip, skip + 2) for block in node.blocks)
+    return {part for block in blocks for part in sized_checksums(checksums_of(block))}
 
 
 _VERSIONS: dict[Repair, Callable[[ReplayCall], Hashable]] = {

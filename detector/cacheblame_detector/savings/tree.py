@@ -8,7 +8,7 @@ from itertools import islice
 from cacheblame.model.prompt import EMPTY, Marker
 from cacheblame_detector.savings.calibration import head_weight
 from cacheblame_detector.savings.calls import ReplayCall
-from cacheblame_detector.savings.repairs import scope_of, settings_of
+from cacheblame_detector.savings.repairs import moved_document_weight, scope_of, settings_of
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.segments import Segment, Segmenter, WorkloadPrompts, turn_segments
 
@@ -92,7 +92,8 @@ class PrefixTree:
                 added = list(islice(messages.ancestry(), call.added))[::-1]
                 point, segments = self.before(self.tip[previous.index], call.drops_last), turn_segments(added)
                 if "append_only" in self.repairs:
-                    end = self.tokens[point] + tokens * _weight(segments) // max(messages.weight, 1)
+                    new_weight = max(_weight(segments) - moved_document_weight(call), 0)
+                    end = self.tokens[point] + tokens * new_weight // max(messages.weight, 1)
                     if end > min(_MAX_HISTORY_GROWTH * call.tokens, longest):
                         point, end, segments = head, self.tokens[head] + tokens, None
             if segments is None:

@@ -10,13 +10,14 @@ from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
 from cacheblame_detector.savings.provider_misses import provider_misses
 from cacheblame_detector.savings.results import Change
-from cacheblame_detector.savings.study import POINT, Advice, Study, is_more
+from cacheblame_detector.savings.study import POINT, Advice, PlanStep, Study, is_more
 from cacheblame_detector.savings.with_bodies import study_prompts
 from cacheblame_detector.savings.without_bodies import study_usage
 
 _MIN_REQUESTS = 5  # fewer do not show what repeats
 _MIN_PAUSES = 10  # requests, to tell the pauses between them from chance
 _MANY_REQUESTS = 100  # which show a habit even in one conversation
+_MUCH = 0.1  # of the input tokens
 _CLOSE = 0.05  # a replay further than this from the real bill is called far off
 
 
@@ -69,7 +70,11 @@ class Forecast:
         if len(self.calls) < _MIN_REQUESTS:
             return "There are too few requests to tell what repeats."
         sentences = []
-        if not self.savings and error is not None and abs(error) <= _CLOSE:
+        if not self.savings and self.study.steps and self._is_gamble(self.study.steps):
+            sentences.append("Another set-up was cheaper in replay, but there is too little traffic to recommend it.")
+        elif not self.savings and self.study.tokens.broken_by_change > _MUCH * sum(each.tokens for each in self.calls):
+            sentences.append("Changes to the prompt broke the cache, but no standing rule was found that would pay.")
+        elif not self.savings and error is not None and abs(error) <= _CLOSE:
             sentences.append("The present set-up is already the best.")
         elif not self.savings:
             sentences.append("No change is known that would lower this bill.")
@@ -90,7 +95,7 @@ class Forecast:
             tokens = int(misses.recovered * self.study.tokens.missed_by_provider)
             savings.append(Saving(misses.advice, gap, tokens, self._helped(sent.reads)))
         total = self.cost - self.real_cost_of(steps[-1].outcome.cost) if steps else 0
-        if total > POINT * self.cost and not all(self._is_gamble(step.advice.change) for step in steps):
+        if total > POINT * self.cost and not self._is_gamble(steps):
             outcomes = [sent, *(step.outcome for step in steps)]
             gains = [max(before.cost - step.outcome.cost, 0) for before, step in zip(outcomes, steps, strict=False)]
             helped, scale = self._helped(outcomes[-1].reads), total / sum(gains)
@@ -99,7 +104,10 @@ class Forecast:
                 savings.append(Saving(step.advice, gain * scale, tokens, helped))
         return savings
 
-    def _is_gamble(self, change: Change) -> bool:
+    def _is_gamble(self, steps: Sequence[PlanStep]) -> bool:
+        return all(self._rests_on_chance(step.advice.change) for step in steps)
+
+    def _rests_on_chance(self, change: Change) -> bool:
         """Whether the change rests on a pause or two, or on pauses that a little traffic just happened not to have."""
         if change == "shorter_lifetime" and len(self.calls) < _MANY_REQUESTS:
             return len(self.calls) < 3 * _MIN_PAUSES or sum(not call.previous for call in self.calls) < 3
