@@ -1,5 +1,6 @@
 """The list of conversations."""
 
+from dataclasses import replace
 from typing import get_args
 
 from dash.development.base_component import Component
@@ -33,12 +34,15 @@ def draw(context: PageContext) -> View:
             name(row.id, to_conversation(url, row.project, row.id)), project, row.source, row.model, row.release
         )
 
+    totals: list[Column[Conversation]] = summary_columns(lambda row: row.summary, sortable=True)
+    requests, hit_rate, *dollars = totals
     columns: list[Column[Conversation]] = [
         Column("Conversation", title, "wide"),
         Column("Input tokens", _input_mix, needs=900),
         Column("Last seen", lambda row: when(context, row.last_seen, relative=True), "number", "last_seen", 600),
         Column("Misses", lambda row: exact(amounts.misses(row.summary, row.findings)), "number", needs=600),
-        *summary_columns(lambda row: row.summary, sortable=True),
+        *(replace(column, needs=600) for column in (requests, hit_rate)),
+        *dollars,
     ]
     listing = box(
         "card flush",
@@ -46,7 +50,7 @@ def draw(context: PageContext) -> View:
         cursor_pager(url, page.next),
     )
     key = [*INPUT_KINDS.values(), *([amounts.UNMEASURED] * any(row.summary.unmeasured_tokens for row in page.items))]
-    toolbar = box("controls", search_box(url, "Search conversations"), box("end", legend(key)))
+    toolbar = box("controls", search_box(url, "Search conversations"), box("end if-wide", legend(key)))
     return View("Conversations", [toolbar, listing], scope_controls(context))
 
 

@@ -22,8 +22,10 @@ _HOW = 'To see what each customer or feature costs, tag its calls, as in cachebl
 def draw(context: PageContext) -> View:
     url = context.url
     names = traffic.tag_names(context.store, context.where)
-    # A tag that narrows the page has one value there, so another is the better default.
-    tag = url.get("by") or min(names, key=lambda each: each in dict(context.where.custom_tags), default=None)
+    # A tag that narrows the page has one value there, and `agent` is mostly ids, so another is the better default.
+    tag = url.get("by") or min(
+        names, key=lambda each: (each in dict(context.where.custom_tags), each == "agent"), default=None
+    )
     if tag is None:
         return View("Tags", [notice("No custom tags in this range", _HOW)], scope_controls(context))
     sort, search = url.choice("sort", _SORTS) or "cost_usd", (url.get("q") or "").strip().casefold()

@@ -134,7 +134,7 @@ def _layout(context: PageContext, releases: Sequence[Release], anchor: str = "y"
             {"dtickrange": [None, 21_600_000], "value": "%H:%M"},
             {"dtickrange": [21_600_001, 86_399_999], "value": "%b %-d, %H:%M"},
             {"dtickrange": [86_400_000, 2_000_000_000], "value": "%b %-d"},
-            {"dtickrange": ["M1", None], "value": "%b %Y"},
+            {"dtickrange": ["M1", None], "value": "%b\n%Y"},
         ],
     }
     shapes, labels = [], []
