@@ -2,10 +2,11 @@
 
 - Broken traffic: each shape is sent healthy and broken, 30 to a POST, which for the largest is the hook's 4 MiB. CPU
   is that of the collector's processes until all is judged. The first POST, which brings the prompt, is left out.
-  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown.
+  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown. A shape that takes
+  over a second to judge also pays for starting the judging process.
 - Long histories: live conversations of a given length each take five more turns. The collector is restarted first,
   and the first POST, which holds one turn of each conversation, is timed.
-- Retention: 60 days of traffic, a request every five minutes, with one day kept. This runs in this process.
+- Retention: 40 days of traffic, a request every five minutes, with one day kept. This runs in this process.
 """
 
 import statistics
@@ -168,7 +169,7 @@ def main(parts, requests, sizes, chosen):
     if "retention" in (parts or "retention"):
         click.echo()
         for name, postgres in databases(chosen):
-            retention(name, postgres, 60)
+            retention(name, postgres, 40)
 
 
 if __name__ == "__main__":
