@@ -78,7 +78,8 @@ def test_the_wire_and_the_results_are_the_same_with_the_collector_up_down_or_han
     with listener:
         for url in (scripted_collector.url, no_collector, hanging):
             assert outcome(hook=hook, url=url) == bare
-    wait_for(lambda: len(scripted_collector.snapshots) == 2)
+    # A flush also delivers a stream that its SDK has not closed yet, so a call can have two records.
+    wait_for(lambda: len(distinct_calls(scripted_collector.snapshots)) == 2)
 
 
 @every_way_in

@@ -26,12 +26,12 @@ class ScriptedCollector(Server):
 
     def take_snapshots(self, body):
         receipt, taken = {"accepted": 0, "rejected": [], "missing": []}, []
-        for index, parcel in enumerate(typed_json.decode(body, type=list[Envelope])):
+        for index, envelope in enumerate(typed_json.decode(body, type=list[Envelope])):
             try:
-                for link in parcel.nodes:
-                    node = Node(self.nodes[link.parent], link.blocks)
+                for sent in envelope.nodes:
+                    node = Node(self.nodes[sent.parent], sent.blocks)
                     self.nodes[node.id] = node
-                snapshot = snapshot_decoder(self.nodes.__getitem__).decode(parcel.snapshot)
+                snapshot = snapshot_decoder(self.nodes.__getitem__).decode(envelope.snapshot)
             except KeyError:
                 receipt["missing"].append(index)
                 continue
