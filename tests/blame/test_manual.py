@@ -23,6 +23,7 @@ def test_the_walk_through_ends_at_the_line_of_code(repository, provider):
     shown = first_block("text").replace("...", f"{commit[:7]} Change things (Author, 2026-12-01)").splitlines()
     assert set(shown) <= set(done.stdout.splitlines()), done.stdout + done.stderr
     assert shown[0] in done.stderr  # `run` has said so already
+    assert "agent.py:6 writes the text that changes" not in done.stdout  # the handbook is constant
 
     repository.commit({"agent.py": first_block("py").replace("The time is {datetime.now()}.", "Be brief.")})
     done = subprocess.run(command, cwd=repository.root, env=os.environ | variables, capture_output=True, text=True)

@@ -77,9 +77,12 @@ def _is_telling(hit: Hit) -> bool:
 def _closeness(hit: Hit, distance: int, passage: Passage) -> float:
     """Up to 1. The characters in between only decide between near twins."""
     closeness = 0.4 + 0.6 / (1 + distance) - min(abs(passage.start - hit.end), 99) / 1e5
-    # A changed line with words of its own most likely has a template of its own.
-    is_elsewhere = not passage.is_on_changed_line(hit.start, hit.end) and passage.has_fixed_words()
-    return closeness * (0.8 if is_elsewhere else 1)
+    return closeness * (0.8 if _is_of_another_line(hit, passage) else 1)
+
+
+def _is_of_another_line(hit: Hit, passage: Passage) -> bool:
+    """A changed line with words of its own most likely has a template of its own."""
+    return not passage.is_on_changed_line(hit.start, hit.end) and passage.has_fixed_words()
 
 
 class _Support(NamedTuple):
@@ -132,7 +135,8 @@ def _match(file: File, hit: Hit, offset: int, passage: Passage) -> Match:
         line = file.line_at(hole.start("hole"))
     variable = next((name for group, name in hole.groupdict().items() if name and group != "hole"), "")
     score = (1 if placeholder else 0.95) * (1 if is_before else 0.9)
-    return Match(Candidate(file, line, score, "writes the text that changes"), variable)
+    reason = "writes the text next to it" if _is_of_another_line(hit, passage) else "writes the text that changes"
+    return Match(Candidate(file, line, score, reason), variable)
 
 
 def _is_between(other: Hit, hit: Hit, passage: Passage) -> bool:
