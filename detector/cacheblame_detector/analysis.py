@@ -84,7 +84,6 @@ def analyze(
         calls = [msgspec.structs.replace(snapshot, usage=Usage(), steps=(), summed=False) for snapshot in snapshots]
     else:
         calls = distinct_calls(snapshots)
-    calls.sort(key=lambda snapshot: snapshot.position)
     judging = start(lambda: _judge(calls, detector, limits, predict, period))
 
     def findings() -> Iterator[Finding]:  # the forecast asks for them only after its replays

@@ -1,18 +1,16 @@
 """Budget events and limits."""
 
-import codecs
-
 import msgspec
 from fastapi import HTTPException, Response
 
 from cacheblame.model.events import EventKind, Limits
 from cacheblame.model.snapshot import DEFAULT_PROJECT
-from cacheblame.parsing.jsontext import parse_as
 from cacheblame_collector.db import projects
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
 from cacheblame_collector.routes.dependencies import AdminGrant, AnyGrant, Body, TheStore
 from cacheblame_collector.routes.parameters import Cursor, Limit, OneProject, Where
+from cacheblame_collector.routes.records import parse_settings
 from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("budgets")
@@ -60,10 +58,7 @@ def show_limits(grant: AnyGrant, store: TheStore, project: OneProject = None) ->
 def set_limits(grant: AdminGrant, store: TheStore, body: Body, project: OneProject = None) -> Response:
     """Replaces the project's limits, for the requests that are judged from now on."""
     project = grant.narrow(project) or DEFAULT_PROJECT
-    try:
-        limits = parse_as(msgspec.json.Decoder(Limits), body.removeprefix(codecs.BOM_UTF8))
-    except msgspec.DecodeError as error:
-        raise HTTPException(422, f"The limits are not valid: {error}") from None
+    limits = parse_settings(body, Limits, "limits")
     if len(limits.tools) > _MAX_OVERRIDES:
         raise HTTPException(422, f"The limits may have overrides for at most {_MAX_OVERRIDES:,} tools.")
     projects.set_limits(store, project, limits)

@@ -1,16 +1,13 @@
 """A project's URL templates."""
 
-import codecs
-
-import msgspec
-from fastapi import HTTPException, Response
+from fastapi import Response
 
 from cacheblame.model.snapshot import DEFAULT_PROJECT
-from cacheblame.parsing.jsontext import parse_as
 from cacheblame_collector.db.links import Links, set_links
 from cacheblame_collector.queries import origins
 from cacheblame_collector.routes.dependencies import AdminGrant, Body, TheStore
 from cacheblame_collector.routes.parameters import OneProject, ReadProject
+from cacheblame_collector.routes.records import parse_settings
 from cacheblame_collector.routes.responses import answer, api_router, json_of, returns
 
 router = api_router("links")
@@ -30,9 +27,6 @@ def show_links(project: ReadProject, store: TheStore) -> Response:
 def replace_links(grant: AdminGrant, store: TheStore, body: Body, project: OneProject = None) -> Response:
     """Replaces the project's URL templates."""
     project = grant.narrow(project) or DEFAULT_PROJECT
-    try:
-        links = parse_as(msgspec.json.Decoder(Links), body.removeprefix(codecs.BOM_UTF8))
-    except msgspec.DecodeError as error:
-        raise HTTPException(422, f"The links are not valid: {error}") from None
+    links = parse_settings(body, Links, "links")
     set_links(store, project, links)
     return answer(links)

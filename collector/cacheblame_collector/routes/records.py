@@ -1,10 +1,10 @@
-"""Cuts the body of a POST into records, each of which is then read or rejected by itself."""
+"""Reads request bodies: a project's settings, or records that are then each read or rejected by themselves."""
 
 import codecs
 import re
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from fastapi import HTTPException
@@ -16,6 +16,16 @@ _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _VALUE = msgspec.json.Decoder(msgspec.Raw)
 _LINE = re.compile(rb"\S[^\n]*")
 _MANY_COMMAS = 1_000_000
+
+T = TypeVar("T")
+
+
+def parse_settings(body: bytes, kind: type[T], name: str) -> T:
+    """`name` is what the refusal calls them, such as "limits". Raises `HTTPException`."""
+    try:
+        return parse_as(msgspec.json.Decoder(kind), body.removeprefix(codecs.BOM_UTF8))
+    except msgspec.DecodeError as error:
+        raise HTTPException(422, f"The {name} are not valid: {error}") from None
 
 
 def split_records(body: bytes) -> list[bytes]:

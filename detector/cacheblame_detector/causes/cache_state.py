@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
+from cacheblame.providers.models import APIS_WITH_MARKERS
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import caches_unasked, implicit_key, marked_key
 from cacheblame_detector.baseline.lineage import lineage
@@ -14,7 +15,6 @@ from cacheblame_detector.rules import rules_for
 LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
 NEARLY_ALL = 0.95  # the rest is within the error of estimating tokens from sizes
 
-_APIS_WITH_MARKERS = ("anthropic", "bedrock-converse")
 # Alibaba's Qwen service takes markers on its OpenAI-style API too, and for some models caches nothing without them.
 _QWEN_HOSTS = re.compile(r"(^|\.)(aliyuncs\.com|openrouter\.ai)$")
 _MISSES_IN_A_ROW = 2  # before the one being judged. An erratic cache often misses once or twice and then recovers
@@ -40,7 +40,7 @@ def _should_need_markers(snapshot: Snapshot) -> bool:
     if rules.needs_markers or is_hosted_qwen(snapshot):
         return True
     reports_writes = rules.family == "unknown" and snapshot.usage.cache_write_tokens is not None
-    return snapshot.api in _APIS_WITH_MARKERS and reports_writes and host_kind(snapshot.host) != "private"
+    return snapshot.api in APIS_WITH_MARKERS and reports_writes and host_kind(snapshot.host) != "private"
 
 
 def is_hosted_qwen(snapshot: Snapshot) -> bool:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_hexdigest
 
 from cacheblame.parsing.sdk_objects import Json
+from cacheblame.providers.openai_common import MARKER_FIELDS
 
 _TEXT_TYPES = ("text", "input_text")
-_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
 class Call(NamedTuple):
@@ -48,7 +48,7 @@ class Result:
             self.holder[self.field] = note
             return
         first, *others = filter(_is_text, content)
-        first |= {name: part[name] for part in others for name in _MARKERS if name in part} | {"text": note}
+        first |= {name: part[name] for part in others for name in MARKER_FIELDS if name in part} | {"text": note}
         self.holder[self.field] = [part for part in content if part is first or not _is_text(part)]
 
     def _texts(self) -> list[str]:

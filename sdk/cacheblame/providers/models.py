@@ -72,7 +72,7 @@ _TABLE: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"gemini-(3-([5-9]|1-flash)|[4-9])", {"regional_surcharge": True}),
     (r"deepseek", {"family": "deepseek", "automatic": True, "best_effort": True, "lifetime_seconds": HOUR}),
 )
-_APIS_WITH_MARKERS = ("anthropic", "bedrock-converse")
+APIS_WITH_MARKERS = ("anthropic", "bedrock-converse")
 # Gateways give Claude short aliases, and a Bedrock profile's ARN does not name its model.
 _MAYBE_CLAUDE = re.compile(r"claude|opus|sonnet|haiku|fable|mythos|^arn:", re.IGNORECASE)
 _BEDROCK_PREFIX = re.compile(r"^([a-z-]+\.)?(amazon|openai)\.")  # "us.amazon."
@@ -98,7 +98,7 @@ def cache_rules(model: str, api: str = "", retention: str = "") -> CacheRules:
     """The rules for a model under any of its names. `api` and `retention` are as in a snapshot."""
     name = canonical_name(model).replace(".", "-")
     rows = [row for pattern, row in _TABLE if re.search(pattern, name)]
-    if not rows and api in _APIS_WITH_MARKERS and (not model or may_be_claude(model)):
+    if not rows and api in APIS_WITH_MARKERS and (not model or may_be_claude(model)):
         rows = [_MARKED]
     rules = CacheRules(**{field: value for row in rows for field, value in row.items()})
     stated = _RETENTIONS.get(retention.replace("-", "_"))  # older SDKs send "in-memory"

@@ -21,7 +21,7 @@ DEFINED = CLIENT_METADATA | {
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "service_tier", "safety_identifier"),
     *("stream", "stream_options", "store", "moderation", "temperature", "top_p", "top_k", "top_logprobs", "usage"),
 }
-_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 _TEXTS = ("text", "input_text", "output_text")
 _MEDIA = {
     **dict.fromkeys(("image", "image_url", "input_image", "computer_screenshot"), "image"),
@@ -103,8 +103,8 @@ def content_part(value: Any, path: str, role: str) -> Iterator[Part]:
     if kind in _TEXTS and isinstance(value.get("text"), str):
         yield from blocks.text(value["text"], path, role)
     elif kind in _MEDIA:
-        yield blocks.media(_MEDIA[kind], without(value, "type", *_MARKERS), path, role)
+        yield blocks.media(_MEDIA[kind], without(value, "type", *MARKER_FIELDS), path, role)
     else:
-        yield blocks.other(kind, without(value, *_MARKERS), path, role)
-    for name in _MARKERS:
+        yield blocks.other(kind, without(value, *MARKER_FIELDS), path, role)
+    for name in MARKER_FIELDS:
         yield from breakpoints(value.get(name))
