@@ -4,9 +4,14 @@ import json
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
-from cacheblame.model.snapshot import digest_key
+from cacheblame.model.snapshot import digest, digest_key
+from cacheblame.parsing.masking import mask
+from cacheblame_collector.app import create_app
+from cacheblame_collector.detection.worker import judge_all
 from tests.support import golden_application
+from tests.support.stored import stored_snapshots
 
 POSTS = [json.loads(line) for line in Path(__file__).with_name("released_posts.jsonl").read_bytes().splitlines()]
 ENVELOPES = [post["record"] for post in POSTS if post["path"] == "/api/v1/snapshots"]
@@ -67,3 +72,17 @@ def test_the_collector_accepts_other_versions_whole(envelopes, service):
     assert "+It is noon.\n" in service.http.get("/api/v1/findings/reply_3/diff").text
     kinds = {event["kind"] for event in service.get("/api/v1/budget-events")["items"]}
     assert kinds == {"tool_result_persisted", "tool_result_oversized", "compaction"}
+
+
+def test_the_collector_masks_the_personal_data_that_the_release_sends(sqlite_store):
+    line, dimension = "It is noon for ann@example.com, who pays with 4111 1111 1111 1111.", {"to": "ann@example.com"}
+    envelopes = json.loads(json.dumps(ENVELOPES).replace("It is noon.", line))
+    for envelope in envelopes:
+        envelope["snapshot"]["settings"]["effort"] = dimension
+    api = TestClient(create_app(sqlite_store), base_url="http://127.0.0.1")
+    api.post("/api/v1/snapshots", json=envelopes)
+    judge_all(sqlite_store)
+
+    assert mask(line).count("[masked:") == 2
+    assert f"+{mask(line)}\n" in api.get("/api/v1/findings/reply_3/diff").text
+    assert {snapshot.settings["effort"] for _, snapshot in stored_snapshots(sqlite_store)} == {digest(dimension)}

@@ -10,7 +10,8 @@ from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import decode_record
-from cacheblame.parsing.settings import without_free_text
+from cacheblame.parsing.masking import mask_personal_data
+from cacheblame.parsing.settings import without_free_text, without_personal_data
 from cacheblame.transport.envelope import Envelope, allowed_texts, snapshot_decoder
 from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.transaction import ProjectTransaction
@@ -56,6 +57,8 @@ class EnvelopeDecoder:
             return Call(record.snapshot, ())
         envelope = record.envelope
         self._texts.update(envelope.texts)
+        if not envelope.personal_data_masked:
+            self._texts.update((key, mask_personal_data(text)) for key, text in envelope.texts.items())
         if envelope.nodes:
             self._take_nodes(envelope)
         snapshot = decode_record(self._decoder, envelope.snapshot)
@@ -65,6 +68,8 @@ class EnvelopeDecoder:
             snapshot = msgspec.structs.replace(snapshot, digest_texts={})
         if "none" in (self._cap, envelope.content):  # a sender at another setting, or an older one, sends more
             snapshot.settings = {name: without_free_text(name, value) for name, value in snapshot.settings.items()}
+        elif not envelope.personal_data_masked:
+            snapshot.settings = {name: without_personal_data(name, value) for name, value in snapshot.settings.items()}
         return Call(snapshot, self._take_texts(envelope, snapshot, ()))
 
     def _node(self, node_id: int) -> Node:

@@ -74,7 +74,11 @@ def mask(text: str) -> str:
     # Most text has no key, which its long words alone show in half the time.
     if _ISSUED.search(" ".join([word for word in text.split() if len(word) >= _SHORTEST_ISSUED])):
         text = _ISSUED.sub(lambda found: _mask_of(found[0]), text)
-    text = _with_masks(text, _introduced_secrets(text))
+    return mask_personal_data(_with_masks(text, _introduced_secrets(text)))
+
+
+def mask_personal_data(text: str) -> str:
+    """The last step of `mask`, which the hook of version 0.1.0 does not take."""
     return _with_masks(text, personal_data(text))
 
 

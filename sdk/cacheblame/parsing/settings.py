@@ -10,7 +10,7 @@ import msgspec
 from cacheblame.model.content import Content, allows
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import DIMENSIONS, digest, digest_key
-from cacheblame.parsing.masking import is_credential, mask, mask_named
+from cacheblame.parsing.masking import is_credential, mask, mask_named, mask_personal_data
 from cacheblame.parsing.values import Json, in_name_order, indented, label, mapping
 
 MAX_SETTINGS = 64
@@ -83,6 +83,13 @@ def without_free_text(name: str, value: Any) -> Any:
     if not value or isinstance(value, int | float) or name in _HOLD_NAMES or digest_key(value) is not None:
         return value
     return value if name in _HOLD_KEYWORDS and _KEYWORDS.fullmatch(msgspec.json.encode(value)) else digest(value)
+
+
+def without_personal_data(name: str, value: Any) -> Any:
+    """A setting from a hook of version 0.1.0, digested if it holds an e-mail address or a card number."""
+    if not value or isinstance(value, int | float) or name in _HOLD_NAMES:
+        return value
+    return value if mask_personal_data(text := indented(value)) == text else digest(value)
 
 
 def beta_names(*sources: object) -> list[str] | None:

@@ -34,6 +34,7 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     sent: list[Fingerprint] = []  # texts that are left out only because they were sent before
     # Ranges of `nodes`, from one index up to another, that no later envelope will name as a parent or a section.
     transient: Annotated[list[tuple[Count, Count]], msgspec.Meta(max_length=16)] = []
+    personal_data_masked: bool = False  # otherwise the collector does it
 
 
 _encoder = msgspec.json.Encoder(enc_hook=lambda node: node.id)
@@ -123,7 +124,8 @@ class EnvelopeEncoder:
             self._sent.add(project, key)
         wire_nodes = [WireNode(node.parent.id, node.blocks) for node in nodes if node.parent]
         body, sent = msgspec.Raw(encode_snapshot(snapshot)), [key for key in wanted if key not in fresh]
-        return _encoder.encode(Envelope(FORMAT, self._content, body, wire_nodes, fresh, sent, transient))
+        envelope = Envelope(FORMAT, self._content, body, wire_nodes, fresh, sent, transient, personal_data_masked=True)
+        return _encoder.encode(envelope)
 
     def _unsent(self, project: str, section: Node) -> tuple[list[Node], list[Node]]:
         """The nodes after the last that can be referred to: those that were sent as transient, and the new ones.
