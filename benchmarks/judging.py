@@ -12,7 +12,7 @@ from benchmarks.shapes import SHAPES, START_US, grown, turn
 from cacheblame.model.prompt import EMPTY
 from cacheblame.parsing.reader import Reader
 from cacheblame_detector.baseline.history import MemoryHistory
-from cacheblame_detector.baseline.index_keys import index_keys
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.detector import Detector
 
 REQUESTS = 300  # more than the detector's own caches hold
@@ -25,8 +25,9 @@ def judged(snapshots):
         history.keep_texts(snapshot)
     start = time.process_time()
     for snapshot in snapshots:
-        findings += bool(detector.judge(snapshot, history).finding)
-        history.add(snapshot, index_keys(snapshot))
+        keys = IndexKeys(snapshot)
+        findings += bool(detector.judge(snapshot, history, keys=keys).finding)
+        history.add(snapshot, keys.listed())
     return (time.process_time() - start) / len(snapshots) * 1e6, findings / len(snapshots)
 
 

@@ -12,7 +12,7 @@ from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.events import EventKind, Limits
 from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage
 from cacheblame_detector.baseline.history import MemoryHistory
-from cacheblame_detector.baseline.index_keys import index_keys
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.grouping import Grouping, Incident
@@ -142,8 +142,9 @@ def verdicts(
     for snapshot in sorted(calls, key=lambda snapshot: snapshot.position):
         history = histories[snapshot.project]
         history.keep_texts(snapshot)
-        verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits)
-        history.add(snapshot, index_keys(snapshot))
+        keys = IndexKeys(snapshot)
+        verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits, keys)
+        history.add(snapshot, keys.listed())
         if verdict.finding and verdict.baseline:
             diff = build_diff(verdict.baseline, snapshot, history.text)
             verdict = msgspec.structs.replace(verdict, finding=verdict.finding.with_diff(diff))

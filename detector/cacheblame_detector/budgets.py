@@ -21,10 +21,13 @@ def budget_events(new: Snapshot, baseline: Baseline | None, prices: Prices, limi
     old = baseline.snapshot if baseline else None
     continued = old if baseline and baseline.is_continued else None
     events: list[BudgetEvent] = []
-    if new.tools and (not old or old.tools != new.tools):
+    if new.tools and not (old and old.tools and old.tools.id == new.tools.id):
         events += _descriptions(split((old and old.tools) or EMPTY, new.tools).new, limits)
-    if new.messages and not (new.partial and _are_ordinary(new.messages, limits)):
-        events += _results(new, new.messages, old, continued is not None, limits)
+    if new.messages and not (new.partial and _are_ordinary(new.messages.all_blocks(), limits)):
+        pair = comparable(old, new, "messages") if old else None
+        parted = split(pair[0] if pair else EMPTY, new.messages)
+        if not (_only_adds_turns(parted) and _are_ordinary(parted.new, limits)):
+            events += _results(new, new.messages, parted, continued is not None, limits)
     if event := _near_limit(new, continued, prices, limits):
         events.append(event)
     if event := _compaction(new, continued if baseline and baseline.relation != "source" else None):
@@ -70,22 +73,22 @@ def _descriptions(tools: list[Block], limits: Limits) -> Iterator[BudgetEvent]:
             yield _event("tool_description_oversized", tool, tool.fingerprint, limit=limits.tool_description)
 
 
-def _are_ordinary(added: Node, limits: Limits) -> bool:
-    """Whether newly added messages are within every limit, as nearly all are. They then need no comparing."""
-    if added.result_weight > limits.message:
-        return False
-    for block in added.all_blocks():
-        limit = limits.tools.get(block.name, limits.tool_result)
-        if block.kind == "tool_result" and (block.saved or not 0 < block.text_length <= limit):
-            return False
-    return True
+def _only_adds_turns(parted: Split) -> bool:
+    return not parted.old and (not parted.count or not parted.new or parted.new[0].role == "assistant")
 
 
-def _results(
-    new: Snapshot, messages: Node, old: Snapshot | None, continued: bool, limits: Limits
-) -> Iterator[BudgetEvent]:
-    pair = comparable(old, new, "messages") if old else None
-    parted = split(pair[0] if pair else EMPTY, messages)
+def _are_ordinary(added: list[Block], limits: Limits) -> bool:
+    """Whether newly added turns are within every limit, as nearly all are."""
+    total = 0
+    for block in added:
+        if block.kind == "tool_result":
+            if block.saved or not 0 < block.text_length <= limits.tools.get(block.name, limits.tool_result):
+                return False
+            total += block.text_length
+    return total <= limits.message
+
+
+def _results(new: Snapshot, messages: Node, parted: Split, continued: bool, limits: Limits) -> Iterator[BudgetEvent]:
     if not any(block.kind == "tool_result" for block in parted.new):
         return
     conversation = new.tags.get("conversation")

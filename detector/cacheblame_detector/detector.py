@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from cacheblame.model.events import Limits
+from cacheblame.model.events import BudgetEvent, Limits
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import CacheRules
 from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.budgets import budget_events
 from cacheblame_detector.causes.attempts import as_attempted, behind_attempts, paid_by_attempt
@@ -38,28 +39,21 @@ class Detector(NamedTuple):
     thresholds: Thresholds = Thresholds()
     prices: Prices = Prices()
 
-    def judge(self, snapshot: Snapshot, history: History, limits: Limits = DEFAULT_LIMITS) -> Verdict:
-        retry = behind_attempts(snapshot, find_baseline(snapshot, history), history)
-        baseline = retry.baseline
+    def judge(
+        self, snapshot: Snapshot, history: History, limits: Limits = DEFAULT_LIMITS, keys: IndexKeys | None = None
+    ) -> Verdict:
+        """A caller that has the request's `keys` already passes them, to save making them again."""
+        baseline, attempt = find_baseline(snapshot, history, keys), None
+        if baseline and baseline.snapshot.unanswered:
+            attempt, baseline = behind_attempts(snapshot, baseline, history)
         outcome = self._find_miss(snapshot, baseline, history)
-        if retry.attempt and not isinstance(outcome, Miss) and (attempted := as_attempted(snapshot, retry, history)):
-            outcome = paid_by_attempt(self._find_miss(attempted, baseline, history), attempted) or outcome
-        rates = self.prices.rates(snapshot) if isinstance(outcome, Miss) else None
-        workload = (
-            workload_of_miss(snapshot, outcome.baseline.snapshot, outcome.reason)
-            if isinstance(outcome, Miss)
-            else workload_id(snapshot)
-        )
-        finding = _finding(snapshot, workload, outcome, history, rates) if isinstance(outcome, Miss) else None
-        compared = outcome.baseline if isinstance(outcome, Miss) else baseline
-        return Verdict(
-            baseline=compared.snapshot if compared else None,
-            relation=compared.relation if compared else None,
-            finding=finding,
-            events=() if snapshot.unanswered else budget_events(snapshot, baseline, self.prices, limits),
-            workload=workload,
-            not_flagged=None if isinstance(outcome, Miss) else outcome,
-        )
+        if attempt and not isinstance(outcome, Miss) and (sent := as_attempted(snapshot, attempt, baseline, history)):
+            outcome = paid_by_attempt(self._find_miss(sent, baseline, history), sent) or outcome
+        events = () if snapshot.unanswered else budget_events(snapshot, baseline, self.prices, limits)
+        if isinstance(outcome, Miss):
+            return _verdict_on_miss(snapshot, outcome, history, self.prices.rates(snapshot), events)
+        old, relation = (baseline.snapshot, baseline.relation) if baseline else (None, None)
+        return Verdict(old, relation, events=events, not_flagged=outcome, workload=workload_id(snapshot))
 
     def predict(self, snapshot: Snapshot, history: History) -> Verdict:
         """Judges from the requests alone."""
@@ -67,9 +61,7 @@ class Detector(NamedTuple):
         miss = predicted_miss(snapshot, baseline, history, self.thresholds)
         if not miss:
             return Verdict(baseline.snapshot, baseline.relation) if baseline else Verdict()
-        workload = workload_of_miss(snapshot, miss.baseline.snapshot, miss.reason)
-        finding = _finding(snapshot, workload, miss, history, None, predicted=True)
-        return Verdict(miss.baseline.snapshot, miss.baseline.relation, finding, workload=workload)
+        return _verdict_on_miss(snapshot, miss, history, predicted=True)
 
     def _find_miss(self, new: Snapshot, baseline: Baseline | None, history: History) -> Miss | NotFlagged:
         """Asks two questions: did it read what its baseline cached, and does it repeat text that was never cached?"""
@@ -81,20 +73,29 @@ class Detector(NamedTuple):
             return first
         if new.summed:
             return first or "usage_summed"
+        if first and not new.all_messages:
+            return first
         second = never_cached(new, usage.prompt_tokens, usage.cache_read_tokens, baseline, history, self.thresholds)
         return second if isinstance(second, Miss) else first or second
 
 
-def _finding(
-    new: Snapshot, workload: int, miss: Miss, history: History, rates: Rates | None, *, predicted: bool = False
-) -> Finding:
+def _verdict_on_miss(
+    new: Snapshot,
+    miss: Miss,
+    history: History,
+    rates: Rates | None = None,
+    events: tuple[BudgetEvent, ...] = (),
+    *,
+    predicted: bool = False,
+) -> Verdict:
     old, reason = miss.baseline.snapshot, miss.reason
+    workload = workload_of_miss(new, old, reason)
     unread = max(miss.expected_tokens - miss.read_tokens, 0)
     paid = miss.paid_by or new
     cost = rates.loss_usd(paid.steps[0] if paid.steps else billed_usage(paid), unread) if rates else None
     counted = reason.cause != "compacted"
     volatile = volatile_text_behind(old, new, reason, history)
-    return Finding(
+    finding = Finding(
         request_id=new.id,
         baseline_id=old.id,
         incident_id=incident_id(workload, reason, new),
@@ -119,6 +120,7 @@ def _finding(
         gap_seconds=gap_seconds(old, new),
         predicted=predicted,
     )
+    return Verdict(old, miss.baseline.relation, finding, events, workload=workload)
 
 
 def _evidence(old: Snapshot, new: Snapshot, miss: Miss) -> tuple[str, ...]:

@@ -40,14 +40,14 @@ def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None, *, by_to
     """
     if not (snapshot.system or snapshot.tools):  # as in an agent's logs
         return 0
-    earlier = baseline or snapshot
-    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY, _if_other(earlier.system, snapshot.system))
+    earlier = _if_other(baseline.system, snapshot.system) if baseline else None
+    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY, earlier)
     if is_distinctive or not (snapshot.tools and snapshot.tools.count):
         return anchor
     # An agent with a short system prompt is known by its source. Failing that, its tools must tell.
     if snapshot.tags.get("source") or not by_tools:
         return -1
-    return _longest_line(snapshot.tools, _if_other(earlier.tools, snapshot.tools))
+    return _longest_line(snapshot.tools, _if_other(baseline.tools, snapshot.tools) if baseline else None)
 
 
 def is_same_workload(one: Snapshot, other: Snapshot) -> bool:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cacheblame_detector.baseline.history import MemoryHistory
-from cacheblame_detector.baseline.index_keys import index_keys
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.detector import Detector
 from tests.support.scenes import Scene, unmark
 
@@ -15,7 +15,7 @@ def lines_run_for_the_last_request(scene):
     detector, history, lines = Detector(), MemoryHistory(), 0
     for snapshot in earlier:
         detector.judge(snapshot, history)
-        history.add(snapshot, index_keys(snapshot))
+        history.add(snapshot, IndexKeys(snapshot).listed())
 
     def count(frame, event, argument):
         nonlocal lines
@@ -26,7 +26,7 @@ def lines_run_for_the_last_request(scene):
     sys.settrace(count)
     try:
         verdict = detector.judge(last, history)
-        index_keys(last)
+        IndexKeys(last).listed()
     finally:
         sys.settrace(tracer)
     assert verdict.finding

@@ -18,7 +18,7 @@ from cacheblame_collector.detection.history import Lookup, StoredHistory
 from cacheblame_collector.detection.invalidation import dependents
 from cacheblame_collector.detection.judgments import Judged, Judgment, judgments_of
 from cacheblame_collector.detection.verdicts import stored_verdicts
-from cacheblame_detector.baseline.index_keys import index_keys, likely_keys
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.results import Verdict
 
@@ -101,12 +101,13 @@ class _Run:
         maybe_judged = [position for position, _ in entries if position.time_us <= self._judged_until_us]
         earlier = stored_verdicts(self.loader.bulk, maybe_judged)
         snapshots = self.loader.load(entries)
-        self._history.prefetch((entry.position, _likely_keys(snapshot)) for entry, snapshot in snapshots.items())
+        keys = {entry: _keys_of(snapshot) for entry, snapshot in snapshots.items()}
+        self._history.prefetch((entry.position, likely) for entry, (_, likely) in keys.items())
         for entry in entries:
             old = earlier.get(entry.position)
             if old and old.baseline_time_us is not None and old.baseline_time_us <= self._pruned_until_us:
                 continue  # its verdict rests on a request that retention has deleted, and is better than a new one
-            self.judged.append(judged := self._judge_one(entry, snapshots[entry], old))
+            self.judged.append(judged := self._judge_one(entry, snapshots[entry], keys[entry][0], old))
             if not old:
                 self._add_to_index(entry, [key for key in judged.depths if key >= 0])
 
@@ -114,13 +115,15 @@ class _Run:
         latest = [Lookup(key, *position) for key, position in self._latest.items()]
         return dependents(self.loader.bulk, self._late + latest)
 
-    def _judge_one(self, entry: IndexEntry, snapshot: Snapshot, old: VerdictRow | None) -> Judged:
+    def _judge_one(
+        self, entry: IndexEntry, snapshot: Snapshot, keys: IndexKeys | None, old: VerdictRow | None
+    ) -> Judged:
         read = self._history.start_request(entry.position)
         listed: Collection[int] = ()
         verdict, error = _NO_VERDICT, None
         try:
-            listed = index_keys(snapshot)
-            verdict = self._detector.judge(snapshot, self._history, self._limits)
+            listed = (keys or IndexKeys(snapshot)).listed()
+            verdict = self._detector.judge(snapshot, self._history, self._limits, keys)
         except SQLAlchemyError:
             raise
         except Exception as fault:
@@ -139,11 +142,13 @@ class _Run:
             self._latest.update(dict.fromkeys(keys, entry.position))
 
 
-def _likely_keys(snapshot: Snapshot) -> set[int]:
+def _keys_of(snapshot: Snapshot) -> tuple[IndexKeys | None, list[int]]:
+    """A request's keys, and those of them to prefetch."""
     try:
-        return likely_keys(snapshot)
+        keys = IndexKeys(snapshot)
+        return keys, keys.likely()
     except SQLAlchemyError:
         raise
     except Exception:  # judging will meet the same fault, and set the request aside
         log.exception("Could not tell the index keys of request %r", snapshot.id)
-        return set()
+        return None, []

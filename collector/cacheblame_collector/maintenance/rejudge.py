@@ -28,7 +28,7 @@ from cacheblame_collector.detection.verdicts import queue, record, reindex, stor
 from cacheblame_collector.incidents.moves import finish_moves
 from cacheblame_collector.incidents.review import IncidentReview
 from cacheblame_collector.maintenance.tags import list_tags
-from cacheblame_detector.baseline.index_keys import index_keys
+from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.results import DETECTOR_VERSION
 
 _STEP = 300
@@ -174,7 +174,7 @@ def _judge_again(transaction: ProjectTransaction, stored: Sequence[Stored]) -> i
 
 def _index_keys(snapshot: Snapshot) -> set[int]:
     try:
-        return set(index_keys(snapshot))
+        return IndexKeys(snapshot).listed()
     except Exception:  # judging will meet the same fault, and set the request aside
         log.exception("Could not tell the index keys of request %r", snapshot.id)
         return set()

@@ -11,7 +11,7 @@ DEPTH = 4
 
 
 class History(Protocol):
-    """The requests of one project, each indexed under its `index_keys`."""
+    """The requests of one project, each indexed under the keys that `IndexKeys.listed` gives."""
 
     def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
         """Up to DEPTH requests indexed under a key before a position, latest first."""
@@ -25,22 +25,17 @@ class MemoryHistory:
 
     def __init__(self) -> None:
         self._indexed: dict[int, tuple[Snapshot, ...]] = {}
+        self._unread: list[Snapshot] = []  # their texts are gathered when one is asked for, which is seldom
         self._texts: dict[int, str] = {}
         self._nodes: set[int] = set()
 
     def keep_texts(self, snapshot: Snapshot) -> None:
-        self._texts.update(snapshot.digest_texts)
-        for section in (snapshot.tools, snapshot.system, snapshot.messages):
-            node = section
-            while node and node.id not in self._nodes:
-                self._nodes.add(node.id)
-                if node.texts:
-                    self._texts.update(node.texts)
-                node = node.parent
+        self._unread.append(snapshot)
 
     def add(self, snapshot: Snapshot, keys: Iterable[int]) -> None:
+        indexed, alone = self._indexed, (snapshot,)
         for key in keys:
-            self._indexed[key] = (snapshot, *self._indexed.get(key, ())[: DEPTH - 1])
+            indexed[key] = alone + indexed[key][: DEPTH - 1] if key in indexed else alone
 
     def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
         indexed = self._indexed.get(key, ())
@@ -49,4 +44,13 @@ class MemoryHistory:
         return iter(indexed)
 
     def text(self, fingerprint: int) -> str | None:
+        for snapshot in self._unread:
+            self._texts.update(snapshot.digest_texts)
+            for section in (snapshot.tools, snapshot.system, snapshot.messages):
+                node = section
+                while node and node.id not in self._nodes:
+                    self._nodes.add(node.id)
+                    self._texts.update(node.texts)
+                    node = node.parent
+        self._unread.clear()
         return self._texts.get(fingerprint)

@@ -25,79 +25,85 @@ class Probe(Struct, frozen=True, gc=False):
     turns_back: int  # how many model turns lie between it and the end of the messages
 
 
-class ModelTurn(Struct, frozen=True):
-    """What the model said, between two messages of the user."""
+class IndexKeys:
+    """The keys of one request. Prefetching, judging and indexing share this, so that each key is made once."""
 
-    question: int  # the fingerprint of the block before it
-    output: list[Block]  # last first
-    endings: list[int]  # the prefixes after it at which a request may have ended, longest first
+    __slots__ = ("_first_probes", "_messages", "_snapshot", "conversation")
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._messages = snapshot, snapshot.all_messages
+        self.conversation = conversation_key(snapshot)
+        # They reach back to where the request before this one ended, if this is an ordinary next turn.
+        self._first_probes: list[Probe] = []
+        for probe in _probes(snapshot, self._messages) if self._messages else ():
+            self._first_probes.append(probe)
+            if probe.turns_back and probe.is_prefix:
+                break
+
+    def listed(self) -> set[int]:
+        """The keys under which the request is indexed."""
+        snapshot = self._snapshot
+        if snapshot.unanswered:  # only its own retry needs to find it
+            return {_key(snapshot, "prefix", snapshot.messages.prefix)} if snapshot.messages else set()
+        keys = {self.conversation}
+        if snapshot.partial or snapshot.api == "openai-responses" or _has_threads(snapshot):
+            for name in call_names(snapshot):
+                keys.add(response_key(snapshot, name))
+        if caches_unasked(snapshot):
+            keys.add(implicit_key(snapshot))
+        elif snapshot.usage.cache_write_tokens and snapshot.markers and rules_for(snapshot).family == "unknown":
+            keys.add(marked_key(snapshot))
+        if messages := self._messages:
+            keys.add(self._first_probes[0].key)
+            if messages.count <= OPENING_BLOCKS:
+                keys.add(opening_key(snapshot, messages))
+            turn_keys = [probe.key for probe in self._first_probes if not (probe.is_prefix or probe.turns_back)]
+            # Only a conversation's first request is worth finding by every anchor.
+            heads = _head_keys(snapshot, anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot)
+            keys.update(turn_keys, heads)
+        return keys
+
+    def likely(self) -> list[int]:
+        """The keys that judging the request will most likely look up."""
+        snapshot = self._snapshot
+        if snapshot.parent_id:
+            return [response_key(snapshot, snapshot.parent_id)]
+        if not self._messages:
+            return [self.conversation]
+        probes = self._first_probes[:_LIKELY_PROBES]
+        keys = [probe.key for probe in probes]
+        is_next_turn = probes[-1].turns_back and probes[-1].is_prefix
+        return keys if is_next_turn else [*keys, self.conversation, *head_keys(snapshot)]
+
+    def probes(self) -> Iterator[Probe]:
+        """Where a request that this one continues may have ended, latest first."""
+        yield from self._first_probes
+        if self._messages and self._first_probes[-1].turns_back:
+            yield from islice(_probes(self._snapshot, self._messages), len(self._first_probes), None)
 
 
-def index_keys(snapshot: Snapshot) -> set[int]:
-    if snapshot.unanswered:  # only its own retry needs to find it
-        return {_key(snapshot, "prefix", snapshot.messages.prefix)} if snapshot.messages else set()
-    keys = {conversation_key(snapshot)}
-    if snapshot.partial or snapshot.api == "openai-responses" or "threads" in str(snapshot.settings.get("betas")):
-        keys |= {response_key(snapshot, name) for name in call_names(snapshot)}
-    if caches_unasked(snapshot):
-        keys.add(implicit_key(snapshot))
-    elif snapshot.usage.cache_write_tokens and snapshot.markers and rules_for(snapshot).family == "unknown":
-        keys.add(marked_key(snapshot))
-    if messages := snapshot.all_messages:
-        keys.add(_key(snapshot, "prefix", messages.prefix))
-        if messages.count <= OPENING_BLOCKS:
-            keys.add(opening_key(snapshot, messages))
-        turn_keys = _turn_keys(snapshot, next(_turns(messages)))
-        # Only a conversation's first request is worth finding by every anchor.
-        keys.update(turn_keys, _head_keys(snapshot, anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot))
-    return keys
-
-
-def likely_keys(snapshot: Snapshot) -> set[int]:
-    """The keys that judging a request will most likely look up."""
-    if snapshot.parent_id:
-        return {response_key(snapshot, snapshot.parent_id)}
-    messages = snapshot.all_messages
-    if not messages:
-        return {conversation_key(snapshot)}
-    keys: set[int] = set()
-    for probe in islice(probes(snapshot, messages), _LIKELY_PROBES):
-        keys.add(probe.key)
-        if probe.is_prefix and probe.turns_back:
-            return keys
-    return keys | {conversation_key(snapshot), *head_keys(snapshot)}
-
-
-def probes(snapshot: Snapshot, messages: Node) -> Iterator[Probe]:
-    """Where a request that this one continues may have ended, latest first."""
-    for turns_back, turn in enumerate(_turns(messages)):
-        for prefix in turn.endings:
-            yield Probe(_key(snapshot, "prefix", prefix), True, turns_back)
-        for key in _turn_keys(snapshot, turn):
-            yield Probe(key, False, turns_back)
-
-
-def _turns(messages: Node) -> Iterator[ModelTurn]:
-    """Latest first. The last one has only endings, if the user spoke first."""
-    endings, output = [messages.prefix], list[Block]()
-    following = None
+def _probes(snapshot: Snapshot, messages: Node) -> Iterator[Probe]:
+    """Reads no node before it is needed, because in a collector each is a row."""
+    yield Probe(_key(snapshot, "prefix", messages.prefix), True, 0)
+    turns_back, output, following = 0, list[Block](), None
     for node in messages.ancestry():
-        if not node.blocks:
+        if not (blocks := node.blocks):
             continue
-        last = node.blocks[-1]
-        if last.role == "assistant":
-            output += reversed(node.blocks)
+        if blocks[-1].role == "assistant":
+            output += reversed(blocks)
         else:
             if output:
-                yield ModelTurn(last.fingerprint, output, endings)
-                endings, output = [], []
+                for key in _turn_keys(snapshot, output, blocks[-1].fingerprint):
+                    yield Probe(key, False, turns_back)
+                turns_back, output = turns_back + 1, []
             # No request ends inside a model turn, or between the results of one.
             if following and following.kind != "tool_result":
-                endings.append(node.prefix)
-            if len(node.blocks) > 1:
-                endings += _endings_within(node)
-        following = node.blocks[0]
-    yield ModelTurn(0, output, endings)
+                yield Probe(_key(snapshot, "prefix", node.prefix), True, turns_back)
+            for prefix in _endings_within(node) if len(blocks) > 1 else ():
+                yield Probe(_key(snapshot, "prefix", prefix), True, turns_back)
+        following = blocks[0]
+    for key in _turn_keys(snapshot, output, 0):
+        yield Probe(key, False, turns_back)
 
 
 def _endings_within(message: Node) -> list[int]:
@@ -110,13 +116,14 @@ def _endings_within(message: Node) -> list[int]:
     return endings[::-1]
 
 
-def _turn_keys(snapshot: Snapshot, turn: ModelTurn) -> list[int]:
+def _turn_keys(snapshot: Snapshot, output: list[Block], question: int) -> list[int]:
     """Two keys for a model turn: one from a tool call's id and one from its content.
 
-    The first still matches after the call is re-encoded, and the second after its id is changed.
+    The first still matches after the call is re-encoded, and the second after its id is changed. `output` is the
+    turn's blocks, last first, and `question` the fingerprint of the block before them.
     """
     call = text = None
-    for block in turn.output:
+    for block in output:
         if block.call:
             call = call or block
         elif is_model_output(block):
@@ -129,7 +136,7 @@ def _turn_keys(snapshot: Snapshot, turn: ModelTurn) -> list[int]:
     elif call:
         keys.append(_key(snapshot, "turn", call.fingerprint))
     elif text:
-        keys.append(_key(snapshot, "turn", text.fingerprint, turn.question))
+        keys.append(_key(snapshot, "turn", text.fingerprint, question))
     return keys
 
 
@@ -148,6 +155,11 @@ def opening_key(snapshot: Snapshot, messages: Node) -> int:
 
 def response_key(snapshot: Snapshot, response_id: str) -> int:
     return fingerprint(("response", response_id), snapshot.untimed_capture)
+
+
+def _has_threads(snapshot: Snapshot) -> bool:
+    betas = snapshot.settings.get("betas")
+    return bool(betas) and "threads" in str(betas)
 
 
 def caches_unasked(snapshot: Snapshot) -> bool:

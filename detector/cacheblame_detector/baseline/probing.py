@@ -8,10 +8,7 @@ from msgspec import Struct
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.history import DEPTH, History
-from cacheblame_detector.baseline.index_keys import (
-    opening_key,
-    probes,
-)
+from cacheblame_detector.baseline.index_keys import IndexKeys, opening_key
 from cacheblame_detector.baseline.relation import (
     keeps_a_turn,
     may_be_a_stranger,
@@ -36,16 +33,18 @@ class Search(Struct, frozen=True):
     shifted: Snapshot | None = None  # the request that was answered, if a long stretch of it has only moved
 
 
-def look_up_messages(snapshot: Snapshot, messages: Node, history: History) -> Search:
+def look_up_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Search:
     """Looks up the messages from their end backwards, until it has the request that they extend."""
     prefix: Snapshot | None = None
+    position = snapshot.position
     older: Snapshot | None = None  # a request that ended earlier still
     relatives: list[Snapshot] = []
     turns_back = 0
-    for probe in islice(probes(snapshot, messages), _MAX_PROBES):
+    is_same_head = False  # of `prefix`
+    for probe in islice(keys.probes(), _MAX_PROBES):
         if prefix and probe.turns_back > turns_back + _NEAR_TURNS:
             break
-        found = history.earlier(probe.key, snapshot.position)
+        found = history.earlier(probe.key, position)
         if not probe.is_prefix:
             relatives += (met := list(found))
             if not prefix and probe.turns_back == 1 and len(relatives) == 1 and _has_shifted(relatives[0], snapshot):
@@ -58,9 +57,9 @@ def look_up_messages(snapshot: Snapshot, messages: Node, history: History) -> Se
                 prefix = _likelier(snapshot, prefix, older, is_answered=probe.turns_back <= 1)
                 break
             prefix, turns_back = candidate, probe.turns_back
-            if same_head(prefix, snapshot) and not may_have_lapsed(prefix, snapshot):
+            if (is_same_head := same_head(prefix, snapshot)) and not may_have_lapsed(prefix, snapshot):
                 break
-    if prefix and not older and not same_head(prefix, snapshot) and may_be_a_stranger(prefix, snapshot, turns_back > 0):
+    if prefix and not older and not is_same_head and may_be_a_stranger(prefix, snapshot, turns_back > 0):
         prefix = None
     has_gap = turns_back > 1 if prefix else has_model_turn(messages)
     return Search(prefix, relatives and sent_after(prefix, relatives), has_gap)

@@ -74,16 +74,14 @@ def _has_new_call_ids(parted: Split) -> bool:
 
 def same_head(old: Snapshot, new: Snapshot) -> bool:
     """Whether everything ahead of the messages is the same: the model, tools, system prompt, settings and scope."""
-    return _head(old) == _head(new)
-
-
-def _head(snapshot: Snapshot) -> tuple[object, ...]:
-    return snapshot.model, snapshot.tools, snapshot.system, snapshot.settings, snapshot.scope
+    ours = old.model, old.tools, old.system, old.settings, old.scope
+    return ours == (new.model, new.tools, new.system, new.settings, new.scope)
 
 
 def tagged_apart(old: Snapshot, new: Snapshot) -> bool:
     """Whether both have a conversation tag, and the tags differ."""
-    return len({old.tags.get("conversation"), new.tags.get("conversation")} - {None}) > 1
+    ours, theirs = old.tags.get("conversation"), new.tags.get("conversation")
+    return ours != theirs and None not in (ours, theirs)
 
 
 def tagged_together(old: Snapshot, new: Snapshot) -> bool:

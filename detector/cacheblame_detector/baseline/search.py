@@ -5,12 +5,7 @@ from msgspec import Struct
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.index_keys import (
-    OPENING_BLOCKS,
-    conversation_key,
-    head_keys,
-    response_key,
-)
+from cacheblame_detector.baseline.index_keys import OPENING_BLOCKS, IndexKeys, head_keys, response_key
 from cacheblame_detector.baseline.probing import Search, latest_under, look_up_messages, sent_after, split_messages
 from cacheblame_detector.baseline.relation import (
     keeps_a_turn,
@@ -46,12 +41,13 @@ class Relative(Struct, frozen=True):
     relation: Relation
 
 
-def find_baseline(snapshot: Snapshot, history: History) -> Baseline | None:
+def find_baseline(snapshot: Snapshot, history: History, keys: IndexKeys | None = None) -> Baseline | None:
     if snapshot.parent_id and (parent := latest_under(response_key(snapshot, snapshot.parent_id), snapshot, history)):
         return Baseline(parent, "parent")
+    keys = keys or IndexKeys(snapshot)
     if messages := snapshot.all_messages:
-        return _by_messages(snapshot, messages, history) or _by_tags(snapshot, messages, history)
-    previous = latest_under(conversation_key(snapshot), snapshot, history)
+        return _by_messages(snapshot, messages, keys, history) or _by_tags(snapshot, messages, keys, history)
+    previous = latest_under(keys.conversation, snapshot, history)
     return Baseline(previous, "tags" if "conversation" in snapshot.tags else "source") if previous else None
 
 
@@ -61,8 +57,8 @@ def neighbours(snapshot: Snapshot, history: History) -> list[Snapshot]:
     return [found[position] for position in sorted(found, reverse=True)]
 
 
-def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
-    search = look_up_messages(snapshot, messages, history)
+def _by_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Baseline | None:
+    search = look_up_messages(snapshot, messages, keys, history)
     if search.shifted:
         return Baseline(search.shifted, "turns")
     if search.prefix and not (search.relatives or search.has_gap):
@@ -70,7 +66,7 @@ def _by_messages(snapshot: Snapshot, messages: Node, history: History) -> Baseli
     relatives = _relate(snapshot, search.relatives, search)
     if search.has_gap:
         # The request that was answered may have been rewritten so thoroughly that no key leads to it.
-        recent = [*history.earlier(conversation_key(snapshot), snapshot.position), *neighbours(snapshot, history)]
+        recent = [*history.earlier(keys.conversation, snapshot.position), *neighbours(snapshot, history)]
         recent = sent_after(search.prefix, (other for other in recent if not tagged_apart(other, snapshot)))
         relatives += (each for each in _relate(snapshot, recent, search) if each.relation != "sibling")
     best = max(relatives, key=lambda each: (each.shared_blocks, each.position), default=None)
@@ -107,7 +103,7 @@ def _is_related(old: Snapshot, new: Snapshot, parted: Split) -> bool:
     return bool(parted.old) and (parted.count > OPENING_BLOCKS or resemble(old.system, new.system))
 
 
-def _by_tags(snapshot: Snapshot, messages: Node, history: History) -> Baseline | None:
+def _by_tags(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Baseline | None:
     """The conversation's latest request from the same agent.
 
     One tag often covers subagents and helpers too, so the system prompt or the tools must also be alike.
@@ -115,7 +111,7 @@ def _by_tags(snapshot: Snapshot, messages: Node, history: History) -> Baseline |
     if "conversation" not in snapshot.tags and not snapshot.compacted:
         return None
     carried_on = snapshot.compacted or has_model_turn(messages)
-    for other in history.earlier(conversation_key(snapshot), snapshot.position):
+    for other in history.earlier(keys.conversation, snapshot.position):
         if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             return Baseline(other, "tags") if carried_on else None
         if resemble(other.system, snapshot.system) or (carried_on and other.tools == snapshot.tools != EMPTY):

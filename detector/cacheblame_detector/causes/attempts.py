@@ -34,15 +34,15 @@ def behind_attempts(new: Snapshot, baseline: Baseline | None, history: History) 
     return Retry(attempt, baseline)
 
 
-def as_attempted(new: Snapshot, retry: Retry, history: History) -> Snapshot | None:
+def as_attempted(new: Snapshot, attempt: Snapshot, baseline: Baseline | None, history: History) -> Snapshot | None:
     """The request with the time and estimated usage of its attempt, if it read what only that can have written."""
-    usage, attempt = new.usage, retry.attempt
-    if not attempt or not usage.cache_read_tokens or new.summed:
+    usage = new.usage
+    if not usage.cache_read_tokens or new.summed:
         return None
     sent, explicit = replace(new, time_us=attempt.time_us), needs_markers(new, history)
-    earlier = [retry.baseline.snapshot] if retry.baseline else neighbours(sent, history)
+    earlier = [baseline.snapshot] if baseline else neighbours(sent, history)
     alive = [old for old in earlier if not may_have_lapsed(old, sent)]
-    if not earlier or (retry.baseline and alive and not differences(alive[0], sent)):
+    if not earlier or (baseline and alive and not differences(alive[0], sent)):
         return None
     readable = max((readable_weight(old, sent, explicit) for old in alive), default=0)
     read = min(usage.prompt_tokens * readable // (total_weight(new) or 1), usage.cache_read_tokens)

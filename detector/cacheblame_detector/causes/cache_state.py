@@ -57,12 +57,13 @@ def _has_cached_when_asked(snapshot: Snapshot, history: History) -> bool:
 
 def left_cached(snapshot: Snapshot, explicit: bool) -> int:
     """The tokens that a request left cached: its read and write, or its whole prompt if writes are not reported."""
-    rules, usage = rules_for(snapshot), snapshot.closing_usage
+    usage = snapshot.closing_usage
     read, write = usage.cache_read_tokens or 0, usage.cache_write_tokens
     if explicit and marked_but_not_billed(snapshot):
         return _surely_marked(snapshot)
     if explicit or write or snapshot.settings.get("cached_content"):
         return read + (write or 0)
+    rules = rules_for(snapshot)
     implicit = rules.automatic or write is None or bool(snapshot.api)
     return usage.prompt_tokens if implicit and usage.prompt_tokens >= (rules.minimum_tokens or 0) else read
 

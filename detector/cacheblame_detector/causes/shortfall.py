@@ -8,7 +8,7 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.relation import was_compacted
 from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.causes import explain
-from cacheblame_detector.causes.cache_state import left_cached, needs_markers, was_surely_cached
+from cacheblame_detector.causes.cache_state import left_cached, marked_but_not_billed, needs_markers, was_surely_cached
 from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.causes.inferred import inferred_reason
 from cacheblame_detector.diff.alignment import repeated_weight, split, weight_of
@@ -27,8 +27,9 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
         return "baseline_usage_unknown"
     before, after = measured.closing_usage, new.opening_usage
     read, prompt = after.cache_read_tokens or 0, after.prompt_tokens
-    explicit = needs_markers(new, history)
-    expected = min(left_cached(measured, explicit), prompt)
+    # A write that covers its markers shows what is cached on any kind of cache, so the host's past need not be read.
+    is_shown = before.cache_write_tokens and not marked_but_not_billed(measured)
+    expected = min(left_cached(measured, not is_shown and needs_markers(new, history)), prompt)
     if baseline.relation == "answered":
         expected = min(expected, int(before.prompt_tokens * _share_resent(old, new)))
     drop = measured is old and thresholds.exceeded(before.cache_read_tokens or 0, read)
@@ -44,6 +45,7 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     only_shrank = not short and (not head_changed or (new.all_messages is not None and read > prompt / 2))
     if evidence := _sign_of_compaction(old, new, only_shrank):
         return Miss(baseline, explain.compacted(evidence), expected, read, drop)
+    explicit = needs_markers(new, history)
     breaks = explain.within_cached(old, found, explicit)
     last_used = _renewed(old, baseline.sibling, new, explicit, thresholds)
     reason = explain.visible_reason(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)

@@ -42,21 +42,24 @@ class Rates(NamedTuple):
 
     def unread(self, usage: Usage) -> list[tuple[int, float]]:
         """The tokens that were not read from the cache, with their rates, in the order of the prompt."""
-        short = max((usage.cache_write_tokens or 0) - usage.cache_write_1h_tokens - usage.cache_write_12h_tokens, 0)
         return [
             (usage.cache_write_12h_tokens, self.write_12h),
             (usage.cache_write_1h_tokens, self.write_1h),
-            (short, self.write),
+            (_short_writes(usage), self.write),
             (usage.input_tokens or 0, self.input),
         ]
 
     def cost_usd(self, usage: Usage) -> float | None:
         if usage.input_tokens is None and usage.cache_read_tokens is None:
             return None
-        cost = (usage.cache_read_tokens or 0) * self.read + (usage.output_tokens or 0) * self.output
-        for tokens, rate in self.unread(usage):
-            cost += tokens * rate
-        return cost
+        return (
+            (usage.cache_read_tokens or 0) * self.read
+            + (usage.output_tokens or 0) * self.output
+            + usage.cache_write_12h_tokens * self.write_12h
+            + usage.cache_write_1h_tokens * self.write_1h
+            + _short_writes(usage) * self.write
+            + (usage.input_tokens or 0) * self.input
+        )
 
     def loss_usd(self, usage: Usage, lost_tokens: int) -> float:
         """What was paid for the first tokens after the read, less what reading them would have cost."""
@@ -97,7 +100,7 @@ class Prices:
     def context_window(self, snapshot: Snapshot, context_tokens: int = 0) -> int | None:
         if snapshot.context_window:
             return snapshot.context_window
-        if "context-1m" in str(snapshot.settings.get("betas")):
+        if (betas := snapshot.settings.get("betas")) and "context-1m" in str(betas):
             return _CLAUDE_LONG_WINDOW
         listing = find_listing(snapshot.host, snapshot.seller, snapshot.model)
         window, rules = listing.model.context_window if listing else None, cache_rules(snapshot.model)
@@ -122,6 +125,10 @@ def billed_usage(snapshot: Snapshot) -> Usage:
     share = _one_hour_share_by_cost(snapshot)
     share = _one_hour_share_by_markers(snapshot) if share is None else share
     return replace(usage, cache_write_1h_tokens=round(share * usage.cache_write_tokens))
+
+
+def _short_writes(usage: Usage) -> int:
+    return max((usage.cache_write_tokens or 0) - usage.cache_write_1h_tokens - usage.cache_write_12h_tokens, 0)
 
 
 def _one_hour_share_by_cost(snapshot: Snapshot) -> float | None:
