@@ -42,6 +42,7 @@ class RowReader:
     def __init__(self, content: Content, folder: Path, default_time_us: int) -> None:
         self.recognised = False
         self.unread_format: str | None = None  # what to tell the user, if a row is of a format that is not read
+        self.log: LogReader | None = None  # the reader that took the latest row of an agent's log
         self._content = content
         self._file = RecordingFile(folder, default_time_us)
         self._exchanges = Reader(content)
@@ -49,14 +50,13 @@ class RowReader:
         self._codex = CodexReader(default_time_us)
         self._pi = PiReader(default_time_us)
         self._otlp: OtlpReader | None = None
-        self._log: LogReader | None = None
         self._order = BatchOrder()
         self._untimed_capture = 0
 
     def read(self, text: bytes, default_time_us: int) -> Results:
         """The requests of logs and spans come from `drain` instead. Raises `ValueError`."""
         try:
-            if self._log and self._log.read(text):
+            if self.log and self.log.read(text):
                 return ()
         except msgspec.ValidationError:
             pass  # it may be a row of another kind, with other things under the same names
@@ -131,7 +131,7 @@ class RowReader:
         return True
 
     def _read_log(self, log: LogReader, text: bytes) -> None:
-        self.recognised, self._log = True, log
+        self.recognised, self.log = True, log
         log.read(text)
 
     def _is_of_unread_format(self, fields: Fields) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from io import BufferedReader, FileIO
 from os import fstat
 from pathlib import Path
@@ -96,25 +97,30 @@ class FileReader:
 
     def _read_lines(self, readline: Callable[[int], bytes], advance: Callable[[], None]) -> bytes:
         """Returns the last line, if more rows can follow it."""
-        cutter, last_line = RowCutter(), b""
-        while line := readline(MAX_ROW_BYTES + 1):
-            number = self._line_count = self._line_count + 1
+        cutter, line, rows = RowCutter(), b"", self._rows
+        for number, line in enumerate(iter(partial(readline, MAX_ROW_BYTES + 1), b""), self._line_count + 1):
+            self._line_count = number
             if len(line) + cutter.open_size > MAX_ROW_BYTES:
                 self._complain(None, f"not read from line {number} on: it is over {MAX_ROW_BYTES >> 20} MiB")
                 return b""
-            if not cutter.open_size and line.startswith(b'{"') and line.endswith((b"}\n", b"}\r\n")):
-                self._read_row(number, line, uncut=True)
-            else:
-                self._read_rows(cutter.feed(number, line))
             if not number % _LINES_TO_REPORT:
                 advance()
                 if self._is_hopeless():
                     return b""
-            last_line = line
+            try:
+                if rows.log and not cutter.open_size and rows.log.read(line):  # nearly every line of an agent's log
+                    self._row_count += 1
+                    continue
+            except ValueError:
+                pass  # the longer way below mends the row, or reports it
+            if not cutter.open_size and line.startswith(b'{"') and line.endswith((b"}\n", b"}\r\n")):
+                self._read_row(number, line, uncut=True)
+            else:
+                self._read_rows(cutter.feed(number, line))
         for number, _ in cutter.close():
             self._complain(number, CUT_OFF)
             return b""
-        return last_line if last_line.endswith(b"\n") else b""
+        return line if line.endswith(b"\n") else b""
 
     def _read_rows(self, rows: Iterable[Row]) -> None:
         for number, text in rows:

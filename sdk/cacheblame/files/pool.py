@@ -11,15 +11,11 @@ from io import BytesIO
 from itertools import takewhile
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
-
-from msgspec.structs import astuple
 
 from cacheblame.files.file import FileReader
 from cacheblame.files.reading import Reading
 from cacheblame.model.content import Content
 from cacheblame.model.prompt import EMPTY, Node
-from cacheblame.model.snapshot import Snapshot
 
 GC_THRESHOLD = 200_000  # reading makes many objects and few cycles
 _TASKS_PER_PROCESS = 50  # enough for all to finish at nearly the same time
@@ -63,18 +59,9 @@ def _read_packed(paths: Sequence[Path], content: Content) -> bytes:
                 new = list(takewhile(lambda node: id(node) not in nodes, section.ancestry()))
                 nodes.update((id(node), node) for node in reversed(new))
     pickler = pickle.Pickler(packed := BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {Node: _reduce_node, Snapshot: _reduce_snapshot}
+    pickler.dispatch_table = {Node: _reduce_node}
     pickler.dump((list(nodes.values()), readings))
     return packed.getvalue()
-
-
-def _reduce_snapshot(snapshot: Snapshot) -> tuple[Callable[..., Snapshot], tuple[object, ...]]:
-    """By position, which is several times faster than msgspec's way, by name."""
-    return _snapshot, astuple(snapshot)
-
-
-def _snapshot(*values: Any) -> Snapshot:
-    return Snapshot(**dict(zip(Snapshot.__struct_fields__, values, strict=True)))
 
 
 def _reduce_node(node: Node) -> tuple[Callable[..., Node], tuple[object, ...]]:

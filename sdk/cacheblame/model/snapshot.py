@@ -1,6 +1,7 @@
 """The snapshot: what every source becomes, and all that the detector sees of a call."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
@@ -47,7 +48,7 @@ class Position(NamedTuple):
     tiebreak: int
 
 
-class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
+class Snapshot(msgspec.Struct, omit_defaults=True, dict=True):
     """One call that a provider may have billed. Never changed once built: use `msgspec.structs.replace`."""
 
     id: Label  # the response id
@@ -123,9 +124,9 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     @cached_property
     def position(self) -> Position:
         # Within one instant the likelier order is the shorter prompt first, then the colder one.
-        tokens = self.usage.prompt_tokens
+        tokens, tools, system, messages = self.usage.prompt_tokens, self.tools, self.system, self.messages
         warmth = 15 * (self.usage.cache_read_tokens or 0) // (tokens or 1)
-        identity = fingerprint((self.id, [node and node.id for node in (self.tools, self.system, self.messages)]))
+        identity = fingerprint((self.id, (tools and tools.id, system and system.id, messages and messages.id)))
         return Position(self.time_us, min(tokens, 2**23 - 1) << 40 | warmth << 36 | identity >> 27)
 
     def nodes(self) -> Iterator[Node]:
@@ -136,6 +137,13 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     def texts(self) -> dict[int, str]:
         """All the text that this snapshot carries, by fingerprint."""
         return {key: text for node in self.nodes() for key, text in node.texts.items()} | self.digest_texts
+
+
+def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """By position, which is worked out only for calls that started at the same time."""
+    snapshots = list(snapshots)
+    starts = Counter([each.time_us for each in snapshots])
+    return sorted(snapshots, key=lambda each: each.position if starts[each.time_us] > 1 else (each.time_us,))
 
 
 def digest(value: object) -> str:

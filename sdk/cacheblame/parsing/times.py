@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 LATEST_US = 7_258_118_400_000_000  # the year 2200
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LOGGED_LENGTH = len("2027-01-02T10:00:00.000Z")  # as agents write it in each row of a log, so it has a short way
+_from_iso = datetime.fromisoformat
 
 
 def rfc3339(time_us: int) -> str:
@@ -13,7 +15,12 @@ def rfc3339(time_us: int) -> str:
 def parse_time(value: object) -> int:
     """Reads RFC 3339 (UTC unless it has an offset) or a count since 1970, in any unit from seconds to nanoseconds."""
     try:
-        time_us = _from_text(value.strip()) if isinstance(value, str) else _from_count(value)
+        if not isinstance(value, str):
+            time_us = _from_count(value)
+        elif len(value) == _LOGGED_LENGTH and value[-1] == "Z":
+            time_us = round(_from_iso(value).timestamp() * 1_000_000)
+        else:
+            time_us = _from_text(value.strip())
     except (ValueError, OverflowError):
         raise ValueError("expected an RFC 3339 time, or seconds or milliseconds since 1970") from None
     if not 0 <= time_us <= LATEST_US:
@@ -22,11 +29,9 @@ def parse_time(value: object) -> int:
 
 
 def _from_text(text: str) -> int:
-    if text[-1:] == "Z" and text[10:11] == "T":  # as logs write it, once for each row
-        return round(datetime.fromisoformat(text).timestamp() * 1_000_000)
     if text[4:5] != "-" and text.replace(".", "", 1).isdigit():
         return _from_count(float(text) if "." in text else int(text))
-    moment = datetime.fromisoformat(text.upper())
+    moment = _from_iso(text.upper())
     return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000_000)
 
 

@@ -11,12 +11,8 @@ _CONVERSATION_STEPS = ("message", "fallback_message")
 
 def anthropic_usage(usage: Json) -> Usage:
     """All that was billed: the top-level counts leave out a compaction's or an advisor's step."""
-    steps = usage.get("iterations")
-    apart = (
-        [step for step in steps if type(step) is dict and step.get("type") in _BILLED_APART]
-        if type(steps) is list
-        else None
-    )
+    steps = found if type(found := usage.get("iterations")) is list else ()
+    apart = [step for step in steps if type(step) is dict and step.get("type") in _BILLED_APART]
     if not apart:
         return _anthropic_counts(usage)
     columns = zip(*(astuple(_anthropic_counts(part)) for part in (usage, *apart)), strict=True)
@@ -48,7 +44,7 @@ def _anthropic_counts(usage: Json) -> Usage:
         count(usage.get("cache_read_input_tokens")),
         write,
         count(usage.get("output_tokens")),
-        min(long_write, write or 0),
+        long_write and min(long_write, write or 0),
     )
 
 

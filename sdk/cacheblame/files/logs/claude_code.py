@@ -1,17 +1,19 @@
 """Claude Code transcripts: a tree of rows, in which one response takes a row for each content block."""
 
 import re
+from functools import lru_cache
+from sys import intern
 
 import msgspec
 
 from cacheblame.files.logs.claude_code_rows import Message, Row
-from cacheblame.files.logs.common import Interval, ResultPart, duration_ms, log_tags
+from cacheblame.files.logs.common import NOTHING, Interval, ResultPart, duration_ms, log_tags
 from cacheblame.files.logs.copied_rows import LONG_PAUSE, CopiedRows
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import CompactionLevel, Snapshot
 from cacheblame.parsing.jsontext import parse, parse_as
 from cacheblame.parsing.times import parse_time
-from cacheblame.parsing.values import Json, count, label
+from cacheblame.parsing.values import Json, count, label, string
 from cacheblame.providers.anthropic import billed_scope, read_reply
 from cacheblame.providers.usage import anthropic_usage
 
@@ -42,7 +44,7 @@ class _Turn(msgspec.Struct, gc=False):
 class ClaudeCodeReader:
     def __init__(self, default_time_us: int) -> None:
         self._default_time_us = default_time_us
-        self._by_row: dict[str, _Turn] = {}
+        self._by_row: dict[str | None, _Turn] = {}
         self._by_response: dict[str, _Turn] = {}
         self._latest: dict[tuple[str | None, str | bool], _Turn] = {}  # by session and agent
         self._tools: dict[str | None, str | None] = {}  # names, by call id
@@ -52,43 +54,37 @@ class ClaudeCodeReader:
 
     def read(self, text: bytes) -> bool:
         row = parse_as(_ROW, text)
-        if row.printed_session and not row.session_id:
-            row.session_id, row.agent_id = label(row.printed_session), label(row.printed_agent)
-        if not (row.uuid or row.session_id or row.message):
+        session, uuid, kind, message = row.session_id, row.uuid, row.type, row.message
+        if not session and row.printed_session:
+            session, row.agent_id = label(row.printed_session), label(row.printed_agent)
+            row.session_id = session
+        if not (uuid or session or message):
             return False
-        if row.session_id and row.session_id not in self.directories and isinstance(row.cwd, str):
-            self.directories[label(row.session_id)] = row.cwd
-        lane = (row.session_id, row.agent_id or bool(row.is_sidechain))
-        if row.uuid in self._by_row and row.type != "assistant":  # a resumed session writes rows again
-            self._latest[lane] = self._by_row[row.uuid]
+        if session not in self.directories and session and isinstance(row.cwd, str):
+            self.directories[label(session)] = row.cwd
+        lane = (session, row.agent_id or row.is_sidechain or False)
+        if kind != "assistant" and uuid in self._by_row:  # a resumed session writes rows again
+            self._latest[lane] = self._by_row[uuid]
             return True
-        turn = self._turn_before(row, self._latest.get(lane))
-        if row.type == "assistant" and row.message:
-            turn = self._read_answer(row, row.message, turn, text)
-        elif row.type == "user" and row.message:
-            self._read_prompt(row, row.message, turn.since, text)
-        else:
+        turn = self._by_row.get(row.parent_uuid or row.logical_parent_uuid) or _without_parent(
+            row, self._latest.get(lane)
+        )
+        if kind == "assistant" and message:
+            turn = self._read_answer(row, message, turn, text)
+        elif kind == "user" and message:
+            self._read_prompt(row, message, turn.since, text)
+        elif row.attachment or row.subtype:
             _read_event(row, turn.since)
         if row.permission_mode:
             turn.since.state("permission_mode", row.permission_mode)
-        if row.uuid:
-            self._by_row[row.uuid] = turn
+        if uuid:
+            self._by_row[uuid] = turn
         self._latest[lane] = turn
         return True
 
     def drain(self) -> list[Snapshot]:
         changed, self._changed = self._changed, {}
         return list(changed.values())
-
-    def _turn_before(self, row: Row, latest: _Turn | None) -> _Turn:
-        parent = row.parent_uuid or row.logical_parent_uuid
-        if parent and (turn := self._by_row.get(parent)):
-            return turn
-        # Real logs name parents that they never wrote. Only a null parent starts a chain.
-        if latest and (row.parent_uuid is not None or row.subtype in _BOUNDARIES):
-            return latest
-        # Version 1.0 gives subagents no id, so the first row of each stands for one.
-        return _Turn(row.agent_id or ((row.uuid or "sidechain") if row.is_sidechain else None), Interval())
 
     def _read_prompt(self, row: Row, message: Message, since: Interval, text: bytes) -> None:
         since.prompt(_time_us(row))
@@ -129,9 +125,11 @@ class ClaudeCodeReader:
             response = self._first_row(name, row, message, before, written_us)
             turn = self._by_response[name] = _Turn(before.agent, before.since.following())
             before.since, before.continued = before.since.following(), True
-            if not row.is_sidechain:
-                self._mark_paused(self._copied.add(response, before.response))
-        ordinary = not (message.diagnostics or message.context_management or "cost" in usage) and _has_one_step(usage)
+            if not row.is_sidechain and (paused := self._copied.add(response, before.response)):
+                self._mark_paused(paused)
+        steps = usage.get("iterations")
+        has_steps = isinstance(steps, list) and len(steps) > 1
+        ordinary = not (has_steps or message.diagnostics or message.context_management or "cost" in usage)
         for part in message.content if isinstance(message.content, list) else ():
             if part.type == "tool_use":
                 self._tools[part.id] = part.name
@@ -173,9 +171,7 @@ class ClaudeCodeReader:
         if parent and written_us and abs(written_us - parent.time_us) < _FASTEST_ANSWER_US:
             since.hint("time_rewritten")  # version 1.0 stamps the rows that it copies on resuming with that moment
         start_us = since.start_us(written_us, parent)
-        settings = {"fast_mode": usage["speed"] == "fast" or None} if usage.get("speed") else {}
-        if row.effort and isinstance(row.effort, str):
-            settings["effort"] = label(row.effort)
+        speed = usage.get("speed")
         return Snapshot(
             id=name,
             provider_request_id=row.request_id or "",
@@ -185,9 +181,10 @@ class ClaudeCodeReader:
             usage=anthropic_usage(usage),
             tags=log_tags("claude-code", row.session_id, row.agent_id or before.agent, row.version),
             api="anthropic",
-            model=message.model or "",
-            settings=settings,
-            scope=billed_scope(usage),
+            model=intern(message.model or ""),
+            settings=_settings(speed == "fast" if speed else None, string(row.effort)),
+            scope=billed_scope(usage) or NOTHING,
+            digest_texts=NOTHING,
             messages=since.messages(),
             partial=True,
             parent_id=parent.id if parent else "",
@@ -195,6 +192,21 @@ class ClaudeCodeReader:
             compacted=bool(since.compaction),
             compaction_level=since.compaction,
         )
+
+
+def _without_parent(row: Row, latest: _Turn | None) -> _Turn:
+    """The turn that a row follows, if its parent is not in the log."""
+    # Real logs name parents that they never wrote. Only a null parent starts a chain.
+    if latest and (row.parent_uuid is not None or row.subtype in _BOUNDARIES):
+        return latest
+    # Version 1.0 gives subagents no id, so the first row of each stands for one.
+    return _Turn(row.agent_id or ((row.uuid or "sidechain") if row.is_sidechain else None), Interval())
+
+
+@lru_cache(maxsize=64)  # requests share the dictionary
+def _settings(is_fast: bool | None, effort: str) -> Json:
+    settings: Json = {} if is_fast is None else {"fast_mode": is_fast or None}
+    return settings | {"effort": label(effort)} if effort else settings
 
 
 def _read_event(row: Row, since: Interval) -> None:
@@ -253,11 +265,6 @@ def _with_reply(response: Snapshot, message: Json) -> Snapshot:
         compacted=response.compacted or bool(reply.compaction_level),
         compaction_level=response.compaction_level or reply.compaction_level,
     )
-
-
-def _has_one_step(usage: Json) -> bool:
-    steps = usage.get("iterations")
-    return not isinstance(steps, list) or len(steps) <= 1
 
 
 def _time_us(row: Row) -> int:

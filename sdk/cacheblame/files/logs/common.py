@@ -1,7 +1,8 @@
 """What the readers of the logs of coding agents have in common."""
 
 from functools import lru_cache
-from typing import Protocol
+from sys import intern
+from typing import Any, Protocol
 
 import msgspec
 
@@ -12,6 +13,7 @@ from cacheblame.parsing.blocks import is_saved
 from cacheblame.parsing.values import label
 
 Timestamp = str | float | None
+NOTHING: dict[Any, Any] = {}  # for the snapshots of a log to share, since each is kept and none is changed
 
 
 class LogReader(Protocol):
@@ -69,7 +71,7 @@ class Interval(msgspec.Struct, gc=False):
             label(call_id),  # the log does not show where in the request it stands
             size,
             "user",
-            label(tool),
+            intern(label(tool)),
             call,
             0 if text.isspace() else size,
             media,

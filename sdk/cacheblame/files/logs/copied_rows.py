@@ -31,6 +31,8 @@ class CopiedRows:
         """Takes the next request. If it was warm, the pause came earlier: gives the requests it may precede."""
         if "time_rewritten" in request.hints:
             self._since_prompt.append(request.id)
+        if not self._around_pause:
+            return []
         earlier, self._around_pause = self._around_pause, []
         was_warm = parent and (request.usage.cache_read_tokens or 0) >= (parent.usage.cache_read_tokens or 0)
         return earlier if was_warm else []
