@@ -1,28 +1,32 @@
 """Judges a whole set of snapshots at once, in memory."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import tzinfo
-from functools import cache
+from itertools import islice
+from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from cacheblame.model.dedupe import distinct_calls
-from cacheblame.model.events import EventKind, Limits
-from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage
+from cacheblame.model.events import BudgetEvent, EventKind, Limits
+from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage, in_order
 from cacheblame_detector.baseline.history import MemoryHistory
 from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.grouping import Grouping, Incident
-from cacheblame_detector.preceding_events import PrecedingEvent, preceding_events
+from cacheblame_detector.preceding_events import PrecedingEvent, PrecedingEvents
 from cacheblame_detector.results import Finding, NotFlagged, Summary, Verdict, time_of
-from cacheblame_detector.savings.forecast import forecast
+from cacheblame_detector.savings.forecast import Replays
 from cacheblame_detector.savings.results import Savings
 from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
-from cacheblame_detector.totals import JudgedRequest, Totals, add_up
+from cacheblame_detector.totals import Tally, Totals
 
 
 class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,8 +43,8 @@ class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
     incident_id: str | None  # of the finding that it caused
 
 
-class Judgment(msgspec.Struct, frozen=True):
-    """What the verdicts on a set of requests add up to."""
+class Analysis(msgspec.Struct, frozen=True):
+    """What `analyze --json` prints."""
 
     summary: Summary
     findings: list[Finding]
@@ -49,12 +53,17 @@ class Judgment(msgspec.Struct, frozen=True):
     totals: Totals
     preceding_events: list[PrecedingEvent]
     not_flagged: dict[NotFlagged, int]  # how many requests have no finding for each reason
-
-
-class Analysis(Judgment, frozen=True):
-    """What `analyze --json` prints."""
-
     savings: Savings
+
+
+class Judged(NamedTuple):
+    """The part of an analysis that comes from verdicts."""
+
+    findings: dict[int, Finding]  # by the request's number among those reported on
+    incidents: list[Incident]
+    budget_events: list[RequestEvent]
+    preceding_events: list[PrecedingEvent]
+    not_flagged: dict[NotFlagged, int]
 
 
 class TimeRange(NamedTuple):
@@ -64,8 +73,10 @@ class TimeRange(NamedTuple):
     until_us: int | None = None
     zone: tzinfo | None = None  # of the days in the totals; None is the machine's
 
-    def holds(self, snapshot: Snapshot) -> bool:
-        return (self.since_us or 0) <= snapshot.time_us and (self.until_us is None or snapshot.time_us < self.until_us)
+    def slice_of(self, calls: Sequence[Snapshot]) -> slice:
+        """Where it lies among calls that are in order."""
+        start, end = self.since_us or 0, inf if self.until_us is None else self.until_us
+        return slice(*(bisect_left(calls, each, key=attrgetter("time_us")) for each in (start, end)))
 
 
 ALL_TIME = TimeRange()
@@ -77,54 +88,54 @@ def analyze(
     limits: Limits = DEFAULT_LIMITS,
     predict: bool = False,
     period: TimeRange = ALL_TIME,
-    start: Callable[[Callable[[], Judgment]], Callable[[], Judgment]] = cache,
+    start: Callable[[Callable[[], Judged]], Callable[[], Judged]] = lambda work: work,
 ) -> Analysis:
-    """`start` may run the judging beside the forecast of savings. It returns a function that gives the result."""
+    """`start` may run the judging elsewhere, beside the rest. It returns a function that waits for the result."""
     if predict:  # a mock's ids and usage mean nothing
-        calls = [msgspec.structs.replace(snapshot, usage=Usage(), steps=(), summed=False) for snapshot in snapshots]
+        calls = in_order(replace(each, usage=Usage(), steps=(), summed=False) for each in snapshots)
     else:
-        calls = distinct_calls(snapshots)
-    judging = start(lambda: _judge(calls, detector, limits, predict, period))
-
-    def findings() -> Iterator[Finding]:  # the forecast asks for them only after its replays
-        yield from judging().findings
-
-    savings = forecast(filter(period.holds, calls), detector.prices, findings())
-    judgment = judging()
+        calls = in_order(distinct_calls(snapshots))
+    span = period.slice_of(calls)
+    wait = start(lambda: _gather(islice(verdicts(calls, detector, limits, predict), span.start, span.stop)))
+    replays = Replays(calls[span], detector.prices)
+    tally = Tally(calls[span], (lambda _: None) if predict else detector.prices.cost_usd, period.zone)
+    judged = wait()
+    findings = list(judged.findings.values())
+    savings = replays.savings(findings)
+    summary, totals = tally.with_losses(judged.findings)
     incidents = [
-        msgspec.structs.replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads)))
-        if each.cause == "expired"
-        else each
-        for each in judgment.incidents
+        replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads))) if each.cause == "expired" else each
+        for each in judged.incidents
     ]
-    return Analysis(**msgspec.structs.asdict(msgspec.structs.replace(judgment, incidents=incidents)), savings=savings)
+    events, preceding = judged.budget_events, judged.preceding_events
+    return Analysis(summary, findings, incidents, events, totals, preceding, judged.not_flagged, savings)
 
 
-def _judge(calls: list[Snapshot], detector: Detector, limits: Limits, predict: bool, period: TimeRange) -> Judgment:
-    findings: list[Finding] = []
+def _gather(judged: Iterable[tuple[Snapshot, Verdict]]) -> Judged:
+    findings: dict[int, Finding] = {}
     events: list[RequestEvent] = []
     identities: set[tuple[str, int]] = set()
-    grouping = Grouping()
-    judged: list[JudgedRequest] = []
-    for snapshot, verdict in verdicts(calls, detector, limits, predict):
-        if not period.holds(snapshot):
-            continue
-        judged.append(JudgedRequest(snapshot, verdict, None if predict else detector.prices.cost_usd(snapshot)))
+    not_flagged: list[NotFlagged] = []
+    grouping, preceding = Grouping(), PrecedingEvents()
+    for number, (snapshot, verdict) in enumerate(judged):
         grouping.add(snapshot, verdict)
+        preceding.add(snapshot, verdict)
         if finding := verdict.finding:
-            findings.append(finding)
+            findings[number] = finding
+        if verdict.not_flagged:
+            not_flagged.append(verdict.not_flagged)
         for event in verdict.events:
             if not event.identity or (snapshot.project, event.identity) not in identities:
                 identities.add((snapshot.project, event.identity))
-                fields = msgspec.structs.asdict(event)
-                del fields["identity"]
-                caused = finding.incident_id if finding and event_causes(event.kind, finding.cause) else None
-                events.append(
-                    RequestEvent(request_id=snapshot.id, time=time_of(snapshot), incident_id=caused, **fields)
-                )
-    summary, totals = add_up(judged, period.zone)
-    not_flagged = dict(Counter(reason for each in judged if (reason := each.verdict.not_flagged)))
-    return Judgment(summary, findings, grouping.incidents(), events, totals, preceding_events(judged), not_flagged)
+                events.append(_request_event(event, snapshot, finding))
+    return Judged(findings, grouping.incidents(), events, preceding.events(), dict(Counter(not_flagged)))
+
+
+def _request_event(event: BudgetEvent, request: Snapshot, finding: Finding | None) -> RequestEvent:
+    fields = asdict(event)
+    del fields["identity"]
+    caused = finding.incident_id if finding and event_causes(event.kind, finding.cause) else None
+    return RequestEvent(request_id=request.id, time=time_of(request), incident_id=caused, **fields)
 
 
 def event_causes(kind: str, cause: str) -> bool:
@@ -137,9 +148,9 @@ def event_causes(kind: str, cause: str) -> bool:
 def verdicts(
     calls: list[Snapshot], detector: Detector, limits: Limits = DEFAULT_LIMITS, predict: bool = False
 ) -> Iterator[tuple[Snapshot, Verdict]]:
-    """Each call with its verdict, in order of position."""
+    """Each call with its verdict. The calls must be in order of position."""
     histories: dict[str, MemoryHistory] = defaultdict(MemoryHistory)
-    for snapshot in sorted(calls, key=lambda snapshot: snapshot.position):
+    for snapshot in calls:
         history = histories[snapshot.project]
         history.keep_texts(snapshot)
         keys = IndexKeys(snapshot)
@@ -147,5 +158,5 @@ def verdicts(
         history.add(snapshot, keys.listed())
         if verdict.finding and verdict.baseline:
             diff = build_diff(verdict.baseline, snapshot, history.text)
-            verdict = msgspec.structs.replace(verdict, finding=verdict.finding.with_diff(diff))
+            verdict = replace(verdict, finding=verdict.finding.with_diff(diff))
         yield snapshot, verdict

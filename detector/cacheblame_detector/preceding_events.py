@@ -1,14 +1,12 @@
 """Groups the requests of agent logs by what happened just before them, to show which events lead to misses."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.results import Finding, known_sum
+from cacheblame_detector.results import Finding, Verdict, known_sum
 from cacheblame_detector.rules import may_have_lapsed
-from cacheblame_detector.totals import JudgedRequest
 
 # Most keys are hints that the log readers give. A request counts under the first that fits, so the rarer come first.
 EVENT_TEXT = {
@@ -47,14 +45,18 @@ class PrecedingEvent(msgspec.Struct, frozen=True, kw_only=True):
     lost_usd: float | None
 
 
-def preceding_events(requests: Iterable[JudgedRequest]) -> list[PrecedingEvent]:
-    """Largest loss first. Empty for sources other than logs."""
-    groups: dict[str, list[Finding | None]] = defaultdict(list)
-    for new, verdict, _ in requests:
-        if new.partial and new.tools is None and verdict.baseline:
-            groups[_event_before(verdict.baseline, new, verdict.finding)].append(verdict.finding)
-    events = [_group(event, outcomes) for event, outcomes in groups.items()]
-    return sorted(events, key=lambda each: (-(each.lost_usd or 0), -each.lost_tokens, -each.requests))
+class PrecedingEvents:
+    def __init__(self) -> None:
+        self._outcomes: dict[str, list[Finding | None]] = defaultdict(list)
+
+    def add(self, request: Snapshot, verdict: Verdict) -> None:
+        if request.partial and request.tools is None and verdict.baseline:
+            self._outcomes[_event_before(verdict.baseline, request, verdict.finding)].append(verdict.finding)
+
+    def events(self) -> list[PrecedingEvent]:
+        """Largest loss first. Empty for sources other than logs."""
+        events = [_group(event, outcomes) for event, outcomes in self._outcomes.items()]
+        return sorted(events, key=lambda each: (-(each.lost_usd or 0), -each.lost_tokens, -each.requests))
 
 
 def _event_before(old: Snapshot, new: Snapshot, finding: Finding | None) -> str:

@@ -1,24 +1,22 @@
 """Adds up judged requests: in all, and by day, session and model."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, tzinfo
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.results import Summary, Verdict, known_sum
+from cacheblame_detector.results import Finding, Summary, known_sum
 
 _QUARTER_HOUR_US = 900_000_000  # every time zone's midnight falls on one
 _NOT_COUNTS = ("hit_rate", "cost_usd", "lost_usd")
+_TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
-
-class JudgedRequest(NamedTuple):
-    snapshot: Snapshot
-    verdict: Verdict
-    cost_usd: float | None
+_Cell = tuple[str | None, str | None, str | None]
 
 
 class Total(msgspec.Struct, frozen=True):
@@ -32,54 +30,69 @@ class Totals(msgspec.Struct, frozen=True):
     by_model: list[Total]
 
 
-def add_up(requests: Iterable[JudgedRequest], zone: tzinfo | None) -> tuple[Summary, Totals]:
-    """Days are those of `zone`, or of the machine if it is None."""
+class Tally:
+    """Adds each request once, to the cell of its day, session and model. The totals then add up cells.
 
-    @cache
-    def day(quarter_hour: int) -> str:
-        return datetime.fromtimestamp(quarter_hour * _QUARTER_HOUR_US / 1e6, zone).date().isoformat()
+    Losses come last, so that the rest can be done while the requests are being judged.
+    """
 
-    # Each request is added once, to the cell of its day, session and model. The totals then add up cells.
-    cells: dict[tuple[str | None, ...], list[JudgedRequest]] = defaultdict(list)
-    for request in requests:
-        snapshot = request.snapshot
-        date = None if snapshot.untimed_capture else day(snapshot.time_us // _QUARTER_HOUR_US)
-        cells[date, snapshot.tags.get("conversation"), snapshot.model or None].append(request)
-    summaries = {names: _summary(members) for names, members in cells.items()}
+    def __init__(
+        self, requests: Sequence[Snapshot], cost_of: Callable[[Snapshot], float | None], zone: tzinfo | None
+    ) -> None:
+        """Days are those of `zone`, or of the machine if it is None."""
+        self._requests, self._day = requests, cache(partial(_day, zone=zone))
+        cells: dict[_Cell, list[Snapshot]] = defaultdict(list)
+        for request in requests:
+            cells[self._cell(request)].append(request)
+        self._usage = {cell: _usage(members, list(map(cost_of, members))) for cell, members in cells.items()}
 
-    def by(column: int) -> list[Total]:
-        groups = defaultdict(list)
-        for names, summary in summaries.items():
-            groups[names[column]].append(summary)
-        return [Total(name, _sum(members)) for name, members in groups.items()]
+    def with_losses(self, findings: Mapping[int, Finding]) -> tuple[Summary, Totals]:
+        """`findings` are by the index of their request."""
+        lost = defaultdict(list)
+        for index, finding in findings.items():
+            lost[self._cell(self._requests[index])].append(finding)
+        summaries = {cell: Summary.of(**usage, **_losses(lost[cell])) for cell, usage in self._usage.items()}
 
-    days = sorted(by(0), key=lambda total: total.name or "", reverse=True)
-    return _sum(list(summaries.values())), Totals(days, sorted(by(1), key=_loss), sorted(by(2), key=_loss))
+        def by(column: int) -> list[Total]:
+            groups = defaultdict(list)
+            for cell, summary in summaries.items():
+                groups[cell[column]].append(summary)
+            return [Total(name, _sum(members)) for name, members in groups.items()]
+
+        days = sorted(by(0), key=lambda total: total.name or "", reverse=True)
+        return _sum(list(summaries.values())), Totals(days, sorted(by(1), key=_loss), sorted(by(2), key=_loss))
+
+    def _cell(self, request: Snapshot) -> _Cell:
+        day = None if request.untimed_capture else self._day(request.time_us // _QUARTER_HOUR_US)
+        return day, request.tags.get("conversation"), request.model or None
+
+
+def _day(quarter_hour: int, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(quarter_hour * _QUARTER_HOUR_US / 1e6, zone).date().isoformat()
 
 
 def _loss(total: Total) -> tuple[float, int, float]:
     return -(total.summary.lost_usd or 0), -total.summary.lost_tokens, -(total.summary.cost_usd or 0)
 
 
-def _summary(requests: Sequence[JudgedRequest]) -> Summary:
-    usages = [request.snapshot.usage for request in requests]
-    costs = [request.cost_usd for request in requests]
-    findings = [finding for request in requests if (finding := request.verdict.finding)]
+def _usage(requests: Sequence[Snapshot], costs: list[float | None]) -> dict[str, Any]:
+    usages = [request.usage for request in requests]
     unmeasured = [usage.prompt_tokens for usage in usages if usage.cache_read_tokens is None]
-    return Summary.of(
-        requests=len(requests),
-        input_tokens=sum(usage.input_tokens or 0 for usage in usages),
-        cache_read_tokens=sum(usage.cache_read_tokens or 0 for usage in usages),
-        cache_write_tokens=sum(usage.cache_write_tokens or 0 for usage in usages),
-        output_tokens=sum(usage.output_tokens or 0 for usage in usages),
-        cost_usd=known_sum(costs),
-        unpriced_requests=costs.count(None),
-        unmeasured_requests=len(unmeasured),
-        unmeasured_tokens=sum(unmeasured),
-        unpriced_findings=sum(finding.lost_usd is None for finding in findings),
-        lost_tokens=sum(finding.lost_tokens for finding in findings),
-        lost_usd=known_sum(finding.lost_usd for finding in findings),
-    )
+    return {name: sum(filter(None, map(attrgetter(name), usages))) for name in _TOKENS} | {
+        "requests": len(requests),
+        "cost_usd": known_sum(costs),
+        "unpriced_requests": costs.count(None),
+        "unmeasured_requests": len(unmeasured),
+        "unmeasured_tokens": sum(unmeasured),
+    }
+
+
+def _losses(findings: Sequence[Finding]) -> dict[str, Any]:
+    return {
+        "unpriced_findings": sum(finding.lost_usd is None for finding in findings),
+        "lost_tokens": sum(finding.lost_tokens for finding in findings),
+        "lost_usd": known_sum(finding.lost_usd for finding in findings),
+    }
 
 
 def _sum(parts: Sequence[Summary]) -> Summary:

@@ -1,6 +1,6 @@
 import os
 
-from cacheblame_cli.files import inputs
+from cacheblame_cli.files import background
 from cacheblame_cli.files.background import in_background
 from tests.support.captures import conversation, run, save
 
@@ -8,7 +8,7 @@ from tests.support.captures import conversation, run, save
 def test_a_report_is_the_same_when_it_is_judged_in_the_background(tmp_path, monkeypatch):
     path = save(tmp_path / "calls", conversation(turns=8, edit="Be kind.") + conversation("b", gap_seconds=400))
     alone = run("analyze", path, "--json").stdout
-    monkeypatch.setattr(inputs, "_MANY_REQUESTS", 0)
+    monkeypatch.setattr(background, "MANY_REQUESTS", 0)
     assert run("analyze", path, "--json").stdout == alone
     assert "system_changed" in alone
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 
 from cacheblame_cli.blame.captured import CapturedBriefs
-from cacheblame_cli.files.inputs import judging_status, load_inputs
+from cacheblame_cli.files.background import analyze_with_status
+from cacheblame_cli.files.inputs import load_inputs
 from cacheblame_cli.options import Query
-from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.fixes.brief import Brief
 from cacheblame_detector.savings.results import Savings
@@ -16,8 +16,7 @@ from cacheblame_detector.savings.results import Savings
 
 def read_briefs(paths: Sequence[Path], detector: Detector) -> tuple[CapturedBriefs, Savings]:
     snapshots = [snapshot for reading in load_inputs(paths) for snapshot in reading.snapshots]
-    with judging_status(len(snapshots)):
-        analysis = analyze(snapshots, detector)
+    analysis = analyze_with_status(snapshots, detector)
     savings = analysis.savings
     return CapturedBriefs(snapshots, analysis.incidents, analysis.findings, savings.recommendations), savings
 

@@ -59,12 +59,11 @@ def command(
     from cacheblame_cli.blame.captured import CapturedBriefs
     from cacheblame_cli.files.gate import check, print_result
     from cacheblame_cli.files.github import commands_stopped, print_annotations
-    from cacheblame_cli.files.inputs import judging_status, load_inputs
+    from cacheblame_cli.files.inputs import load_inputs
     from cacheblame_cli.terminal import open_console, print_json
 
     readings = load_inputs(paths)
-    with judging_status(sum(len(reading.snapshots) for reading in readings)):
-        result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable)
+    result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable)
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
     recommendations = result.savings.recommendations if result.savings else ()
     briefs = CapturedBriefs(

@@ -1,15 +1,34 @@
-"""Runs a function on another core, with the data that this process has in memory."""
+"""Judges many requests on a second core, while the first one forecasts their savings."""
 
 import os
 import signal
 import sys
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
+from cacheblame.model.snapshot import Snapshot
+from cacheblame_cli.terminal import open_console
+from cacheblame_detector.analysis import ALL_TIME, Analysis, TimeRange, analyze
+from cacheblame_detector.detector import Detector
+
+MANY_REQUESTS = 2_000  # enough for the wait to be noticed
+
 T = TypeVar("T")
+
+
+def analyze_with_status(
+    snapshots: Sequence[Snapshot], detector: Detector, period: TimeRange = ALL_TIME, *, predict: bool = False
+) -> Analysis:
+    """`analyze`, on two cores and with a spinner if there are many requests."""
+    if len(snapshots) <= MANY_REQUESTS:
+        return analyze(snapshots, detector, predict=predict, period=period)
+    console = open_console(stderr=True)
+    with console.status("Judging") if console.is_terminal else nullcontext():
+        return analyze(snapshots, detector, predict=predict, period=period, start=in_background)
 
 
 def in_background(work: Callable[[], T]) -> Callable[[], T]:
@@ -19,12 +38,12 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
     so elsewhere the work is done here, when its result is asked for. So it is if the other process fails.
     """
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2:
-        return cache(work)
+        return work
     context = get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     with sender:
         context.Process(target=_send_result, args=(work, receiver, sender), daemon=True).start()
-    return cache(partial(_receive_result, work, receiver))
+    return partial(_receive_result, work, receiver)
 
 
 def _send_result(work: Callable[[], object], receiver: Connection, sender: Connection) -> None:

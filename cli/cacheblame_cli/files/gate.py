@@ -9,10 +9,10 @@ from rich.console import Console
 from cacheblame.files import Reading
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
+from cacheblame_cli.files.background import analyze_with_status
 from cacheblame_cli.files.inputs import UnusableInputError
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
-from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
@@ -55,7 +55,7 @@ def check(
         (min_hit_rate, max_avoidable) != (None, None) or not any(snapshot.all_messages for snapshot in snapshots)
     ):
         raise UnusableInputError("No request in the input reports how many tokens it read from the cache.")
-    report = analyze(snapshots, detector, predict=predicted)
+    report = analyze_with_status(snapshots, detector, predict=predicted)
     incidents = [each for each in report.incidents if each.owner == "app" and each.cause not in allow]
     findings = [each for each in report.findings if each.owner == "app" and each.cause not in allow]
     reasons = []

@@ -4,7 +4,7 @@ import gc
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
 
@@ -16,16 +16,12 @@ from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
 from cacheblame.files.pool import GC_THRESHOLD
 from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
-from cacheblame.model.snapshot import Snapshot
-from cacheblame_cli.files.background import in_background
+from cacheblame_cli.files.background import MANY_REQUESTS
 from cacheblame_cli.terminal import open_console, printable
-from cacheblame_detector.analysis import ALL_TIME, Analysis, TimeRange, analyze
-from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.pricing.sellers import price_lists
 
 _PROGRESS_DELAY_SECONDS = 0.5  # short input gets no progress bar
-_MANY_REQUESTS = 5_000  # enough for the wait to be noticed
 _MAX_PRINTED = 20
 _MAX_PROCESSES = 4  # more would only wait for the main process to receive their results
 
@@ -41,7 +37,7 @@ def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading
     for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)
         requests += len(reading.snapshots)
-        if requests > _MANY_REQUESTS:
+        if requests > MANY_REQUESTS:
             price_lists()  # loaded while other processes read, and once for the two that will judge and forecast
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
     return readings
@@ -85,21 +81,6 @@ def print_problems(console: Console, problems: Sequence[Problem]) -> None:
         lines.append(f"{printable(problems[0].path)}: and {counted(more, 'more problem')}")
     for line in lines:
         console.print(line, style="yellow", soft_wrap=True)
-
-
-def analyze_with_status(snapshots: Sequence[Snapshot], detector: Detector, period: TimeRange = ALL_TIME) -> Analysis:
-    """Analyzes many requests on two cores, with a spinner."""
-    if len(snapshots) <= _MANY_REQUESTS:
-        return analyze(snapshots, detector, period=period)
-    with judging_status(len(snapshots)):
-        return analyze(snapshots, detector, period=period, start=in_background)
-
-
-def judging_status(requests: int) -> AbstractContextManager[object]:
-    """Shows a spinner while the requests are judged, if there are enough of them for the wait to be noticed."""
-    console = open_console(stderr=True)
-    is_long = requests > _MANY_REQUESTS
-    return console.status("Judging") if is_long and console.is_terminal else nullcontext()
 
 
 @contextmanager

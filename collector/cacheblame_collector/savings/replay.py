@@ -14,8 +14,8 @@ from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.savings.window import Window, stretches
-from cacheblame_detector.savings.forecast import forecast
-from cacheblame_detector.savings.report import Sample, TimeSpan
+from cacheblame_detector.savings.forecast import Sample, forecast
+from cacheblame_detector.savings.report import TimeSpan
 from cacheblame_detector.savings.results import Savings
 
 _LOADED_AT_ONCE = 2_000
@@ -71,7 +71,9 @@ def _sample(store: Store, window: Window, snapshots: list[Snapshot]) -> Sample:
     )
     tokens = whole.input_tokens + whole.cache_read_tokens + whole.cache_write_tokens
     scale = tokens / (sum(snapshot.usage.prompt_tokens for snapshot in snapshots) or 1)
-    return Sample(TimeSpan(window.since_us / 1e6, window.until_us / 1e6), max(scale, 1))
+    return Sample(
+        TimeSpan(window.since_us / 1e6, window.until_us / 1e6), {each.position: max(scale, 1) for each in snapshots}
+    )
 
 
 def _lock_if_stored(connection: Connection, project: str) -> bool:

@@ -57,5 +57,5 @@ def write_rate(rates: Rates, lifetime_seconds: int) -> float:
 
 def _reads_without_markers(calls: Sequence[ReplayCall]) -> bool:
     """As when a gateway adds the markers, or the server only speaks the provider's protocol."""
-    readers = [call for call in calls if call.read]
-    return 2 * sum(call.snapshot.markers == () for call in readers) > len(readers)
+    markers = [call.snapshot.markers for call in calls if call.read]
+    return 2 * markers.count(()) > len(markers)

@@ -38,6 +38,6 @@ def incidents_ended_by(
     change: Change, calls: Iterable[ReplayCall], misses: Mapping[str, FindingRef]
 ) -> tuple[str, ...]:
     """Among those of the calls, the one with the most findings first. `misses` are by request id."""
-    found = (misses.get(call.snapshot.id) for call in calls)
-    counts = Counter(each.incident_id for each in found if each and each.cause in _ENDS.get(change, ()))
+    found = [misses[call.snapshot.id] for call in calls if call.snapshot.id in misses]
+    counts = Counter(each.incident_id for each in found if each.cause in _ENDS.get(change, ()))
     return tuple(id for id, _ in counts.most_common())

@@ -1,17 +1,17 @@
 """Turns one workload's forecast into results: in dollars, by the month, and linked to incidents."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import DAY
-from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
+from cacheblame_detector.pricing.prices import billed_usage
 from cacheblame_detector.results import time_of
-from cacheblame_detector.savings.calls import TYPICAL_RATES, ReplayCall, billed_rates, input_cost
+from cacheblame_detector.savings.calls import TYPICAL_RATES, input_cost
 from cacheblame_detector.savings.followed import improvement
 from cacheblame_detector.savings.misses import FindingRef, incidents_ended_by
+from cacheblame_detector.savings.pools import Pool
 from cacheblame_detector.savings.results import (
     Expiry,
     Followed,
@@ -32,29 +32,18 @@ class TimeSpan(NamedTuple):
     end_seconds: float
 
 
-class Sample(NamedTuple):
-    """Says that the requests at hand are only stretches of the traffic."""
-
-    period: TimeSpan  # of all of it
-    scale: float  # its size over theirs
-
-
 class WorkloadReport:
-    def __init__(
-        self, id: str, snapshots: Sequence[Snapshot], prices: Prices, period: TimeSpan | None, scale: float
-    ) -> None:
-        self._scale = scale
-        self._id, self._snapshots, self._latest = id, snapshots, snapshots[-1]
+    def __init__(self, id: str, pool: Pool, period: TimeSpan | None, scale: float) -> None:
+        """`scale` is the size of the workload's traffic over that of the pool, which may be a sample."""
+        self._id, self._scale = id, scale
+        self._snapshots, self._measured, self._latest = pool.snapshots, pool.measured, pool.snapshots[-1]
         self._period = None if self._latest.untimed_capture else period
-        self._measured: list[tuple[Snapshot, Rates]] = [
-            (snapshot, billed_rates(snapshot, prices) or TYPICAL_RATES)
-            for snapshot in snapshots
-            if snapshot.usage.cache_read_tokens is not None
-        ]
-        self._is_priced = bool(self._measured) and self._measured[0][1] is not TYPICAL_RATES
+        self._is_priced = bool(self._measured) and self._measured[0].rates is not TYPICAL_RATES
+        sources = Counter([snapshot.tags.get("source") for snapshot in self._snapshots]).most_common()
+        self._sources = tuple(source for source, _ in sources if source)
+        self._models = tuple(model for model, _ in Counter([each.model for each in self._snapshots]).most_common())
         # A sum over steps on the server is not the size of any one prompt.
-        calls = [ReplayCall.of(each, rates) for each, rates in self._measured if each.steps or not each.summed]
-        calls = [call for call in calls if call.tokens]
+        calls = [call for call in self._measured if call.tokens and (call.snapshot.steps or not call.snapshot.summed)]
         self._whole = Forecast(calls) if calls else None
         self._improvement = improvement(self._whole) if self._whole else None
         self._current = self._improvement.after if self._improvement else self._whole
@@ -62,25 +51,31 @@ class WorkloadReport:
     def summary(self) -> WorkloadSavings:
         """All but its `expiry`, which needs the findings."""
         whole, current = self._whole, self._current
-        cost = sum(input_cost(billed_usage(snapshot), rates) for snapshot, rates in self._measured)
+        cost = uncached_cost = 0.0
+        reads = 0
+        for call in self._measured:  # where a call had several steps on the server, replay sees only the first
+            snapshot = call.snapshot
+            cost += input_cost(billed_usage(snapshot), call.rates) if snapshot.steps else call.cost
+            uncached_cost += (snapshot.usage.prompt_tokens if snapshot.steps else call.tokens) * call.rates.input
+            reads += snapshot.usage.cache_read_tokens or 0
         saving = current.saving if current else 0.0
-        tokens = sum(snapshot.usage.prompt_tokens for snapshot in self._snapshots)
+        tokens = sum([snapshot.usage.prompt_tokens for snapshot in self._snapshots])
         flow = whole.study.tokens if whole else TokenFlow()
-        other_reads = sum(snapshot.usage.cache_read_tokens or 0 for snapshot, _ in self._measured) - flow.read
-        others = tokens - sum(call.tokens for call in whole.calls) if whole else tokens
+        other_reads = reads - flow.read
+        others = tokens - whole.tokens if whole else tokens
         return WorkloadSavings(
             id=self._id,
             project=self._latest.project,
             environment=self._latest.tags.get("environment"),
-            sources=self._sources(),
-            models=self._models(),
+            sources=self._sources,
+            models=self._models,
             requests=self._count(len(self._snapshots)),
             replayed_requests=len(self._snapshots),
             unpriced_requests=self._count(len(self._snapshots) - len(self._measured) * self._is_priced),
             input_tokens=self._count(tokens),
             repeated_tokens=self._count(other_reads + (whole.study.repeated_tokens if whole else 0)),
             input_cost_usd=self._usd(cost),
-            uncached_input_cost_usd=self._usd(sum(each.usage.prompt_tokens * r.input for each, r in self._measured)),
+            uncached_input_cost_usd=self._usd(uncached_cost),
             best_input_cost_usd=self._usd(cost - saving),
             avoidable_share=saving / cost if cost else 0.0,
             replay_error=whole.replay_error if whole else None,
@@ -107,8 +102,8 @@ class WorkloadReport:
                 change=advice.change,
                 project=self._latest.project,
                 environment=self._latest.tags.get("environment"),
-                source=advice.source or next(iter(self._sources()), None),
-                model=self._models()[0],
+                source=advice.source or next(iter(self._sources), None),
+                model=self._models[0],
                 api=self._latest.api,
                 title=advice.title,
                 fix=advice.fix,
@@ -135,8 +130,8 @@ class WorkloadReport:
             yield Followed(
                 workload_id=self._id,
                 environment=first.tags.get("environment"),
-                source=next(iter(self._sources()), None),
-                model=self._models()[0],
+                source=next(iter(self._sources), None),
+                model=self._models[0],
                 titles=tuple(advice.title for advice in change.advice),
                 since=time_of(first),
                 release=first.tags.get("release"),
@@ -146,13 +141,6 @@ class WorkloadReport:
                 forecast_usd=self._usd(change.forecast_saving),
                 measured_usd=self._usd(change.measured_saving),
             )
-
-    def _sources(self) -> tuple[str, ...]:
-        counts = Counter(snapshot.tags.get("source") for snapshot in self._snapshots)
-        return tuple(source for source, _ in counts.most_common() if source)
-
-    def _models(self) -> tuple[str, ...]:
-        return tuple(model for model, _ in Counter(snapshot.model for snapshot in self._snapshots).most_common())
 
     def _plans(self, current: Forecast) -> Iterator[PlanCost]:
         for description, replayed, is_best in current.study.plans:

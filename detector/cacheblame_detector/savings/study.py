@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.replay import Outcome
@@ -43,7 +45,7 @@ class Study(NamedTuple):
     faults: Sequence[Sequence[ReplayCall]] = ()  # for each repair, the requests that it would change
 
 
-class CacheReach(NamedTuple):
+class CacheReach(msgspec.Struct, gc=False):
     """How far into one prompt the cache could have served it, in tokens, given more and more."""
 
     by_the_rules: int  # what the replay as sent reads
@@ -54,20 +56,21 @@ class CacheReach(NamedTuple):
 
 
 def token_flow(calls: Sequence[ReplayCall], reaches: Iterable[CacheReach]) -> TokenFlow:
-    names = ("missed_by_provider", "idle_too_long", "never_cached", "broken_by_change")
-    sums = dict.fromkeys(TokenFlow.__struct_fields__, 0)
+    unread = dict.fromkeys(("missed_by_provider", "idle_too_long", "never_cached", "broken_by_change"), 0)
+    read = wasted = first_seen = 0
     for call, reach in zip(calls, reaches, strict=True):
         done = call.read
-        sums["read"] += done
-        for name, end in zip(names, reach, strict=False):
-            if end > done and is_more(end := min(end, call.tokens), done):
-                sums[name] += end - done
-                done = end
-        kept = max(done, reach.reused_later)
-        wasted = call.cached - kept if is_more(call.cached, kept) else 0
-        sums["written_never_read"] += wasted
-        sums["first_seen"] += call.tokens - done - wasted
-    return TokenFlow(**sums)
+        read += done
+        ends = (reach.by_the_rules, reach.without_expiry, reach.repeated, reach.repaired)
+        if max(ends) > done:
+            for name, end in zip(unread, ends, strict=True):
+                if is_more(end := min(end, call.tokens), done):
+                    unread[name] += end - done
+                    done = end
+        first_seen += call.tokens - done
+        if call.cached > reach.reused_later and is_more(call.cached, kept := max(done, reach.reused_later)):
+            wasted += call.cached - kept
+    return TokenFlow(read=read, first_seen=first_seen - wasted, written_never_read=wasted, **unread)
 
 
 def is_more(estimate: int, tokens: int) -> bool:

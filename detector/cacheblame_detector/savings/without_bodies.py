@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheblame_detector.results import spell_duration
@@ -15,7 +15,7 @@ from cacheblame_detector.savings.replay import Outcome
 from cacheblame_detector.savings.study import POINT, RECENT, CacheReach, PlanStep, Study, token_flow
 
 
-class _Reuse(NamedTuple):
+class _Reuse(Struct, gc=False):
     """What a request could find in the cache."""
 
     lifetime_seconds: int  # that really applied
@@ -27,7 +27,7 @@ class _Reuse(NamedTuple):
 
 def study_usage(calls: Sequence[ReplayCall], cache: Cache) -> Study:
     reuses = list(_reuses(calls))
-    sent = Outcome(sum(call.cost for call in calls), [call.read for call in calls])
+    sent = Outcome(sum([call.cost for call in calls]), [call.read for call in calls])
     has_choice = any(call.cached > call.read for call in calls) and not calls[0].snapshot.untimed_capture
     outcomes = {each: _replay(calls, reuses, each) for each in cache.marker_lifetimes if has_choice}
     best = min(outcomes, key=lambda lifetime: outcomes[lifetime].cost, default=0)
@@ -41,7 +41,7 @@ def study_usage(calls: Sequence[ReplayCall], cache: Cache) -> Study:
         for lifetime, outcome in outcomes.items()
     ]
     reused_later = {call.previous.index for call in calls if call.previous}
-    reaches = [
+    reaches = (
         CacheReach(
             by_the_rules=0,
             without_expiry=reuse.tokens * (reuse.idle_seconds > reuse.lifetime_seconds),
@@ -50,7 +50,7 @@ def study_usage(calls: Sequence[ReplayCall], cache: Cache) -> Study:
             reused_later=call.tokens * (call.index in reused_later),
         )
         for call, reuse in zip(calls, reuses, strict=True)
-    ]
+    )
     tokens = token_flow(calls, reaches)
     # Without the prompts, a miss within the lifetime could be a change, a marker or the provider.
     tokens = replace(tokens, unknown=tokens.broken_by_change, broken_by_change=0)
@@ -93,8 +93,10 @@ def _replay(calls: Sequence[ReplayCall], reuses: Sequence[_Reuse], lifetime: int
             read = max(read, reuse.head_tokens)
         elif lifetime < reuse.head_idle_seconds <= real:
             read = 0
-        read, rates = min(read, call.cached), call.rates
-        cost += read * rates.read + (call.cached - read) * write_rate(rates, lifetime)
-        cost += (call.tokens - call.cached) * rates.input
+        cached, rates = call.cached, call.rates
+        if read > cached:
+            read = cached
+        cost += read * rates.read + (cached - read) * write_rate(rates, lifetime)
+        cost += (call.tokens - cached) * rates.input
         reads.append(read)
     return Outcome(cost, reads)

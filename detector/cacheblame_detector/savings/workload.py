@@ -8,7 +8,7 @@ from cacheblame_detector.savings.caches import Cache, cache_of
 from cacheblame_detector.savings.calls import ReplayCall, link_by_messages, link_by_names
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
-from cacheblame_detector.savings.provider_misses import provider_misses
+from cacheblame_detector.savings.provider_misses import ProviderMisses, provider_misses
 from cacheblame_detector.savings.results import Change
 from cacheblame_detector.savings.study import POINT, Advice, PlanStep, Study, is_more
 from cacheblame_detector.savings.with_bodies import study_prompts
@@ -36,9 +36,10 @@ class Forecast:
         self.cache: Cache = cache_of(calls)
         (link_by_messages if self.has_bodies else link_by_names)(calls)
         self.study: Study = (study_prompts if self.has_bodies else study_usage)(calls, self.cache)
-        self.cost = sum(call.cost for call in calls)
-        self.uncached_cost = sum(call.tokens * call.rates.input for call in calls)
-        self._misses = provider_misses(calls, self.cache, self.study.sent.reads)
+        self.cost, self.tokens = sum([call.cost for call in calls]), sum([call.tokens for call in calls])
+        self._misses = (
+            provider_misses(calls, self.cache, self.study.sent.reads) if self.has_bodies else ProviderMisses()
+        )
         self.savings = self._savings() if len(calls) >= _MIN_REQUESTS else []
         if self.saving <= (2 * POINT + min(abs(self.replay_error or 0), _CLOSE)) * self.cost:
             self.savings = []
@@ -46,6 +47,10 @@ class Forecast:
     @property
     def saving(self) -> float:
         return sum(each.amount for each in self.savings)
+
+    @property
+    def uncached_cost(self) -> float:
+        return sum(call.tokens * call.rates.input for call in self.calls)
 
     @property
     def replay_error(self) -> float | None:
@@ -72,7 +77,7 @@ class Forecast:
         sentences = []
         if not self.savings and self.study.steps and self._is_gamble(self.study.steps):
             sentences.append("Another set-up was cheaper in replay, but there is too little traffic to recommend it.")
-        elif not self.savings and self.study.tokens.broken_by_change > _MUCH * sum(each.tokens for each in self.calls):
+        elif not self.savings and self.study.tokens.broken_by_change > _MUCH * self.tokens:
             sentences.append("Changes to the prompt broke the cache, but no standing rule was found that would pay.")
         elif not self.savings and error is not None and abs(error) <= _CLOSE:
             sentences.append("The present set-up is already the best.")
@@ -114,4 +119,6 @@ class Forecast:
         return change in ("remove_markers", "longer_lifetime") and len(self.calls) < _MIN_PAUSES
 
     def _helped(self, reads: Sequence[int]) -> list[ReplayCall]:
-        return [call for call, read in zip(self.calls, reads, strict=True) if is_more(read, call.read)]
+        return [
+            call for call, read in zip(self.calls, reads, strict=True) if read > call.read and is_more(read, call.read)
+        ]
