@@ -2,14 +2,12 @@
 
 import atexit
 import os
-import sys
 import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cacheblame.capture.compaction import Compactions
@@ -18,7 +16,6 @@ from cacheblame.capture.origin import current_origin
 from cacheblame.capture.recording import Recording
 from cacheblame.capture.records import Call, Problem, Record, ReportedEvent
 from cacheblame.capture.tags import declared
-from cacheblame.capture.termination import TerminationHandler
 from cacheblame.options import Options, read_options
 from cacheblame.providers.routes import is_model_call, is_model_request
 from cacheblame.transport.outcomes import Outcomes
@@ -26,11 +23,7 @@ from cacheblame.transport.outcomes import Outcomes
 if TYPE_CHECKING:  # these need third-party libraries, so they are imported on first use
     from cacheblame.model.events import BudgetEvent, Limits
     from cacheblame.transport.limits import LimitsCache
-    from cacheblame.transport.worker import Sender
-
-_EXIT_SECONDS = 2.0  # the longest that a collector can delay the program's exit
-# How long a record waits for others to share its POST, and how long where SIGTERM could end the process unnoticed.
-_LINGER_SECONDS, _SHORT_LINGER_SECONDS = 0.5, 0.02
+    from cacheblame.transport.senders import Senders
 
 Observer = Callable[[Call], None]
 
@@ -48,19 +41,17 @@ class Client:
         self.capture_internal_errors = ErrorGuard(partial(self.report_problem, "internal_error"))
         self.observers: list[Observer] = []  # while there is one, calls go to these and to no collector
         self.instrumented: Options | None = None  # for the calls of clients that are not watched
-        self._senders: dict[tuple[object, ...], Sender] = {}
+        self._senders: dict[int, Senders] = {}  # by process id, so a forked child starts without any
         self._open_calls: set[Recording] = set()  # their response has begun and not ended
         self._latest_call: ContextVar[weakref.ref[Recording] | None] = ContextVar("cacheblame.call", default=None)
         self._options_used_here: ContextVar[Options | None] = ContextVar("cacheblame.options", default=None)
         self._options_used_last: Options | None = None
-        self._termination = TerminationHandler(partial(self.flush, _EXIT_SECONDS, retry=False))
 
     def activate(self, options: Options) -> None:
         """Prepares the process for calls under these options."""
         self._use_options(options)
         if options.sends:
-            import_module("cacheblame.transport.worker")  # now, so that no model call waits for it
-            self._termination.install()
+            self._own_senders()  # now, so that no model call waits for their imports
 
     def stop_instrumenting(self, options: Options) -> None:
         """Does nothing if the application has called `instrument` with other options meanwhile."""
@@ -113,7 +104,7 @@ class Client:
             except OSError as error:
                 self.outcomes.count("run_ended", error.strerror)
         if options.sends:
-            self._sender(options).submit(record)
+            self._own_senders().submit(options.collector, options.content, record)
 
     def report_event(self, event: "BudgetEvent") -> None:
         """Sends a budget event in the background, tagged from `context()`. Never raises."""
@@ -143,26 +134,23 @@ class Client:
             recording.deliver_so_far()
 
     def flush(self, timeout: float, *, retry: bool = True) -> bool:
-        """Without `retry`, it does not wait for a collector that is down."""
+        """See `Senders.flush`."""
         self.deliver_open_streams()
-        deadline = time.monotonic() + timeout
-        senders = list(self._senders.values())
-        for sender in senders:
-            sender.hurry()
-        return all([sender.wait(deadline, retry=retry) for sender in senders])  # noqa: C419 (each must be waited for)
+        senders = self._senders.get(os.getpid())
+        return senders.flush(timeout, retry=retry) if senders else True
 
     def close(self) -> None:
         """Sends what is left as the process ends."""
         for recording in self._open_calls.copy():
             recording.finish()
-        self.flush(_EXIT_SECONDS, retry=False)
-        self._senders.clear()  # a multiprocessing child can get here twice
+        if senders := self._senders.pop(os.getpid(), None):  # a multiprocessing child can get here twice
+            senders.close()
 
     def reset_after_fork(self) -> None:
         """A forked child has none of the parent's threads, and what was queued is the parent's to send."""
-        self._senders.clear()
+        while self._senders:
+            self._senders.popitem()[1].abandon()
         self.outcomes = Outcomes()
-        self._termination.uninstall()  # until the child makes a call of its own
         for recording in self._open_calls.copy():
             recording.discard()
 
@@ -171,6 +159,13 @@ class Client:
         from cacheblame.transport.limits import LimitsCache
 
         return LimitsCache()
+
+    def _own_senders(self) -> "Senders":
+        if senders := self._senders.get(os.getpid()):
+            return senders
+        from cacheblame.transport.senders import Senders
+
+        return self._senders.setdefault(os.getpid(), Senders(self.outcomes, self.deliver_open_streams, self.close))
 
     def _is_being_recorded(self) -> bool:
         """Whether a watched client, or one HTTP library on top of another, has just begun to record this request."""
@@ -195,32 +190,6 @@ class Client:
                 observe(call)
             if not observers:
                 self.submit(options, call)
-
-    def _sender(self, options: Options) -> "Sender":
-        if sender := self._senders.get(destination := (options.collector, options.content)):
-            return sender
-        from cacheblame.transport.worker import Sender
-
-        new = Sender(*destination, self.outcomes, self._linger_seconds)
-        if (sender := self._senders.setdefault(destination, new)) is new:
-            try:
-                sender.start()
-            except RuntimeError:  # no thread can be started now; the next call tries again
-                del self._senders[destination]
-                raise
-            self._termination.install()
-            if _is_multiprocessing_child():  # it ends with os._exit, which skips atexit
-                sys.modules["multiprocessing.util"].Finalize(None, self.close, exitpriority=0)
-        return sender
-
-    def _linger_seconds(self) -> float:
-        # uvicorn, for one, handles SIGTERM and then lets it kill the process.
-        return _LINGER_SECONDS if self._termination.is_installed else _SHORT_LINGER_SECONDS
-
-
-def _is_multiprocessing_child() -> bool:
-    multiprocessing = sys.modules.get("multiprocessing")
-    return bool(multiprocessing and multiprocessing.parent_process())
 
 
 client = Client()

@@ -4,8 +4,8 @@ import logging
 import pytest
 
 import cacheblame
-from cacheblame.client import client as hook
 from cacheblame.transport import queue, worker
+from tests.fixtures.hooks import senders
 from tests.support.programs import run_application
 from tests.support.sdks import anthropic_client, messages
 from tests.support.servers import unserved_socket
@@ -103,7 +103,7 @@ def test_calls_are_read_while_the_collector_hangs_so_that_none_is_dropped(provid
         client = cacheblame.watch(anthropic_client(provider.url), url=url)
         messages(client)
         with listener.accept()[0]:
-            [sender] = hook._senders.values()
+            [sender] = senders()
             for _ in range(10):
                 messages(client, "x" * 100_000)
                 sender.hurry()
@@ -152,7 +152,7 @@ def test_every_process_delivers_its_own_calls_once_by_the_time_it_exits(provider
         call("parent")
         inherited = call("stream", stream=True)
         next(chunks := inherited.iter_raw())
-        [sender] = cacheblame.client.client._senders.values()
+        [sender] = cacheblame.client.client._own_senders()._all()
         locks = sender._progress, cacheblame.client.client.outcomes._lock
         held, release = threading.Event(), threading.Event()
 

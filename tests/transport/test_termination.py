@@ -2,25 +2,59 @@
 
 import signal
 
+import pytest
+
 from tests.support.programs import run_application
 
+# Native calls that last for minutes and run no Python handler. The first holds the GIL, and the second does not.
+HOLDS_THE_GIL = "sum(range(10**12))"
+RELEASES_THE_GIL = "__import__('hashlib').pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)"
 
-def test_the_last_calls_are_sent_and_the_signal_still_kills(provider, delivered):
+
+def conversations(delivered):
+    return sorted(snapshot.tags["conversation"] for snapshot in delivered())
+
+
+@pytest.mark.parametrize("then", ["threading.Event().wait(60)", "while True: pass", RELEASES_THE_GIL])
+def test_the_last_calls_are_sent_and_the_signal_still_kills(then, provider, delivered):
     ended = run_application(
         provider,
-        """
-        import atexit
+        f"""
+        import atexit, cacheblame.transport.worker
+        cacheblame.transport.worker._SHORT_LINGER_SECONDS = 600
         atexit.register(print, "atexit")
         try:
-            call("last")
+            (thread := threading.Thread(target=call, args=["last"])).start()
+            thread.join()
             os.kill(os.getpid(), signal.SIGTERM)
-            threading.Event().wait(60)
+            {then}
         finally:
             print("finally")
         """,
     )
     assert ended == (-signal.SIGTERM, "", "")
-    assert [snapshot.tags["conversation"] for snapshot in delivered()] == ["last"]
+    assert conversations(delivered) == ["last"]
+
+
+def test_a_program_that_ends_while_the_signal_is_held_back_still_dies_of_it(provider, delivered):
+    assert run_application(provider, "call('last'); os.kill(os.getpid(), signal.SIGTERM)") == (-signal.SIGTERM, "", "")
+    assert conversations(delivered) == ["last"]
+
+
+@pytest.mark.parametrize("collector", ["up", "down"])
+def test_with_nothing_to_deliver_the_signal_kills_inside_any_native_call(collector, provider, delivered, no_collector):
+    ended = run_application(
+        provider,
+        f"""
+        from cacheblame.transport.termination import sigterm_kills
+        call("earlier")
+        while not sigterm_kills():
+            threading.Event().wait(0.01)
+        os.kill(os.getpid(), signal.SIGTERM) or {HOLDS_THE_GIL}
+        """,
+        **({"CACHEBLAME_URL": no_collector} if collector == "down" else {}),
+    )
+    assert ended == (-signal.SIGTERM, "", "")
 
 
 def test_an_applications_own_handler_decides_how_it_exits(provider, delivered):
@@ -29,27 +63,43 @@ def test_an_applications_own_handler_decides_how_it_exits(provider, delivered):
         """
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         call("ignoring")
-        assert signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        call("chaining")
-        previous = signal.signal(signal.SIGTERM, lambda *arguments: previous(*arguments))
         signal.raise_signal(signal.SIGTERM)
-        os._exit(7)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        call("before the handler")
+        assert signal.signal(signal.SIGTERM, lambda *_: os._exit(7)) is signal.SIG_DFL
+        call("after the handler")
+        cacheblame.flush(30)
+        signal.raise_signal(signal.SIGTERM)
         """,
     )
     assert ended == (7, "", "")
-    assert len(delivered()) == 2
+    assert len(delivered()) == 3
 
 
-def test_a_forked_child_has_the_handler_only_once_it_makes_calls(provider, delivered):
+def test_a_child_that_runs_away_after_a_call_is_terminated_and_a_pool_loses_no_call(provider, delivered):
     ended = run_application(
         provider,
-        """
+        f"""
+        import cacheblame.transport.senders
+        cacheblame.transport.senders._WORKER_SECONDS = 30  # for a busy machine
         call("parent")
-        with multiprocessing.get_context("fork").Pool(1) as pool:  # leaving the block terminates the worker
-            assert pool.apply(signal.getsignal, [signal.SIGTERM]) is signal.SIG_DFL
+        forking = multiprocessing.get_context("fork")
+        with forking.Pool(1) as pool:  # leaving the block terminates the worker
             pool.apply(exec, ["import __main__; __main__.call('worker')"])
+
+        def run_away():
+            call("runaway")
+            os.write(says_so, b"x")
+            {HOLDS_THE_GIL}
+
+        has_called, says_so = os.pipe()
+        (child := forking.Process(target=run_away)).start()
+        os.read(has_called, 1)
+        child.terminate()
+        child.join(30)
+        child.kill()
+        print(child.exitcode)
         """,
     )
-    assert ended == (0, "", "")
-    assert sorted(snapshot.tags["conversation"] for snapshot in delivered()) == ["parent", "worker"]
+    assert ended == (0, f"{-signal.SIGTERM}\n", "")
+    assert conversations(delivered) in (["parent", "worker"], ["parent", "runaway", "worker"])

@@ -7,24 +7,24 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 
 from cacheblame.capture.records import MAX_UNREAD_BYTES, Record
 from cacheblame.model.content import Content
 from cacheblame.transport.http import Collector, CollectorError
 from cacheblame.transport.outcomes import Outcomes, log
 from cacheblame.transport.queue import SendQueue
+from cacheblame.transport.termination import SigtermDelay
 
 _SENDING_THREAD = "cacheblame-sender"
 _READ_AT_BYTES = MAX_UNREAD_BYTES // 4
+# How long a record waits for others to share its POST: the long time after the last batch, but at least the short one.
+_LINGER_SECONDS, _SHORT_LINGER_SECONDS = 0.5, 0.02
 _TURN_SECONDS = 0.001  # the reader lets the application have the interpreter this often; Python would wait for 5 ms
 
 
 class Sender:
-    def __init__(
-        self, collector: Collector, content: Content, outcomes: Outcomes, linger_seconds: Callable[[], float]
-    ) -> None:
-        self._outcomes, self._linger_seconds = outcomes, linger_seconds
+    def __init__(self, collector: Collector, content: Content, outcomes: Outcomes, sigterm: SigtermDelay) -> None:
+        self._outcomes, self._sigterm = outcomes, sigterm
         self._queue = SendQueue(collector, content, outcomes)
         # The lock guards all below, and is never held during I/O. It is reentrant, as the garbage collector may submit.
         lock = threading.RLock()
@@ -36,6 +36,15 @@ class Sender:
         self._failure: CollectorError | None = None  # of the latest attempt, unless a flush came since
         self._failures = 0
         self._retry_at = 0.0
+
+    @property
+    def is_idle(self) -> bool:
+        return self._settled == self._submitted
+
+    @property
+    def is_delivering(self) -> bool:
+        """Whether it has records, and no reason to think that its collector is down."""
+        return not (self.is_idle or self._failure)
 
     def start(self) -> None:
         threading.Thread(target=self._send_forever, name=_SENDING_THREAD, daemon=True).start()
@@ -77,10 +86,14 @@ class Sender:
             return self._settled >= wanted
 
     def _read_forever(self) -> None:
+        next_batch_at = 0.0
         while True:
             with self._submission:
                 self._submission.wait_for(lambda: self._read < self._submitted)
-                self._submission.wait_for(lambda: self._hurried, self._linger_seconds())
+                self._submission.wait_for(lambda: self._hurried, _SHORT_LINGER_SECONDS)
+                if self._sigterm.is_active:  # else it could kill unnoticed, as uvicorn lets it after handling it
+                    self._submission.wait_for(lambda: self._hurried, next_batch_at - time.monotonic())
+                next_batch_at = time.monotonic() + _LINGER_SECONDS
                 submitted, count, self._hurried = self._submitted, len(self._unread), False
             self._read_some(count)
             with self._progress:
@@ -114,6 +127,7 @@ class Sender:
                 else:
                     self._failures, self._settled = 0, read
                 self._progress.notify_all()
+            self._sigterm.end_if_sent()
 
     def _send(self) -> CollectorError | None:
         try:
