@@ -1,7 +1,6 @@
 """Assembles the service: API, dashboard and workers in one process."""
 
 import errno
-import gc
 import logging
 import signal
 import socket
@@ -22,7 +21,7 @@ from cacheblame_collector.access.keys import Keyring
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.alerts.workers import alert_workers
 from cacheblame_collector.app import create_app
-from cacheblame_collector.child import LOG_FORMAT, InChild
+from cacheblame_collector.child import LOG_FORMAT, InChild, tune_garbage_collection
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.sqlite import empty_log
 from cacheblame_collector.db.store import Store
@@ -138,9 +137,7 @@ def _listen(family: socket.AddressFamily, address: tuple[str, int]) -> socket.so
 
 
 def _tune_interpreter() -> None:
-    # A batch makes many objects and no cycles, which the default thresholds would search again and again.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    tune_garbage_collection()
     # sqlite3 gives up the interpreter for each row, so beside a busy judge a query waits this long for each row.
     sys.setswitchinterval(0.001)
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from typing import Any, Generic, TypeVar
 from cacheblame_collector.db.store import Store
 
 LOG_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
-_WORTH_A_PROCESS_SECONDS = 1.0  # of CPU, which is about what starting one costs
+_WORTH_A_PROCESS_SECONDS = 0.25  # of CPU, which is about what starting one costs
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -24,17 +25,18 @@ R = TypeVar("R")
 class InChild(Generic[A, R]):
     """Calls `function(store, argument)`, for one thread. The function, its argument and its result are pickled.
 
-    The process is started only once the work has proved heavy, so a quiet collector does without its memory.
+    The process is started only once the work has proved heavy, so a quiet collector does without its memory. Until
+    it is ready, the work goes on in this one.
     """
 
     def __init__(self, store: Store, function: Callable[[Store, A], R]) -> None:
         self._store, self._function = store, function
         self._busy_seconds = 0.0
         self._last_call = time.monotonic()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: _Process | None = None
 
     def __call__(self, argument: A) -> R:
-        if self._busy_seconds > _WORTH_A_PROCESS_SECONDS:
+        if self._busy_seconds > _WORTH_A_PROCESS_SECONDS and self._started().ready.is_set():
             return self._in_child(argument)
         # Work of less than a tenth of a core is forgiven, however long it goes on.
         self._busy_seconds = max(self._busy_seconds - (time.monotonic() - self._last_call) / 10, 0)
@@ -58,29 +60,58 @@ class InChild(Generic[A, R]):
             with suppress(BrokenPipeError), process:  # which closes its pipes, and waits for it
                 pass
 
-    def _in_child(self, argument: A) -> R:
-        messages: list[object] = [argument]
+    def _started(self) -> "_Process":
         if self._process is None:
-            # In a session of its own it is spared the terminal's Ctrl-C. It ends when its input does.
-            command = [sys.executable, "-P", "-m", __name__]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
-            location = self._store.path or self._store.url.render_as_string(hide_password=False)
-            messages.insert(0, (location, self._store.content, self._store.detector, self._function))
-        requests, answers = self._process.stdin, self._process.stdout
-        assert requests and answers
+            store = self._store
+            location = store.path or store.url.render_as_string(hide_password=False)
+            self._process = _Process((location, store.content, store.detector, self._function))
+        return self._process
+
+    def _in_child(self, argument: A) -> R:
+        process = self._started()
+        process.ready.wait()
         try:
-            requests.write(b"".join(map(pickle.dumps, messages)))
-            requests.flush()
-            result, error = pickle.load(answers)
-        except (OSError, EOFError, pickle.UnpicklingError):
+            result, error = process.ask(argument)
+        except ChildProcessError:
             self.close()
-            raise ChildProcessError("its process has ended, and another will be started") from None
+            raise
         if error:
             raise error
         answer: R = result
         return answer
+
+
+class _Process(subprocess.Popen[bytes]):
+    """Runs `_serve`, and ends when its input does."""
+
+    def __init__(self, setup: object) -> None:
+        # In a group of its own it is spared the terminal's Ctrl-C.
+        command = [sys.executable, "-P", "-m", __name__]
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
+        self.ready = threading.Event()  # or dead, which the next question finds out
+        threading.Thread(target=self._set_up, args=[setup], daemon=True).start()
+
+    def ask(self, question: object) -> Any:
+        assert self.stdin and self.stdout
+        try:
+            self.stdin.write(pickle.dumps(question))
+            self.stdin.flush()
+            return pickle.load(self.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):  # ValueError: its pipes were closed
+            raise ChildProcessError("its process has ended, and another will be started") from None
+
+    def _set_up(self, setup: object) -> None:
+        try:
+            with suppress(ChildProcessError):
+                self.ask(setup)
+        finally:
+            self.ready.set()
+
+
+def tune_garbage_collection() -> None:
+    """A batch makes many objects and no cycles, which the default thresholds would search again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def _serve() -> None:
@@ -90,18 +121,17 @@ def _serve() -> None:
     handler.setFormatter(LOG_FORMAT)
     *settings, function = pickle.load(requests)
     store = Store(*settings)
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    tune_garbage_collection()
+    outcome: tuple[Any, Exception | None] = None, None  # the first answer only says that it is ready
     while True:
+        answers.write(pickle.dumps(outcome))
+        answers.flush()
         argument = pickle.load(requests)
-        outcome: tuple[Any, Exception | None]
         try:
             outcome = function(store, argument), None
         except Exception as error:
             error.add_note("".join(traceback.format_tb(error.__traceback__)))  # which pickling would lose
             outcome = None, error
-        answers.write(pickle.dumps(outcome))
-        answers.flush()
 
 
 if __name__ == "__main__":

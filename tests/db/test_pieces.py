@@ -82,15 +82,20 @@ def test_the_next_turn_of_a_long_conversation_reads_only_its_end(sqlite_store, m
         fetch(loader, *arguments, **options)
         loaded.update(loader.rows)
 
+    def counted(loader, row):
+        decoded.extend(nodes := contents(loader, row))
+        return nodes
+
     encoder, calls = EnvelopeEncoder("prompts"), read(long_history(6, broken=False, window=600))[::5]
     deliver(sqlite_store, encoder, calls[:1])
     judge_all(sqlite_store)
-    loaded, fetch = {}, NodeLoader.fetch
+    loaded, fetch, decoded, contents = {}, NodeLoader.fetch, [], NodeLoader.contents
+    monkeypatch.setattr(NodeLoader, "contents", counted)
     monkeypatch.setattr(NodeLoader, "fetch", watched)
     deliver(sqlite_store, encoder, calls[-1:])
     judge_all(sqlite_store)
     assert 0 < len(loaded) < 15
-    assert max(len(row.held) for row in loaded.values()) < 200  # so none of them is a long run
+    assert 0 < len(decoded) < 60  # of 600 messages
     assert_agrees_with_analyze(sqlite_store, calls)
 
 

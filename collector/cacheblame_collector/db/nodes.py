@@ -5,7 +5,9 @@ request can be stored and judged without the rest of its conversation.
 """
 
 import weakref
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -59,12 +61,12 @@ class NodeLoader:
         """Stored nodes with all that comes before them. They can be used after the transaction."""
         self.fetch_chains([key for key in ids if key not in self._whole])
         for key in ids:
-            chain = []
+            unbuilt = []
             while key not in self._whole:
-                chain.append(row := self.rows[key])
+                unbuilt.append(row := self.rows[key])
                 key = row.parent
-            for row in reversed(chain):
-                self._whole[row.id] = self.build(self._whole[row.parent], row)
+            for row in reversed(unbuilt):
+                self._whole[row.id] = reduce(Node, self.contents(row), self._whole[row.parent])
         return self._whole
 
     def lazy(self, node_id: int, walked: int = 0) -> Node:
@@ -84,21 +86,16 @@ class NodeLoader:
 
     def _with_totals(self, last: NodeRow) -> NodeRow:
         """The first release stored no totals. This works them out, back to the nearest row that has them."""
-        chain = [last]
-        while chain[-1].parent and (row := self._row(chain[-1].parent, len(chain))).prefix is None:
-            chain.append(row)
-        for row in reversed(chain):
-            node = self.build(self.lazy(row.parent), row)
+        unbuilt = [last]
+        while unbuilt[-1].parent and (row := self._row(unbuilt[-1].parent, len(unbuilt))).prefix is None:
+            unbuilt.append(row)
+        for row in reversed(unbuilt):
+            node = reduce(Node, self.contents(row), self.lazy(row.parent))
             self.rows[row.id] = replace(
                 row, prefix=node.prefix, blocks=node.count, weight=node.weight, result_weight=node.result_weight
             )
             self.completed.append(row.id)
         return self.rows[last.id]
-
-    def build(self, parent: Node, row: NodeRow) -> Node:
-        for blocks in self.contents(row):
-            parent = Node(parent, blocks)
-        return parent
 
     def contents(self, row: NodeRow) -> list[tuple[Block, ...]]:
         """The blocks of each node of the row."""
@@ -108,11 +105,13 @@ class NodeLoader:
 
 
 def pieces_of(row: NodeRow) -> list[int]:
-    return [key for key in unpack_numbers(row.held) if key < 0]
+    return [key for key in unpack_numbers(row.held) if key < 0] if row.held else []
 
 
 class _LazyNode(Node):
-    __slots__ = ("_loader", "_row", "_walked")
+    _contents: list[tuple[Block, ...]]
+    _loader: NodeLoader
+    __slots__ = ("_contents", "_loader", "_row", "_walked")
 
     def __init__(self, loader: NodeLoader, row: NodeRow, walked: int) -> None:
         # The reference is weak because the detector's caches keep nodes, which must not keep all that was loaded.
@@ -123,14 +122,17 @@ class _LazyNode(Node):
 
     def __getattr__(self, name: str) -> Any:
         """Python calls this only for an attribute that has no value yet."""
-        if name not in ("blocks", "parent"):
-            raise AttributeError(name)
-        loader, row = self._loader, self._row
-        if pieces_of(row):
-            last = loader.build(loader.lazy(row.parent, self._walked + 1), row)
-            self.parent, self.blocks = last.parent, last.blocks
-        elif name == "blocks":
-            self.blocks = unpack_blocks(row.body)
+        if name == "parent":
+            self.parent = reduce(Node, self._contents[:-1], self._before_row())
+        elif name in ("blocks", "_contents"):
+            self._contents = self._loader.contents(self._row)
+            self.blocks = self._contents[-1]
         else:
-            self.parent = loader.lazy(row.parent, self._walked + 1)
+            raise AttributeError(name)
         return getattr(self, name)
+
+    def step_back(self) -> tuple[Sequence[Block], Node]:
+        return list(chain.from_iterable(self._contents)), self._before_row()
+
+    def _before_row(self) -> Node:
+        return self._loader.lazy(self._row.parent, self._walked + 1)

@@ -88,6 +88,8 @@ def postgresql_engine(url: URL, *, writes: bool) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         settings = _WRITER_SETTINGS if writes else _READER_SETTINGS
+        if not connection.get_execution_options().get("durable", True):
+            settings += "; SET LOCAL synchronous_commit = off"
         connection.exec_driver_sql(f"{_CITUS_SETTINGS}; {settings}" if has_citus(connection) else settings)
 
     return engine

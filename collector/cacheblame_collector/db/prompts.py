@@ -1,21 +1,22 @@
 """Stores nodes once for each project, and counts references so that only unused ones are deleted."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 import msgspec
 
-from cacheblame.model.prompt import EMPTY, Node
+from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db.bulk import added, replaced, update_with
 from cacheblame_collector.db.codecs import pack_nodes, pack_numbers, unpack_numbers
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.nodes import pieces_of
-from cacheblame_collector.db.pieces import LONG_NODE_BYTES, cut_node, split_run
+from cacheblame_collector.db.pieces import LONG_NODE_BYTES, cut_node, cut_run, split_run
 from cacheblame_collector.db.rows import NodeRow
 from cacheblame_collector.db.tables import nodes
 from cacheblame_collector.db.texts import TextChanges
 
+_NO_TEXTS = frozenset[int]()
 _ADD_REFS = update_with(nodes, **added("refs"))
 _SET_HELD = update_with(nodes, **replaced("held"))
 _SET_TOTALS = update_with(nodes, **replaced("prefix", "blocks", "weight", "result_weight"))
@@ -28,16 +29,19 @@ class Prompts:
         self._bulk, self._stored = loader.bulk, loader.nodes
         self.texts = TextChanges(loader.bulk)
         self._offered: dict[int, Sequence[Node]] = {}  # by the id of the last node
-        self._offered_texts: dict[int, list[int]] = {}  # by the id of the node whose blocks they are of
+        self._offered_texts: dict[int, Set[int]] = {}  # by the same ids
         self._new: dict[int, Sequence[Node]] = {}
         self._refs: Counter[int] = Counter()
 
-    def offer(self, run: Sequence[Node]) -> None:
-        """Nodes that would be stored as one row. The parent of the first must have been offered, or be stored."""
-        self._offered.setdefault(run[-1].id, run)
+    def offer(self, run: Sequence[Node], text_ids: Set[int]) -> None:
+        """Nodes that would be stored as one row, and the texts that they may hold.
 
-    def offer_texts(self, node_id: int, text_ids: list[int]) -> None:
-        self._offered_texts.setdefault(node_id, []).extend(text_ids)
+        The parent of the first must have been offered, or be stored.
+        """
+        self._offered.setdefault(key := run[-1].id, run)
+        if text_ids:
+            earlier = self._offered_texts.get(key)
+            self._offered_texts[key] = earlier | text_ids if earlier else text_ids
 
     def hold(self, snapshot: Snapshot, text_ids: Iterable[int]) -> None:
         """For a request that is being stored."""
@@ -77,29 +81,29 @@ class Prompts:
 
     def _encode(self, run: Sequence[Node]) -> tuple[bytes, list[int]]:
         """The body of a row, and the texts and pieces that it holds."""
-        if len(run) > 1:  # each node is a piece, which holds its own texts
-            layout, encoded = split_run([node.blocks for node in run])
-            pieces = map(self.texts.offer_piece, encoded, map(self._texts_of, run))
-            return msgspec.msgpack.encode(layout), list(pieces)
-        [node] = run
-        if len(body := msgspec.msgpack.encode(node.blocks)) < LONG_NODE_BYTES:
-            return body, self._texts_of(node)
-        layout, [body] = split_run([node.blocks])
-        return msgspec.msgpack.encode(layout), [*map(self.texts.offer_piece, cut_node(body)), *self._texts_of(node)]
-
-    def _texts_of(self, node: Node) -> list[int]:
-        return list(dict.fromkeys(self._offered_texts.get(node.id, ())))
+        contents, text_ids = [node.blocks for node in run], self._offered_texts.get(run[-1].id, _NO_TEXTS)
+        if len(run) > 1:  # each piece holds its own texts
+            layout, encoded = split_run(contents)
+            held = [
+                self.texts.offer_piece(b"".join(encoded[part]), _texts_of(contents[part], text_ids))
+                for part in cut_run(contents)
+            ]
+        elif len(body := msgspec.msgpack.encode(contents[0])) < LONG_NODE_BYTES:
+            return body, _texts_of(contents, text_ids)
+        else:
+            layout, [body] = split_run(contents)
+            held = self.texts.offer_pieces(cut_node(body)) + _texts_of(contents, text_ids)
+        return msgspec.msgpack.encode(layout), held
 
     def _add_texts_to_stored(self) -> None:
         """A node that was first sent with less text gains what is sent now."""
         richer = []
-        for key, run in self._offered.items() if self._offered_texts else ():
+        for key, text_ids in self._offered_texts.items():
             if row := self._stored.rows.get(key):
-                more = {text_id for node in run for text_id in self._texts_of(node)}.difference(
-                    unpack_numbers(row.held)
-                )
+                offered = _texts_of([node.blocks for node in self._offered[key]], text_ids)
+                more: Set[int] = set(offered).difference(unpack_numbers(row.held))
                 if pieces_of(row):  # which may hold texts themselves
-                    more = {text_id for text_id in more if not self.texts.is_stored(text_id)}
+                    more = self.texts.not_stored(more)
                 if more:
                     self.texts.hold(more)
                     self._stored.rows[key] = msgspec.structs.replace(row, held=row.held + pack_numbers(more))
@@ -122,3 +126,7 @@ class Prompts:
                 if rows[parent].refs + changes[parent] == 0:
                     unused.append(parent)
         self._bulk.delete(nodes, list(zip(unused)))
+
+
+def _texts_of(contents: Sequence[tuple[Block, ...]], among: Set[int]) -> list[int]:
+    return [block.fingerprint for blocks in contents for block in blocks if block.fingerprint in among] if among else []

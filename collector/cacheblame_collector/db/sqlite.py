@@ -56,7 +56,11 @@ def sqlite_engine(url: URL, *, writes: bool) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        if not connection.get_execution_options().get("outside_transaction"):  # as some pragmas must be
+        options = connection.get_execution_options()
+        if (durable := options.get("durable", True)) != connection.info.get("durable", True):
+            connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            connection.info["durable"] = durable
+        if not options.get("outside_transaction"):  # as some pragmas must be
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine

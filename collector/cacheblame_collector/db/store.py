@@ -50,9 +50,13 @@ class Store:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that is durable once the block ends. Never open one inside another."""
-        with self.writer.begin() as connection:
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """A transaction that is on disk once the block ends. Never open one inside another.
+
+        One that is not `durable` does not wait for the disk. A power cut can undo it, whole, until a durable one
+        follows, so it is for work that would then simply be done again.
+        """
+        with self.writer.connect() as connection, connection.execution_options(durable=durable).begin():
             yield connection
 
     def close(self) -> None:

@@ -1,11 +1,11 @@
 """The table `texts`: each text and piece once for a project, with a count of the rows that hold it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
 from cacheblame_collector.db.bulk import Bulk, added, update_with
 from cacheblame_collector.db.codecs import pack_numbers, pack_texts, unpack_numbers, unpack_texts
-from cacheblame_collector.db.pieces import LONG_TEXT_BYTES, cut_text, piece_id
+from cacheblame_collector.db.pieces import LONG_TEXT_BYTES, cut_text, groups, piece_id
 from cacheblame_collector.db.rows import TextRow
 from cacheblame_collector.db.tables import texts
 
@@ -18,11 +18,12 @@ class TextLoader:
     def __init__(self, bulk: Bulk) -> None:
         self._bulk = bulk
         self._contents: dict[int, bytes] = {}
-        self._pieces: dict[int, tuple[int, ...]] = {}  # of the texts that are stored in pieces
+        self._pieces: dict[int, tuple[int, ...]] = {}  # of the rows that only list pieces
 
     def fetch(self, ids: Iterable[int]) -> None:
         """Reads those that are stored, with their pieces."""
-        absent = list(zip(set(ids).difference(self._contents, self._pieces)))
+        if not (absent := [(key,) for key in set(ids) if key not in self._contents and key not in self._pieces]):
+            return
         rows = self._bulk.rows(texts, TextRow, ("id",), absent)
         whole = [row for row in rows if row.body]
         self._contents.update(zip((row.id for row in whole), unpack_texts([row.body for row in whole]), strict=True))
@@ -41,7 +42,8 @@ class TextLoader:
 
     def joined(self, pieces: Sequence[int]) -> bytes:
         self.fetch(pieces)
-        return b"".join(map(self._contents.__getitem__, pieces))
+        contents = self._contents
+        return b"".join([contents[key] if key in contents else self.joined(self._pieces[key]) for key in pieces])
 
 
 class TextChanges:
@@ -51,23 +53,29 @@ class TextChanges:
         self._bulk = bulk
         self._stored: set[int] = set()
         self._offered: dict[int, str] = {}
-        self._pieces: dict[int, tuple[bytes, Sequence[int]]] = {}  # each with the texts that it holds
+        self._pieces: dict[int, tuple[bytes, Sequence[int]]] = {}  # each with what it holds
         self._refs: Counter[int] = Counter()
 
     def look_up(self, ids: Collection[int]) -> None:
         self._stored.update(key for (key,) in self._bulk.select(texts, ("id",), ("id",), list(zip(ids))))
 
-    def is_stored(self, text_id: int) -> bool:
-        """The id must have been looked up."""
-        return text_id in self._stored
+    def not_stored(self, ids: Set[int]) -> Set[int]:
+        """The ids must have been looked up."""
+        return ids - self._stored
 
-    def offer(self, text_id: int, text: str) -> None:
-        self._offered[text_id] = text
+    def offer(self, texts: Mapping[int, str]) -> None:
+        self._offered.update(texts)
 
-    def offer_piece(self, data: bytes, text_ids: Sequence[int] = ()) -> int:
-        """Returns the id of the piece. As long as it is stored, it holds the texts."""
-        key = piece_id(data + pack_numbers(text_ids) if text_ids else data)
-        self._pieces.setdefault(key, (data, text_ids))
+    def offer_pieces(self, pieces: Iterable[bytes]) -> list[int]:
+        """Returns ids that lead to them in order. Many go in lists, so that a new version need not name them all."""
+        ids = list(map(self.offer_piece, pieces))
+        parts = [ids[part] for part in groups(ids)]
+        return [self.offer_piece(b"", part) if len(part) > 1 else part[0] for part in parts]
+
+    def offer_piece(self, data: bytes, held: Sequence[int] = ()) -> int:
+        """Returns the id of the piece. It holds the texts of its nodes or, if it has no data, other pieces."""
+        key = piece_id(data + pack_numbers(held) if held else data)
+        self._pieces[key] = data, held
         return key
 
     def hold(self, ids: Iterable[int]) -> None:
@@ -77,32 +85,35 @@ class TextChanges:
         self._refs.subtract(ids)
 
     def save(self) -> None:
-        contents, held = self._take_new_pieces()  # those of nodes, which may hold new texts
+        contents: dict[int, bytes] = {}
+        held: dict[int, bytes] = {}
+        self._take_new_pieces(contents, held)  # those of nodes, which may hold new texts
         for key in [key for key in self._offered if self._refs[key] and key not in self._stored]:
             if len(text := self._offered[key].encode()) < LONG_TEXT_BYTES:
                 contents[key] = text
             else:
-                self.hold(pieces := list(map(self.offer_piece, cut_text(text))))
+                self.hold(pieces := self.offer_pieces(cut_text(text)))
                 held[key] = pack_numbers(pieces)
-        contents |= self._take_new_pieces()[0]
+        self._take_new_pieces(contents, held)
         bodies = dict(zip(contents, pack_texts(list(contents.values())), strict=True))
         changes = self._refs
         while changes := Counter({key: change for key, change in changes.items() if change}):
-            rows = [
-                TextRow(key, change, bodies.get(key, b""), held.get(key) or None) for key, change in changes.items()
-            ]
+            rows = [TextRow(key, change, bodies.get(key, b""), held.get(key)) for key, change in changes.items()]
             self._bulk.insert(texts, rows, _ADD_REFS)
             changes = self._delete_unheld([key for key, change in changes.items() if change < 0])
 
-    def _take_new_pieces(self) -> tuple[dict[int, bytes], dict[int, bytes]]:
-        """The contents of the offered pieces that are not stored, and what each holds."""
+    def _take_new_pieces(self, contents: dict[int, bytes], held: dict[int, bytes]) -> None:
+        """Adds the contents of the offered pieces that are not stored, and what each holds."""
         self.look_up(self._pieces)
-        new = {key: piece for key, piece in self._pieces.items() if key not in self._stored}
+        for key in self._pieces.keys() - self._stored:
+            data, ids = self._pieces[key]
+            if data:
+                contents[key] = data
+            if ids:
+                held[key] = pack_numbers(ids)
+                self.hold(ids)
+        self._stored.update(self._pieces)
         self._pieces = {}
-        self._stored.update(new)
-        for _, text_ids in new.values():
-            self.hold(text_ids)
-        return {key: data for key, (data, _) in new.items()}, {key: pack_numbers(ids) for key, (_, ids) in new.items()}
 
     def _delete_unheld(self, ids: list[int]) -> Counter[int]:
         """Returns the references that go with the deleted rows."""

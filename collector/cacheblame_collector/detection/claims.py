@@ -16,8 +16,7 @@ _DATABASE_NOW_US = cast(extract("epoch", func.now()) * 1_000_000, BigInteger)  #
 
 def claim(store: Store, project: str, size: int) -> Task | None:
     """The earliest waiting requests that nobody else has claimed. None unless they are worth a second judge."""
-    with store.write() as connection:
-        connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+    with store.write(durable=False) as connection:
         now_us = connection.execute(select(_DATABASE_NOW_US)).scalar_one()
         ours = claims.c.project == project
         connection.execute(delete(claims).where(ours, (claims.c.holder == store.name) | (claims.c.until_us <= now_us)))

@@ -46,7 +46,7 @@ def judge_all(store: Store) -> None:
 
 def commit_step(store: Store, name: str, step: Step) -> int:
     """Commits a step's verdicts and its progress together. Returns the number of its requests."""
-    with store.write() as connection:
+    with store.write(durable=False) as connection:
         if step.done and project_exists(connection, name):
             with project_transaction(store, connection, name) as transaction:
                 if transaction.project.index_version == step.index_version:

@@ -1,6 +1,6 @@
 """Decodes envelopes: joins their nodes to those that the project has, and keeps the text that may be stored."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from cacheblame_collector.db.requests import Call
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 _NO_SETTINGS = Snapshot(id="", time_us=0, usage=Usage())
-_LONGEST_RUN = 256  # of messages, all of which must be rebuilt to read the last
+_LONGEST_RUN = 256  # of messages
 _RECENT_MESSAGES = 8  # that judging the next turn may look at
 
 
@@ -81,48 +81,43 @@ class EnvelopeDecoder:
 
     def _take_nodes(self, envelope: Envelope) -> None:
         texts = self._take_texts(envelope, _NO_SETTINGS, (block for node in envelope.nodes for block in node.blocks))
-        inside_runs = set(_inside_runs(envelope))
+        inside_runs, stored = _inside_runs(envelope), self._stored.rows
         run: list[Node] = []
         for index, sent in enumerate(envelope.nodes):
             if run and run[-1].id != sent.parent:
-                self._offer(run)
-            node = Node(run[-1] if run else self._node(sent.parent), sent.blocks)
-            run.append(node)
-            if texts:
-                self._prompts.offer_texts(
-                    node.id, [each.fingerprint for each in node.blocks if each.fingerprint in texts]
-                )
-            if node.id in self._stored.rows or index not in inside_runs:
-                self._offer(run)
-        self._offer(run)
+                self._offer(run, texts)
+            run.append(node := Node(run[-1] if run else self._node(sent.parent), sent.blocks))
+            if index not in inside_runs or node.id in stored:
+                self._offer(run, texts)
+        self._offer(run, texts)
 
-    def _offer(self, run: list[Node]) -> None:
+    def _offer(self, run: list[Node], texts: Set[int]) -> None:
         """Ends the run. Only its last node can be referred to."""
         if run:
             self._offered.setdefault(run[-1].id, run[-1])
-            self._prompts.offer(tuple(run))
+            self._prompts.offer(tuple(run), texts)
             run.clear()
 
-    def _take_texts(self, envelope: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> Collection[int]:
+    def _take_texts(self, envelope: Envelope, snapshot: Snapshot, blocks: Iterable[Block]) -> Set[int]:
         """The ids of the texts of these blocks and settings that the sender has, and that may be stored."""
         if not (envelope.texts or envelope.sent):
-            return ()
+            return frozenset()
         content: Content = envelope.content if allows(self._cap, envelope.content) else self._cap
         taken = set(allowed_texts(snapshot, blocks, content)).intersection((*envelope.texts, *envelope.sent))
-        for key in taken:
-            if key in self._texts:
-                self._prompts.texts.offer(key, self._texts[key])
-            elif not self._prompts.texts.is_stored(key):
-                raise MissingError
+        in_batch = self._texts.keys() & taken
+        if self._prompts.texts.not_stored(taken - in_batch):
+            raise MissingError
+        self._prompts.texts.offer({key: self._texts[key] for key in in_batch})
         return taken
 
 
-def _inside_runs(envelope: Envelope) -> Iterator[int]:
+def _inside_runs(envelope: Envelope) -> set[int]:
     """The indexes of the nodes that get no row of their own."""
+    inside: set[int] = set()
     for start, end in envelope.transient:
         indexes = range(start, min(end, len(envelope.nodes)))
-        if len(indexes) > _LONGEST_RUN and any(block.role for block in envelope.nodes[start].blocks):
-            # A long history that comes whole. Its next turns should cost no more than if it had come turn by turn.
-            yield from (index for index in indexes[:-_RECENT_MESSAGES] if (index + 1) % _LONGEST_RUN)
-        else:
-            yield from indexes
+        inside.update(indexes)
+        if len(indexes) > 2 * _RECENT_MESSAGES and any(block.role for block in envelope.nodes[start].blocks):
+            # Judging walks back from the last message, and has to build every node of each run that it enters.
+            inside.difference_update(indexes[-_RECENT_MESSAGES::-_LONGEST_RUN])
+    return inside

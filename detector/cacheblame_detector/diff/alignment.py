@@ -8,7 +8,7 @@ from msgspec import Struct
 from rapidfuzz.distance import Postfix, Prefix
 
 from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
-from cacheblame.model.prompt import EMPTY, Block, Node
+from cacheblame.model.prompt import EMPTY, Block, Node, joined_backwards
 
 # Characters, about a sentence. Shorter text ("Done.") recurs by chance, so it does not link two requests.
 DISTINCTIVE_SIZE = 80
@@ -54,21 +54,17 @@ class Split(Struct, frozen=True):
 @lru_cache(maxsize=8)  # judging one request asks about the same few pairs several times
 def split(old: Node, new: Node) -> Split:
     """Walks back from both ends, so it costs what differs and not the length of the section."""
-    if not old.parent:
+    if not old.id:
         return Split(0, 0, [], new.all_blocks())
-    old_nodes: list[Node] = []
-    new_nodes: list[Node] = []
-    while old.prefix != new.prefix and (old.parent or new.parent):
-        if old.count > new.count or not new.parent:
-            old_nodes.append(old)
-            old = old.parent or EMPTY
+    old_steps, new_steps = [], []
+    while old.prefix != new.prefix and (old.id or new.id):
+        if old.count > new.count or not new.id:
+            blocks, old = old.step_back()
+            old_steps.append(blocks)
         else:
-            new_nodes.append(new)
-            new = new.parent
-    new_tail = [block for node in reversed(new_nodes) for block in node.blocks]
-    if not old_nodes:
-        return Split(new.count, new.weight, [], new_tail)
-    old_tail = [block for node in reversed(old_nodes) for block in node.blocks]
+            blocks, new = new.step_back()
+            new_steps.append(blocks)
+    old_tail, new_tail = joined_backwards(old_steps), joined_backwards(new_steps)
     same = 0
     for before, after in zip(old_tail, new_tail, strict=False):
         if (before.fingerprint, before.role) != (after.fingerprint, after.role):

@@ -1,6 +1,7 @@
 """A prompt as the provider caches it: blocks, in chains of content-addressed nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Annotated, Literal
@@ -64,17 +65,20 @@ class Node:
         self.parent = parent
         self.blocks = blocks
         self.texts = texts  # masked, by block fingerprint; what the content setting withholds is absent
+        prefix = count = weight = result_weight = 0
+        if parent:
+            prefix, count, weight, result_weight = parent.prefix, parent.count, parent.weight, parent.result_weight
+        for block in blocks:
+            prefix = extend_prefix(prefix, block)
+            weight += (own := block.weight)
+            if block.kind == "tool_result":
+                result_weight += own
         self.id: int = node_id(parent.id, blocks) if parent else 0
         # These four cover the whole chain. Unlike `id`, `prefix` ignores paths: it is what the provider sees.
-        self.prefix: int = parent.prefix if parent else 0
-        self.count: int = (parent.count if parent else 0) + len(blocks)
-        self.weight: int = parent.weight if parent else 0
-        self.result_weight: int = parent.result_weight if parent else 0
-        for block in blocks:
-            self.prefix = extend_prefix(self.prefix, block)
-            self.weight += block.weight
-            if block.kind == "tool_result":
-                self.result_weight += block.weight
+        self.prefix: int = prefix
+        self.count: int = count + len(blocks)
+        self.weight: int = weight
+        self.result_weight: int = result_weight
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and other.id == self.id
@@ -92,10 +96,21 @@ class Node:
             yield node
             node = node.parent or EMPTY
 
+    def step_back(self) -> "tuple[Sequence[Block], Node]":
+        """The last blocks, and the node before them. A stored run gives all its blocks at once, without its nodes."""
+        return self.blocks, self.parent or EMPTY
+
     def all_blocks(self) -> list[Block]:
-        if self.count == len(self.blocks):
-            return list(self.blocks)
-        return [block for node in reversed(list(self.ancestry())) for block in node.blocks]
+        node, steps = self, []
+        while node.count:
+            blocks, node = node.step_back()
+            steps.append(blocks)
+        return joined_backwards(steps)
+
+
+def joined_backwards(steps: list[Sequence[Block]]) -> list[Block]:
+    """The blocks of several calls of `step_back`, in the prompt's order."""
+    return list(chain.from_iterable(reversed(steps)))
 
 
 def extend_prefix(prefix: int, block: Block) -> int:
