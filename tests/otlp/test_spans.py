@@ -1,16 +1,15 @@
 import json
 import random
+from itertools import permutations
 
 import pytest
 from fastapi.testclient import TestClient
 
+from cacheblame.files.otlp import OtlpReader
 from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.snapshot import Snapshot, Usage
-from cacheblame.otlp import json_export
-from cacheblame.otlp.calls import read_calls
-from cacheblame.otlp.nesting import Nesting
-from cacheblame.otlp.prompts import SpanPromptReader
 from cacheblame_collector.app import create_app
+from tests.support.stored import assert_totals_equal_rows
 from tests.support.wire import ANSWERS, ANTHROPIC, MARK, REQUESTS, read
 
 START_NS = 1_800_000_000 * 10**9
@@ -54,10 +53,11 @@ def export(*spans, emitter=""):
 
 
 def calls(*exports, content="all"):
-    nesting, prompts = Nesting(), SpanPromptReader(content)
-    found = [read_calls(list(json_export.spans(body)), prompts) for body in exports]
-    assert not any(each.rejected for each in found)
-    return distinct_calls(call for each in found for call in nesting.resolve(each.signals))
+    reader, found = OtlpReader(content), []
+    for body in exports:
+        assert not reader.read(body, has_spans=True)
+        found += reader.drain()
+    return distinct_calls(found)
 
 
 def renamed(attributes, old, new):
@@ -155,12 +155,13 @@ def test_tags_come_from_the_usual_attributes_and_from_our_own():
     assert call.tags == {"source": "f", "release": "b", "environment": "c", "conversation": "d", "project": "e"}
 
 
-@pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(("inner", "outer"), [(NAMED, NAMED), (NAMED, {}), ({}, NAMED), ({}, {})])
-def test_a_call_traced_at_two_levels_is_one_call(inner, outer, together):
+def test_a_call_traced_at_two_levels_is_one_call(inner, outer):
     spans = [span(CHAT | inner, 1, parent=2), span({}, 2, parent=3), span(LLM | outer, 3)]
-    exports = [export(*reversed(spans))] if together else list(map(export, spans))
-    assert len(calls(*exports, *exports)) == 1
+    [together] = calls(export(*spans))
+    for exports in permutations(map(export, spans)):
+        [call] = calls(*exports, *exports)
+        assert (call.time_us, call.usage, call.model) == (together.time_us, together.usage, together.model)
 
 
 def test_calls_side_by_side_are_two_and_a_span_that_adds_them_up_is_none():
@@ -252,22 +253,27 @@ def api(sqlite_store):
     return TestClient(create_app(sqlite_store), base_url="http://127.0.0.1")
 
 
-def test_nested_spans_count_once_whichever_collector_gets_each(open_store, database_url):
-    collectors = [TestClient(create_app(open_store(database_url)), base_url="http://127.0.0.1") for _ in range(2)]
-    orders = [[1, 2, 3], [3, 2, 1]]
+@pytest.mark.parametrize(
+    ("outer", "inner_calls"),
+    [(LLM, 1), (LLM | NAMED, 1), (LLM | {"llm.token_count.completion": 14}, 2)],
+    ids=["unnamed", "named", "sum"],
+)
+def test_nested_spans_count_once_in_any_order_at_any_collector(outer, inner_calls, open_store, database_url):
+    stores = [open_store(database_url) for _ in range(2)]
+    collectors = [TestClient(create_app(store), base_url="http://127.0.0.1") for store in stores]
+    levels = [[span(CHAT, n + 1, parent=3) for n in range(inner_calls)], [span({}, 3, parent=4)], [span(outer, 4)]]
+    orders = list(permutations(levels))
     for trace, order in enumerate(orders):
-        spans = {
-            1: span(CHAT, 1, parent=2),
-            2: span({}, 2, parent=3),
-            3: span(LLM | {"gen_ai.response.id": f"r{trace}"}, 3),
-        }
-        for number in order:
-            body = export(spans[number] | {"traceId": f"{trace + 1:032x}"})
-            answer = collectors[number // 2].post(
+        for number, spans in enumerate((*order, order[-1])):  # the last is sent twice
+            body = export(*(each | {"traceId": f"{trace + 1:032x}"} for each in spans))
+            body = body.replace(b'"r1"', b'"r%d"' % trace)
+            answer = collectors[number % 2].post(
                 "/v1/traces", content=body, headers={"content-type": "application/json"}
             )
             assert answer.json() == {}
-    assert collectors[0].get("/api/v1/summary").json()["requests"] == len(orders)
+    summary = collectors[0].get("/api/v1/summary").json()
+    assert (summary["requests"], summary["output_tokens"]) == (len(orders) * inner_calls, len(orders) * inner_calls * 7)
+    assert_totals_equal_rows(stores[0])
 
 
 def test_json_is_answered_in_json_and_a_bad_span_costs_only_itself(api):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.otlp import claude_code, genai
+from cacheblame.otlp.nesting import Arrival
 from cacheblame.otlp.prompts import SpanPromptReader
 from cacheblame.otlp.signals import Signal
 from cacheblame.parsing.errors import UnreadableError
@@ -18,7 +19,7 @@ _LITELLM_INNER = "raw_gen_ai_request"
 
 
 class FoundCalls(NamedTuple):
-    signals: list[tuple[Signal, Snapshot | None]]  # for `Nesting`: each with its call, if it is a successful one
+    signals: list[Arrival]
     rejected: list[Rejection]
 
 
@@ -34,7 +35,7 @@ def read_calls(signals: Sequence[Signal], prompts: SpanPromptReader) -> FoundCal
             continue
         if call and (provider_id := provider_ids.get(signal.span_id)):
             call = replace(call, provider_request_id=provider_id)
-        found.signals.append((signal, call))
+        found.signals.append((signal.stripped(), call))
     return found
 
 

@@ -1,22 +1,23 @@
 """Counts a call once when it is traced at two levels, such as by a framework and by the SDK under it.
 
 Spans with the same response id need no help. Where one lacks it, or a gateway has made up another, the two are given
-a name in common, so that de-duplication merges them.
+a name in common, so that de-duplication merges them. Spans may arrive in any order.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cacheblame.model.snapshot import Snapshot
+from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.otlp.signals import Signal
+from cacheblame.parsing.times import LATEST_US
 
 _UNNAMED = "span_"
 _MAX_DEPTH = 32  # of the spans between two levels; it also ends a cycle of parents
 
-_Key = tuple[str, str]  # a trace and a span
+Arrival = tuple[Signal, Snapshot | None]  # with its call, if it is a successful one
 
 
 class Span(NamedTuple):
@@ -29,64 +30,80 @@ class Span(NamedTuple):
     output_tokens: int | None = None
 
 
+class Resolved(NamedTuple):
+    calls: list[Snapshot]
+    sums: list[str]  # the ids of calls that were given out earlier, and turn out only to add up others
+    spans: list[Span]  # to remember
+
+
 def span_name(signal: Signal) -> str:
     """The id of a call whose span has no response id."""
     return f"{_UNNAMED}{signal.trace_id}_{signal.span_id or signal.start_us}"
 
 
-class Nesting:
-    def __init__(self, earlier: Iterable[Span] = ()) -> None:
-        self._spans = {(span.trace_id, span.span_id): span for span in earlier}
-        self.to_remember: list[Span] = []  # of the last `resolve`: its calls, and the spans around and inside calls
-
-    def resolve(self, signals: Iterable[tuple[Signal, Snapshot | None]]) -> Iterator[Snapshot]:
-        """The calls, without those that only add up the calls inside them. Each signal comes with its call, if any."""
-        # A span ends after those inside it, so this puts inner calls first.
-        signals = sorted(signals, key=lambda pair: (pair[0].end_us, -pair[0].start_us))
-        new = {_key(each): Span(*_key(each), each.parent_id) for each, _ in signals if not each.is_event}
-        self._spans |= new
-        inside: dict[_Key, list[Span]] = defaultdict(list)  # the calls inside each span
-        for span in self._spans.values():
-            self._place(span, inside)
-        for signal, call in signals:
-            if call and not signal.is_event:
-                span = new[_key(signal)]
-                if call := _joined(call, inside.get(_key(signal), []), self._call_around(span)):
-                    span = span._replace(call_id=call.id, output_tokens=call.usage.output_tokens)
-                    self._spans[_key(signal)] = new[_key(signal)] = span
-                    self._place(span, inside)
-            if call:
-                yield call
-        self.to_remember = [
-            span for key, span in new.items() if span.call_id or key in inside or self._call_around(span)
-        ]
-
-    def _place(self, span: Span, inside: dict[_Key, list[Span]]) -> None:
-        for outer in self._ancestors(span) if span.call_id else ():
-            inside[outer.trace_id, outer.span_id].append(span)
-
-    def _call_around(self, span: Span) -> Span | None:
-        return next((outer for outer in self._ancestors(span) if outer.call_id), None)
-
-    def _ancestors(self, span: Span) -> Iterator[Span]:
-        for _ in range(_MAX_DEPTH):
-            if not span.parent_id or (parent := self._spans.get((span.trace_id, span.parent_id))) is None:
-                return
-            yield (span := parent)
+def resolve(arrivals: Iterable[Arrival], earlier: Iterable[Span] = ()) -> Resolved:
+    """The calls, without those that only add up the calls inside them. `earlier` is in order of arrival."""
+    resolved = Resolved([], [], [])
+    traces: dict[str, list[Arrival]] = defaultdict(list)
+    for signal, call in arrivals:
+        if not signal.is_event:
+            traces[signal.trace_id].append((signal, call))
+        elif call:
+            resolved.calls.append(call)
+    known: dict[str, list[Span]] = defaultdict(list)
+    for span in earlier:
+        known[span.trace_id].append(span)
+    for trace_id, arrived in traces.items():
+        _resolve_trace(sorted(arrived, key=lambda pair: pair[0].span_id), known[trace_id], resolved)
+    return resolved
 
 
-def _key(signal: Signal) -> _Key:
-    return signal.trace_id, signal.span_id
+def _resolve_trace(arrived: Sequence[Arrival], earlier: Sequence[Span], resolved: Resolved) -> None:
+    new = [(_span(signal, call), call) for signal, call in arrived]
+    resolved.spans.extend(span for span, call in new if call or span.parent_id)  # any of them may lie between two calls
+    spans = {span.span_id: span for span in (*earlier, *(span for span, _ in new))}
+    around_new = {outer for span, _ in new for outer in _ancestors(span, spans)}
+    calls = [(span, None) for span in earlier if span.call_id] + [(span, call) for span, call in new if call]
+    inside: dict[str, list[Span]] = defaultdict(list)
+    for span, call in sorted(calls, key=lambda pair: -len(list(_ancestors(pair[0], spans)))):  # innermost first
+        inner = inside[span.span_id]
+        twin = next((each.call_id for each in inner if each.output_tokens in (span.output_tokens, None)), "")
+        is_sum = bool(inner) and not twin and span.call_id.startswith(_UNNAMED)
+        if call and not is_sum:
+            resolved.calls.append(_named(call, twin) if twin else call)
+        elif span.span_id in around_new and is_sum:
+            resolved.sums.append(span.call_id)
+        elif span.span_id in around_new and twin not in ("", span.call_id):
+            resolved.calls.append(_link(span.call_id, twin, arrived))
+        if not is_sum:
+            for outer in _ancestors(span, spans):
+                inside[outer].append(span._replace(call_id=twin or span.call_id))
 
 
-def _joined(call: Snapshot, inner: list[Span], outer: Span | None) -> Snapshot | None:
-    """The call, sharing a name with the other record of itself. None if it only adds up the calls inside it."""
-    output = call.usage.output_tokens
-    twin = next((each for each in inner if each.output_tokens in (output, None)), None)
-    if not twin and outer and output in (outer.output_tokens, None):
-        twin = outer
+def _span(signal: Signal, call: Snapshot | None) -> Span:
+    span = Span(signal.trace_id, signal.span_id, signal.parent_id)
+    return span._replace(call_id=call.id, output_tokens=call.usage.output_tokens) if call else span
+
+
+def _ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[str]:
+    for _ in range(_MAX_DEPTH):
+        if not span.parent_id or span.parent_id not in spans:
+            return
+        span = spans[span.parent_id]
+        yield span.span_id
+
+
+def _named(call: Snapshot, twin: str) -> Snapshot:
+    """The call, sharing a name with the record of itself that lies inside it."""
     if call.id.startswith(_UNNAMED):
-        return replace(call, id=twin.call_id) if twin else None if inner else call
-    if twin and twin.call_id != call.id and (twin.call_id.startswith(_UNNAMED) or not call.provider_request_id):
-        return replace(call, provider_request_id=twin.call_id)
+        return replace(call, id=twin)
+    if twin != call.id and (twin.startswith(_UNNAMED) or not call.provider_request_id):
+        return replace(call, provider_request_id=twin)
     return call
+
+
+def _link(outer: str, twin: str, arrived: Sequence[Arrival]) -> Snapshot:
+    """An empty record with both names, which merges two that were given out apart. Its late time yields to theirs."""
+    signal = max((signal for signal, _ in arrived), key=lambda each: each.end_us)
+    tags = {"project": signal.project} if signal.project else {}
+    return Snapshot(id=twin, provider_request_id=outer, time_us=min(signal.end_us, LATEST_US), usage=Usage(), tags=tags)

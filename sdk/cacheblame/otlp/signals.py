@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.values import Json, first_count, label, parse_field, string
 
+_PROJECT = "cacheblame.project"
+
 
 class Signal(NamedTuple):
     """A span, or an event, which starts and ends at once."""
@@ -21,6 +23,14 @@ class Signal(NamedTuple):
     is_event: bool = False
     failed: bool = False
     complete: bool = True  # no attribute was dropped on the way
+
+    @property
+    def project(self) -> str:
+        return self.text(_PROJECT)
+
+    def stripped(self) -> "Signal":
+        """With only what nesting needs, since the attributes may hold a whole prompt."""
+        return self._replace(attributes={_PROJECT: self.project})
 
     def text(self, *names: str) -> str:
         """The first of these attributes that is set."""
