@@ -131,13 +131,11 @@ def detector_options(command: Command) -> Command:
 
 
 def _read_prices(path: Path | None) -> "Prices":
-    import msgspec
-
-    from cacheblame_detector.pricing.prices import Prices, PrivatePrice
+    from cacheblame_detector.pricing.prices import Prices, read_prices
 
     if path is None:
         return Prices()
     try:
-        return Prices(msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, PrivatePrice]))
+        return read_prices(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise click.BadParameter(f"{path}: {error}", param_hint="--prices") from None

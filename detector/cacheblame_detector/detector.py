@@ -10,6 +10,7 @@ from cacheblame_detector.baseline.index_keys import IndexKeys
 from cacheblame_detector.baseline.search import Baseline, find_baseline
 from cacheblame_detector.budgets import budget_events
 from cacheblame_detector.causes.attempts import as_attempted, behind_attempts, paid_by_attempt
+from cacheblame_detector.causes.cache_state import hides_cache_counts
 from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.causes.habits import fix_for_agent_user
 from cacheblame_detector.causes.never_cached import never_cached
@@ -66,7 +67,7 @@ class Detector(NamedTuple):
     def _find_miss(self, new: Snapshot, baseline: Baseline | None, history: History) -> Miss | NotFlagged:
         """Asks two questions: did it read what its baseline cached, and does it repeat text that was never cached?"""
         usage = new.opening_usage
-        if usage.cache_read_tokens is None:
+        if usage.cache_read_tokens is None or (not usage.cache_read_tokens and hides_cache_counts(new)):
             return "usage_unknown"
         first = shortfall(new, baseline, history, self.thresholds) if baseline and baseline.is_continued else None
         if isinstance(first, Miss):
@@ -89,7 +90,7 @@ def _verdict_on_miss(
     predicted: bool = False,
 ) -> Verdict:
     old, reason = miss.baseline.snapshot, miss.reason
-    workload = workload_of_miss(new, old, reason)
+    workload = workload_of_miss(new, old, reason, history)
     unread = max(miss.expected_tokens - miss.read_tokens, 0)
     paid = miss.paid_by or new
     cost = rates.loss_usd(paid.steps[0] if paid.steps else billed_usage(paid), unread) if rates else None

@@ -10,6 +10,8 @@ import msgspec
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.search import find_variant
 from cacheblame_detector.episodes import MIN_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.places import folded_place, is_in_a_tool, title_of
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
@@ -37,9 +39,10 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     episodes: tuple[Episode, ...] = ()  # oldest first
 
 
-def workload_of_miss(request: Snapshot, baseline: Snapshot, reason: Reason) -> int:
-    """A faulty tool may be written for each tenant, so the tools cannot then tell one workload from another."""
-    return workload_id(request, baseline, by_tools=not is_in_a_tool(reason))
+def workload_of_miss(request: Snapshot, baseline: Snapshot, reason: Reason, history: History) -> int:
+    variant = None if is_sender_wide(reason.cause) else find_variant(request, history)
+    # A faulty tool may be written for each tenant, so the tools cannot then tell one workload from another.
+    return workload_id(request, baseline, variant, by_tools=not is_in_a_tool(reason))
 
 
 def incident_id(workload: int, reason: Reason, request: Snapshot) -> str:

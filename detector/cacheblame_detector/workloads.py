@@ -1,12 +1,13 @@
 """Workloads: the traffic that one piece of code sends.
 
 A workload has one project, environment and source, and nearly the same tools and system prompt. Its id comes from
-a single request, so it does not depend on the order of arrival, and from line checksums, so it needs no text.
+line checksums, so it needs no text.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from cacheblame.model.chunks import Chunk, iter_chunks
 from cacheblame.model.fingerprints import fingerprint
@@ -23,27 +24,37 @@ _MIN_LINES = 5
 _MAX_COMPARISONS = 50
 
 
-def workload_id(snapshot: Snapshot, baseline: Snapshot | None = None, *, by_tools: bool = True) -> int:
+def workload_id(
+    snapshot: Snapshot, baseline: Snapshot | None = None, variant: Snapshot | None = None, *, by_tools: bool = True
+) -> int:
     """Incident ids and stored verdicts hold this value, so changing how it is made needs a new DETECTOR_VERSION.
 
-    A miss also gives its `baseline`. The lines that differ from it are then left out, since they are known to vary.
-    Without `by_tools`, only the system prompt counts.
+    A miss also gives its `baseline`, and any `variant` of its system prompt that another conversation had. The lines
+    that those lack are left out, since they are known to vary. Without `by_tools`, only the system prompt counts.
     """
-    return fingerprint((*sender_of(snapshot), prompt_anchor(snapshot, baseline, by_tools=by_tools)))
+    has_prompt = snapshot.system or snapshot.tools  # an agent's logs have neither
+    return fingerprint((*sender_of(snapshot), _anchor(snapshot, baseline, variant, by_tools) if has_prompt else 0))
 
 
-def prompt_anchor(snapshot: Snapshot, baseline: Snapshot | None = None, *, by_tools: bool = True) -> int:
+def longest_lines(system: Node) -> tuple[int, ...]:
+    """The checksums of the lines that can be a workload's anchor, longest first. A short prompt has none."""
+    return _opening(system, None).lines
+
+
+def _anchor(snapshot: Snapshot, baseline: Snapshot | None, variant: Snapshot | None, by_tools: bool) -> int:
     """A number that tells prompts apart, and that a clock, a name, a new tool or most edits leave as it is.
 
     It is the checksum of the longest line near the start of the system prompt. What varies is mostly a short line,
     or the first or the last one, and an edit seldom hits the one line that was chosen.
     """
-    if not (snapshot.system or snapshot.tools):  # as in an agent's logs
-        return 0
-    earlier = _if_other(baseline.system, snapshot.system) if baseline else None
-    anchor, is_distinctive = _system_anchor(snapshot.system or EMPTY, earlier)
-    if is_distinctive or not (snapshot.tools and snapshot.tools.count):
-        return anchor
+    opening = _opening(snapshot.system or EMPTY, _if_other(baseline.system, snapshot.system) if baseline else None)
+    if opening.lines:
+        if not variant:
+            return opening.lines[0]
+        theirs = longest_lines(variant.system or EMPTY)
+        return next((line for line in opening.lines if line in theirs), opening.lines[0])
+    if not (snapshot.tools and snapshot.tools.count):
+        return opening.longest_size  # a clock leaves a line's length as it is
     # An agent with a short system prompt is known by its source. Failing that, its tools must tell.
     if snapshot.tags.get("source") or not by_tools:
         return -1
@@ -74,8 +85,13 @@ def sender_of(snapshot: Snapshot) -> tuple[str, str, str]:
     return snapshot.project, snapshot.tags.get("environment", ""), snapshot.tags.get("source", "")
 
 
+class _Opening(NamedTuple):
+    lines: tuple[int, ...]
+    longest_size: int = 0  # where there are too few lines
+
+
 @lru_cache(maxsize=256)
-def _system_anchor(system: Node, earlier: Node | None = None) -> tuple[int, bool]:
+def _opening(system: Node, earlier: Node | None) -> _Opening:
     lines: list[Chunk] = []
     characters = 0
     for chunk in _lines(system, earlier):
@@ -85,8 +101,9 @@ def _system_anchor(system: Node, earlier: Node | None = None) -> tuple[int, bool
             if characters > _OPENING_CHARACTERS and len(lines) >= _MIN_LINES:
                 break
     if len(lines) < _MIN_LINES:
-        return max((line.size for line in lines), default=0), False  # a clock leaves a line's length as it is
-    return max((line.size, line.checksum) for line in lines[1:-1])[1], True
+        return _Opening((), max((line.size for line in lines), default=0))
+    ranked = sorted({(line.size, line.checksum) for line in lines[1:-1]}, reverse=True)
+    return _Opening(tuple(checksum for _, checksum in ranked))
 
 
 @lru_cache(maxsize=256)
@@ -112,7 +129,7 @@ def _lines(section: Node, earlier: Node | None) -> Iterator[Chunk]:
 def _line_sizes(snapshot: Snapshot) -> dict[int, int]:
     """The lines of the system prompt by checksum. The tools count too, where the system prompt says too little."""
     system = snapshot.system or EMPTY
-    blocks = system.all_blocks() + ([] if _system_anchor(system)[1] else (snapshot.tools or EMPTY).all_blocks())
+    blocks = system.all_blocks() + ([] if longest_lines(system) else (snapshot.tools or EMPTY).all_blocks())
     return {chunk.checksum: chunk.size for block in blocks for chunk in iter_chunks(block.chunks)}
 
 

@@ -132,3 +132,16 @@ def test_different_files_of_the_same_name_are_no_repeat():
         file["source"]["data"] += f"{number:04}"
         one_shot(scene, file)
     assert places(scene) == []
+
+
+def test_a_second_turn_finds_its_renamed_file_among_other_untagged_traffic():
+    scene = Scene()
+    agent = scene.agent()
+    agent.tools, agent.system, document = [], "", scene.prose(40_000)
+    for number in range(2):
+        agent.messages[0]["content"] = [text(f"upload-{number}"), text(document)]
+        last = agent.send(lambda request: request.pop("system"))
+        agent.chat(100)
+        for _ in range(5):
+            scene.agent().send(after=1)
+    assert places(scene) == [(last, "messages_changed", "text")]

@@ -226,3 +226,16 @@ def test_append_only_traffic_within_the_lifetime_never_yields_a_finding(steps, c
     report = scene.report()
     assert report.summary.requests == len(steps) + 3
     assert report.findings == []
+
+
+@pytest.mark.parametrize(("template", "task", "compactions"), [(0, 400, 0), (8_000, 200, 0), (0, 3_000, 1)])
+def test_a_new_task_under_the_same_tag_is_no_compaction_and_a_summary_is(template, task, compactions):
+    scene = Scene()
+    agent, preamble = scene.agent(conversation="desk"), scene.prose(template)
+    agent.messages = [{"role": "user", "content": [text(f"{preamble}\n{scene.prose(200)}")]}]
+    agent.run(5)
+    agent.messages = [{"role": "user", "content": [text(f"{preamble}\n{scene.prose(task)}")]}]
+    agent.run(1)
+    report = scene.report("none")
+    assert [finding.cause for finding in report.findings].count("compacted") == compactions
+    assert len(report.budget_events) == compactions

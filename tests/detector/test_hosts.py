@@ -1,5 +1,7 @@
 """Gateways and servers that do not cache as their model's name suggests."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
@@ -8,6 +10,7 @@ from cacheblame.providers.hosts import host_kind
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.pricing.prices import Prices
 from tests.support.scenes import MARKER, Scene, as_chat, image, text, unmark
 
 GATEWAY = "http://localhost:4000/v1/messages"
@@ -49,6 +52,46 @@ def test_markers_that_a_gateway_drops_are_named(sections):
     assert causes(findings) == [(id, "marker_ignored") for id in ids[3 - len(sections) :]]
     assert "localhost:4000 seems to drop" in findings[0].fix
     assert len({finding.incident_id for finding in findings}) == 1
+
+
+def only_the_uncached_input(each):
+    return replace(each, usage=Usage(each.usage.input_tokens, 0, 0, 20))
+
+
+def the_true_cost_of_one_total(each):
+    return replace(each, usage=Usage(each.usage.prompt_tokens, 0, 0, 20), reported_cost_usd=Prices().cost_usd(each))
+
+
+def no_cache_fields(each):
+    return replace(each, usage=Usage(each.usage.prompt_tokens, None, None, 20))
+
+
+@pytest.mark.parametrize("report", [only_the_uncached_input, the_true_cost_of_one_total, no_cache_fields])
+def test_a_gateway_that_hides_cache_counts_is_not_said_to_drop_markers(report):
+    scene, agent = behind(GATEWAY)
+    agent.system = scene.prose(80_000)
+    agent.run(4)
+    analysis = analyze(map(report, scene.snapshots("none")), Detector())
+    assert analysis.findings == []
+    assert analysis.not_flagged["usage_unknown"] >= 4
+
+
+def test_a_read_of_zero_without_a_count_of_writes_has_no_known_cause():
+    scene, agent = behind(GATEWAY)
+    ids = agent.run(3)
+    findings = found(scene, lambda each: reading(each, 0))
+    assert causes(findings) == [(id, "unexplained") for id in ids[1:]]
+    assert "either drops cache markers or hides the cache counts" in findings[0].fix
+
+
+def test_a_gateway_that_has_kept_an_entry_past_five_minutes_is_not_said_to_drop_the_lifetime():
+    scene, agent = behind(GATEWAY)
+    agent.marker = MARKER | {"ttl": "1h"}
+    agent.run(2, after=600)
+    scene.evict()
+    evicted = agent.step(after=600)
+    unstated = partial(replace, lifetime_unstated=True)
+    assert causes(found(scene, unstated)) == [(evicted, "provider_miss")]
 
 
 def test_dropped_markers_are_named_in_one_shot_requests_too():

@@ -9,7 +9,7 @@ from cacheblame.model.prompt import Marker
 from cacheblame.model.snapshot import AdvisorStep, Snapshot, Usage
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.pricing.prices import Prices, PrivatePrice, billed_usage
+from cacheblame_detector.pricing.prices import Prices, PrivatePrice, billed_usage, read_prices
 from tests.support.captures import analyzed
 
 WHEN = datetime(2026, 12, 1, 12, tzinfo=UTC)
@@ -70,6 +70,8 @@ def test_sonnet_4_costs_more_above_200_000_tokens(host, model, read, dollars):
         ({"host": "gateway.example"}, "bedrock/us.anthropic.claude-sonnet-4-6", 3.3),
         ({"host": "gateway.example"}, "vertex_ai/claude-sonnet-4-5@20250929", 3),
         ({"host": "gateway.example"}, "openrouter/anthropic/claude-sonnet-4.5", 3),
+        ({"host": "api.cheap-tokens.example"}, "claude-haiku-4-5", None),
+        ({"host": "llm.acme.example", "scope": {"organization": "#1"}}, "claude-haiku-4-5", 1),
         ({}, "claude-sonnet-4-5[1m]", 3),
         ({"seller": "groq"}, "openai/gpt-oss-120b", 0.15),
         ({"host": "eu.api.openai.com"}, "gpt-5.4", 2.75),
@@ -93,14 +95,33 @@ def test_sonnet_4_costs_more_above_200_000_tokens(host, model, read, dollars):
     ],
 )
 def test_a_call_is_priced_from_the_list_of_whoever_sold_it(where, model, per_million):
-    cost = Prices().cost_usd(call(model, Usage(100_000, 0), **where))
+    cost = Prices().cost_usd(call(model, Usage(100_000, 0, 0, 0), **where))
     assert cost == (per_million and pytest.approx(per_million / 10))
 
 
 def test_a_reported_cost_wins_over_a_list_price_and_a_private_price_over_both():
-    reported = call("claude-haiku-4-5", Usage(100_000, 0), reported_cost_usd=0.07)
+    reported = call("claude-haiku-4-5", Usage(100_000, 0, 0, 0), reported_cost_usd=0.07)
     assert Prices().cost_usd(reported) == 0.07
     assert Prices({"claude": PrivatePrice(2, 0, 0)}).cost_usd(reported) == pytest.approx(0.2)
+
+
+def test_a_host_that_the_prices_file_calls_a_gateway_has_the_providers_price():
+    prices = read_prices('gateways = ["LLM.acme.example"]\n[house]\ninput = 2\noutput = 8\ncache_read = 1')
+    usage = Usage(100_000, 0, 0, 0)
+    hosts = ("llm.acme.example", "llm.acme.example:8443", "api.other.example")
+    assert [prices.cost_usd(call("claude-haiku-4-5", usage, host=host)) for host in hosts] == pytest.approx(
+        [0.1, 0.1, None]
+    )
+    assert prices.cost_usd(call("house", usage, host=hosts[2])) == pytest.approx(0.2)
+    with pytest.raises(ValueError, match="list of host names"):
+        read_prices('gateways = ["https://llm.acme.example/v1"]')
+
+
+def test_without_a_count_of_output_the_cost_is_unknown_and_the_loss_is_not():
+    usages = Usage(0, 100_000, 0), Usage(0, 0, 100_000)
+    calls = [call("claude-sonnet-4-5", usage, n, tags={"conversation": "c"}) for n, usage in enumerate(usages)]
+    summary = analyze(calls, Detector()).summary
+    assert (summary.cost_usd, summary.unpriced_requests, summary.lost_usd) == (None, 2, pytest.approx(0.345))
 
 
 def test_an_advisor_step_is_priced_as_its_own_model():
@@ -131,7 +152,10 @@ def test_one_hour_writes_are_inferred_where_the_usage_does_not_state_them(fields
 
 
 def test_a_request_that_does_not_report_its_read_is_left_out_of_the_hit_rate_and_the_cost():
-    silent, measured = call("claude-sonnet-4-6", Usage(100_000)), call("claude-sonnet-4-6", Usage(100, 900, 0), 1)
+    silent, measured = (
+        call("claude-sonnet-4-6", Usage(100_000, output_tokens=0)),
+        call("claude-sonnet-4-6", Usage(100, 900, 0, 0), 1),
+    )
     alone = analyze([silent], Detector()).summary
     assert (alone.hit_rate, alone.cost_usd, alone.unmeasured_tokens, alone.caveats) == (None, None, 100_000, {})
     both = analyze([silent, measured], Detector()).summary

@@ -92,3 +92,20 @@ def test_few_edits_change_the_id_and_merging_follows_those():
     merged = merge_workloads({workload_id(each): each for each in scene.snapshots("none")}.values())
     assert {merged[id] for id in edited} == {edited[0]}
     assert merged[stranger] == stranger
+
+
+@pytest.mark.parametrize("named_lines", [1, 3])
+def test_tenants_that_the_longest_lines_name_share_an_incident_however_their_requests_bunch(named_lines):
+    scene = Scene()
+    first = scene.agent()
+    lines = first.system.splitlines()
+    for tenant in range(16):
+        named = [f"You serve shop {tenant}{', and gladly' * (12 + number)}." for number in range(named_lines)]
+        for _ in range(5 if tenant == 12 else 1):
+            agent = scene.agent(like=first)
+            for turn in range(2):
+                agent.system = "\n".join([lines[0], *named, *lines[1:], f"It is {len(scene.exchanges):04}."])
+                agent.step() if turn else agent.send()
+    findings = [finding for finding in scene.report("none").findings if finding.cause == "system_changed"]
+    assert len(findings) >= 20
+    assert len({finding.incident_id for finding in findings[-20:]}) == 1  # the first tenants showed no variation yet

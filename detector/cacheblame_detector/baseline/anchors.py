@@ -1,12 +1,14 @@
 """Anchors: a few checksums from a prompt, by which other conversations with nearly the same prompt find it."""
 
 from functools import lru_cache
+from itertools import takewhile
 
 from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.diff.alignment import has_model_turn
+from cacheblame_detector.diff.alignment import has_model_turn, is_model_output
 
+OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 # Characters. Shorter lines are headings and braces, which unrelated prompts share, unless there are no others.
 _ANCHOR_SIZES = (30, 4)
 _STRETCH_BYTES = 128 * CHUNK_BYTES  # few enough lines to unpack quickly, and few stretches to a prompt
@@ -38,10 +40,21 @@ def _stretch_anchors(packed: bytes, shortest: int) -> tuple[int, ...]:
     return (min(lines), lines[0], lines[-1]) if lines else ()
 
 
-def document_of(snapshot: Snapshot) -> Block | None:
-    """The largest block of a conversation's first request, if it is large enough to cache."""
+def opening_document(snapshot: Snapshot) -> Block | None:
+    """The largest block before the first model turn, if it is large enough to cache and the conversation is young."""
     messages = snapshot.all_messages
-    if not messages or messages.weight <= _DOCUMENT_WEIGHT or has_model_turn(messages):
+    if not messages or messages.weight <= _DOCUMENT_WEIGHT:
         return None
-    largest = max(messages.all_blocks(), key=lambda block: block.weight)
-    return largest if largest.weight > _DOCUMENT_WEIGHT else None
+    if messages.count > OPENING_BLOCKS and has_model_turn(messages):
+        return None
+    largest = max(opening_blocks(messages), key=lambda block: block.weight, default=None)
+    return largest if largest and largest.weight > _DOCUMENT_WEIGHT else None
+
+
+def opening_blocks(messages: Node) -> list[Block]:
+    return list(takewhile(lambda block: not is_model_output(block), messages.all_blocks()))
+
+
+def document_of(snapshot: Snapshot) -> Block | None:
+    """The same, only for a conversation's first request."""
+    return None if has_model_turn(snapshot.all_messages or EMPTY) else opening_document(snapshot)

@@ -9,12 +9,14 @@ from cacheblame.model.dedupe import call_names
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import EMPTY, Block, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.baseline.anchors import anchors_of, document_of
+from cacheblame_detector.baseline.anchors import OPENING_BLOCKS, anchors_of, opening_document
 from cacheblame_detector.diff.alignment import DISTINCTIVE_SIZE, content_of, is_model_output
+from cacheblame_detector.diff.offsets import section_start, total_weight
 from cacheblame_detector.rules import rules_for
+from cacheblame_detector.workloads import longest_lines, sender_of
 
-OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 _LIKELY_PROBES = 16  # an ordinary next turn finds its baseline within the first few
+_VARIANT_LINES = 3  # one that does not name the tenant is enough
 
 
 class Probe(Struct, frozen=True, gc=False):
@@ -61,6 +63,10 @@ class IndexKeys:
             # Only a conversation's first request is worth finding by every anchor.
             heads = _head_keys(snapshot, anchors_of(snapshot)[:1]) if turn_keys else head_keys(snapshot)
             keys.update(turn_keys, heads)
+            if not turn_keys and _system_was_new(snapshot):
+                keys.update(variant_keys(snapshot, own=True))
+        elif snapshot.system and not snapshot.usage.cache_read_tokens:
+            keys.update(variant_keys(snapshot, own=True))
         return keys
 
     def likely(self) -> list[int]:
@@ -183,9 +189,28 @@ def implicit_key(snapshot: Snapshot) -> int:
 def head_keys(snapshot: Snapshot) -> list[int]:
     """Keys that other conversations with nearly the same opening are likely to share."""
     anchors = anchors_of(snapshot)
-    if document := document_of(snapshot):
+    if document := opening_document(snapshot):
         anchors += (min(content_of(document))[0],)
     return _head_keys(snapshot, anchors)
+
+
+def variant_keys(snapshot: Snapshot, *, own: bool) -> list[int]:
+    """Keys that link system prompts whose longest early line differs, as when it names a tenant.
+
+    Each of the next longest lines has two keys, and a bit of the longest line's hash chooses the request's `own`.
+    So the other one holds only prompts with another longest line, however many requests this tenant sends.
+    """
+    lines = longest_lines(snapshot.system or EMPTY)
+    return [
+        _key(snapshot, "variant", sender_of(snapshot), line, fingerprint(line, lines[0]) % 2 == own)
+        for line in lines[1 : 1 + _VARIANT_LINES]
+    ]
+
+
+def _system_was_new(snapshot: Snapshot) -> bool:
+    """Whether the read seems to have ended before the middle of the system prompt."""
+    usage, middle = snapshot.usage, section_start(snapshot, "system") + (snapshot.system or EMPTY).weight / 2
+    return (usage.cache_read_tokens or 0) * total_weight(snapshot) <= usage.prompt_tokens * middle
 
 
 def _head_keys(snapshot: Snapshot, anchors: tuple[int, ...]) -> list[int]:

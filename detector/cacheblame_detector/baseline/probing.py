@@ -82,6 +82,8 @@ def _closest(snapshot: Snapshot, found: Iterable[Snapshot], history: History) ->
         if same_head(other, snapshot) and not tagged_apart(other, snapshot):
             return other
         others.append(other)
+    if not others:
+        return None
     crowded = others[0].messages if len(others) == DEPTH else None
     if crowded and (own := latest_under(opening_key(snapshot, crowded), snapshot, history)):
         return own

@@ -8,6 +8,7 @@ from itertools import dropwhile, takewhile
 
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.baseline.anchors import opening_blocks
 from cacheblame_detector.diff.alignment import (
     DISTINCTIVE_SIZE,
     Split,
@@ -25,6 +26,8 @@ from cacheblame_detector.results import Relation
 _TINY_SECTION = 1_000
 # A history that keeps this share of its size was trimmed or rewritten, whatever became of its blocks.
 _NOT_COMPACTED_SHARE = 0.75
+_SHORTEST_SUMMARY = 1_000  # characters
+_FULL_CONTEXT_TOKENS = 100_000  # where agents on the smaller of today's windows have to compact
 
 
 def keeps_a_turn(parted: Split) -> bool:
@@ -127,3 +130,16 @@ def was_compacted(old: Snapshot, new: Snapshot) -> bool:
     parted = split(before, after)
     kept = parted.kept()
     return parted.count + len(kept) < before.count / 2 and parted.weight + weight_of(kept) < before.weight / 2
+
+
+def starts_from_a_summary(old: Snapshot, new: Snapshot) -> bool:
+    """Tells a compaction that keeps no model turn from a new task under the same conversation tag."""
+    if not was_compacted(old, new):
+        return False
+    if old.closing_usage.prompt_tokens >= _FULL_CONTEXT_TOKENS:
+        return True
+    # A task that is long because of its template or attachments repeats the one before it. A summary is new text.
+    blocks = (new.messages or EMPTY).all_blocks()
+    text = [block for block in blocks if not block.media]
+    unseen = weight_of(text) - repeated_weight(opening_blocks(old.messages or EMPTY), text)
+    return unseen >= _SHORTEST_SUMMARY

@@ -4,16 +4,17 @@ from msgspec import Struct
 
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_detector.baseline.anchors import OPENING_BLOCKS
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.index_keys import OPENING_BLOCKS, IndexKeys, head_keys, response_key
+from cacheblame_detector.baseline.index_keys import IndexKeys, head_keys, response_key, variant_keys
 from cacheblame_detector.baseline.probing import Search, latest_under, look_up_messages, sent_after, split_messages
 from cacheblame_detector.baseline.relation import (
     keeps_a_turn,
     relation_by_answer,
     resemble,
+    starts_from_a_summary,
     tagged_apart,
     tagged_together,
-    was_compacted,
 )
 from cacheblame_detector.diff.alignment import Split, has_model_turn
 from cacheblame_detector.results import Relation
@@ -55,6 +56,12 @@ def neighbours(snapshot: Snapshot, history: History) -> list[Snapshot]:
     """Recent requests of any conversation that may open as this one does, latest first."""
     found = {other.position: other for key in head_keys(snapshot) for other in history.earlier(key, snapshot.position)}
     return [found[position] for position in sorted(found, reverse=True)]
+
+
+def find_variant(snapshot: Snapshot, history: History) -> Snapshot | None:
+    """An earlier request with nearly the same system prompt, but without its longest early line."""
+    others = (other for key in variant_keys(snapshot, own=False) for other in history.earlier(key, snapshot.position))
+    return next((other for other in others if resemble(other.system, snapshot.system)), None)
 
 
 def _by_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Baseline | None:
@@ -115,5 +122,5 @@ def _by_tags(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: Histo
         if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             return Baseline(other, "tags") if carried_on else None
         if resemble(other.system, snapshot.system) or (carried_on and other.tools == snapshot.tools != EMPTY):
-            return Baseline(other, "tags") if carried_on or was_compacted(other, snapshot) else None
+            return Baseline(other, "tags") if carried_on or starts_from_a_summary(other, snapshot) else None
     return None

@@ -10,9 +10,12 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.index_keys import caches_unasked, implicit_key, marked_key
 from cacheblame_detector.baseline.lineage import lineage
 from cacheblame_detector.diff.offsets import SLACK, blocks_between, marker_offsets, tokens_up_to, total_weight
+from cacheblame_detector.pricing.list_prices import list_price
 from cacheblame_detector.rules import rules_for
 
 LARGEST_MINIMUM_TOKENS = 4_096  # no documented model needs a longer prefix, so it stands in for an unknown minimum
+# Sizes are known in characters. Hardly any text falls outside these bounds.
+MIN_CHARACTERS_PER_TOKEN, MAX_CHARACTERS_PER_TOKEN = 2, 8
 NEARLY_ALL = 0.95  # the rest is within the error of estimating tokens from sizes
 
 # Alibaba's Qwen service takes markers on its OpenAI-style API too, and for some models caches nothing without them.
@@ -79,6 +82,23 @@ def marked_but_not_billed(snapshot: Snapshot) -> bool:
     minimum = rules_for(snapshot).minimum_tokens if host_kind(snapshot.host) != "provider" else None
     marked = tokens_up_to(snapshot, marker_offsets(snapshot)[-1], usage.prompt_tokens)
     return marked > (minimum or LARGEST_MINIMUM_TOKENS) * SLACK
+
+
+def hides_cache_counts(snapshot: Snapshot) -> bool:
+    """Whether a gateway reports nothing as cached, while the rest of its usage shows that something was."""
+    usage = snapshot.usage
+    if usage.cache_read_tokens or usage.cache_write_tokens or not snapshot.markers:
+        return False
+    if host_kind(snapshot.host) == "provider" or not rules_for(snapshot).needs_markers:
+        return False
+    if snapshot.reported_cost_usd and (price := list_price(snapshot, snapshot.model, usage.prompt_tokens)):
+        half_read = usage.prompt_tokens * price.input / 2 + (usage.output_tokens or 0) * price.output
+        if snapshot.reported_cost_usd * 1e6 < half_read:
+            return True
+    # Anthropic's input count leaves out what was read and written, so without those it is too small for the prompt.
+    weight = total_weight(snapshot)
+    is_too_small = usage.prompt_tokens * MAX_CHARACTERS_PER_TOKEN < weight
+    return is_too_small and not any(block.media for block in blocks_between(snapshot, 0, weight))
 
 
 def _surely_marked(snapshot: Snapshot) -> int:

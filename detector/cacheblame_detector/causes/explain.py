@@ -68,7 +68,7 @@ def visible_reason(
     for difference in breaks:
         if difference.cause != "settings_changed" or not _outweighed(difference, old, breaks, read_weight, misplaced):
             return difference.reason
-    return misplaced or documented_edit(old, new) or _race(old, new) or markers.lifetime_ignored(old, new)
+    return misplaced or documented_edit(old, new) or _race(old, new)
 
 
 def within_cached(old: Snapshot, found: list[Difference], explicit: bool) -> list[Difference]:

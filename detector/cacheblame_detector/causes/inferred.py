@@ -4,7 +4,7 @@ from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.lineage import ReadEnd, describe_reach, reach_of
-from cacheblame_detector.causes.cache_state import is_erratic
+from cacheblame_detector.causes.cache_state import MAX_CHARACTERS_PER_TOKEN, MIN_CHARACTERS_PER_TOKEN, is_erratic
 from cacheblame_detector.causes.explain import expired
 from cacheblame_detector.causes.provider import provider_miss
 from cacheblame_detector.causes.reported import reported_reason
@@ -14,8 +14,6 @@ from cacheblame_detector.diff.compare import comparable, differences
 from cacheblame_detector.results import Reason, Thresholds
 from cacheblame_detector.rules import may_have_lapsed, rules_for
 
-# Sizes are known in characters. Hardly any text falls outside these bounds.
-_MIN_CHARACTERS_PER_TOKEN, _MAX_CHARACTERS_PER_TOKEN = 2, 8
 _FRAMING_TOKENS = 200  # what an agent and the provider wrap around a step's calls and results
 
 
@@ -43,7 +41,7 @@ def _unseen_edit(old: Snapshot, new: Snapshot, reach: ReadEnd, thresholds: Thres
     recorded = comparable(old, new, "messages")
     if recorded:  # a server that keeps a prompt at its limit cuts as much as was added
         text = sum(block.size for block in split(*recorded).new if block.role != "assistant")
-        was_cut = shrank + text / _MAX_CHARACTERS_PER_TOKEN > _FRAMING_TOKENS and not differences(old, new)
+        was_cut = shrank + text / MAX_CHARACTERS_PER_TOKEN > _FRAMING_TOKENS and not differences(old, new)
     else:  # with nothing read and nothing recorded, it may as well be the tools that shrank
         was_cut = shrank > thresholds.tokens and bool(new.tools is not None or new.opening_usage.cache_read_tokens)
     if was_cut:
@@ -100,7 +98,7 @@ def _is_next_step_of_a_tool_loop(old: Snapshot, new: Snapshot) -> bool:
     if not results or new.hints or not rules_for(new).automatic:
         return False
     grew = new.opening_usage.prompt_tokens - old.closing_usage.prompt_tokens
-    return 0 < grew <= (old.usage.output_tokens or 0) + results / _MIN_CHARACTERS_PER_TOKEN + _FRAMING_TOKENS
+    return 0 < grew <= (old.usage.output_tokens or 0) + results / MIN_CHARACTERS_PER_TOKEN + _FRAMING_TOKENS
 
 
 def _doubts(old: Snapshot, new: Snapshot) -> list[str]:

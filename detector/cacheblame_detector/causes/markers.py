@@ -1,13 +1,16 @@
 """Misses that come from where the cache markers are, or from when the request was sent."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
 from cacheblame.providers.models import MINUTE
+from cacheblame_detector.baseline.history import History
+from cacheblame_detector.baseline.lineage import lineage
 from cacheblame_detector.diff.alignment import is_model_output
 from cacheblame_detector.diff.offsets import blocks_between, describe_at, marker_offsets, total_weight
 from cacheblame_detector.pricing.prices import billed_usage
+from cacheblame_detector.pricing.sellers import is_known_host
 from cacheblame_detector.results import Reason, spell_duration
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds, rules_for
 
@@ -61,8 +64,19 @@ def marker_on_changing_block(new: Snapshot, reusable: int) -> Reason:
 
 
 def marker_ignored(new: Snapshot) -> Reason:
-    location = describe_at(new, marker_offsets(new)[-1])
+    location, host = describe_at(new, marker_offsets(new)[-1]), new.host or "The gateway"
     cached_tokens = (new.usage.cache_read_tokens or 0) + (new.usage.cache_write_tokens or 0)
+    # A host that takes markers counts writes. One that does not may only be filling in a field with zero.
+    if not cached_tokens and new.usage.cache_write_tokens is None and not is_known_host(new.host):
+        return Reason(
+            "unexplained",
+            "no cache counts",
+            "Marked requests report no cache use",
+            f"Requests are marked up to {location}, but the usage has a read of 0 and no count of writes",
+            f"{host} either drops cache markers or hides the cache counts. The provider's own bill shows which. "
+            f"Have it pass on both {_marker(new)} and the counts.",
+            location,
+        )
     outcome = f"only {cached_tokens:,} tokens were" if cached_tokens else "nothing was"
     which = "the last marker, as some do with those on messages or tool results" if cached_tokens else "cache markers"
     return Reason(
@@ -72,13 +86,13 @@ def marker_ignored(new: Snapshot) -> Reason:
         f"Requests are marked up to {location}, but {outcome} read from the cache or written to it",
         f"Check that {new.model} supports caching on this platform."
         if host_kind(new.host) == "provider"
-        else f"{new.host or 'The gateway'} seems to drop {which}. Have it pass on {_marker(new)} and the cache counts "
-        "in the usage, or call the provider directly.",
+        else f"{host} seems to drop {which}. Have it pass on {_marker(new)} and the cache counts in the usage, or "
+        "call the provider directly.",
         location,
     )
 
 
-def lifetime_ignored(old: Snapshot, new: Snapshot) -> Reason | None:
+def lifetime_ignored(old: Snapshot, new: Snapshot, history: History) -> Reason | None:
     """A gateway or a billing state can turn a long lifetime into the default, which shows only in the usage."""
     default, asked = (rules_for(old).marker_lifetimes or (5 * MINUTE,))[0], lifetime_seconds(old, new)
     gap = gap_seconds(old, new) or 0
@@ -90,7 +104,7 @@ def lifetime_ignored(old: Snapshot, new: Snapshot) -> Reason | None:
     billed_short = (usage.cache_write_tokens or 0) > usage.cache_write_1h_tokens + usage.cache_write_12h_tokens
     billed_short = billed_short and not writer.summed  # a server tool adds short markers of its own
     unstated = writer.lifetime_unstated or writer.usage.cache_write_tokens is None
-    if not (billed_short or (unstated and kind != "provider")):
+    if not billed_short and (not unstated or kind == "provider" or _has_outlived(default, old, history)):
         return None
     who = "The provider" if kind == "provider" else new.host or "A gateway"
     billed = f"the write was billed for {spell_duration(default)}, and " * billed_short
@@ -101,6 +115,15 @@ def lifetime_ignored(old: Snapshot, new: Snapshot) -> Reason | None:
         f"The marker asked for {spell_duration(asked)}, but {billed}the entry was gone after {spell_duration(gap)}",
         f"{who} seems to drop the marker's ttl. Have it pass the ttl on, and check that the model and plan allow it.",
         describe_at(old, marker_offsets(old)[-1]),
+    )
+
+
+def _has_outlived(seconds: int, old: Snapshot, history: History) -> bool:
+    """Whether an earlier request of the conversation read what the one before it wrote, after a longer pause."""
+    return any(
+        (gap_seconds(before, after) or 0) > seconds
+        and (after.usage.cache_read_tokens or 0) > (before.usage.cache_read_tokens or 0)
+        for after, before in pairwise(lineage(old, history))
     )
 
 

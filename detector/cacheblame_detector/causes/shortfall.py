@@ -11,6 +11,7 @@ from cacheblame_detector.causes import explain
 from cacheblame_detector.causes.cache_state import left_cached, marked_but_not_billed, needs_markers, was_surely_cached
 from cacheblame_detector.causes.explain import Miss
 from cacheblame_detector.causes.inferred import inferred_reason
+from cacheblame_detector.causes.markers import lifetime_ignored
 from cacheblame_detector.diff.alignment import repeated_weight, split, weight_of
 from cacheblame_detector.diff.compare import differences
 from cacheblame_detector.diff.offsets import total_weight
@@ -49,6 +50,7 @@ def shortfall(new: Snapshot, baseline: Baseline, history: History, thresholds: T
     breaks = explain.within_cached(old, found, explicit)
     last_used = _renewed(old, baseline.sibling, new, explicit, thresholds)
     reason = explain.visible_reason(last_used, new, breaks, total_weight(new) * read / (prompt or 1), explicit)
+    reason = reason or lifetime_ignored(last_used, new, history)
     # A fault that shows in the requests is worth fixing on any cache. For the rest there must have been an entry.
     is_fault = new.diagnosis or (reason and (reason.cause != "expired" or rules_for(old).automatic))
     if not (is_fault or drop or was_surely_cached(measured, new, history)):

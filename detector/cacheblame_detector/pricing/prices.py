@@ -1,6 +1,6 @@
 """What a call cost, and what its tokens cost each. An amount that is not known is None, never zero."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -11,7 +11,7 @@ from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.providers.models import HOUR, cache_rules, canonical_name
 from cacheblame_detector.diff.offsets import marker_offsets, total_weight
 from cacheblame_detector.pricing.list_prices import ListPrice, list_price
-from cacheblame_detector.pricing.sellers import find_listing
+from cacheblame_detector.pricing.sellers import find_listing, may_be_a_reseller
 
 PerMillion = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
@@ -72,9 +72,13 @@ class Rates(NamedTuple):
 
 
 class Prices:
-    """Published prices, and private ones, which apply to every model whose name starts with theirs."""
+    """Published prices, and private ones, which apply to every model whose name starts with theirs.
 
-    def __init__(self, private: Mapping[str, PrivatePrice] | None = None) -> None:
+    `gateways` are public hosts that are known to charge the provider's price.
+    """
+
+    def __init__(self, private: Mapping[str, PrivatePrice] | None = None, gateways: Iterable[str] = ()) -> None:
+        self._gateways = {host.lower() for host in gateways}
         self._private = sorted((private or {}).items(), reverse=True)
 
     def rates(self, snapshot: Snapshot) -> Rates | None:
@@ -87,6 +91,8 @@ class Prices:
         if snapshot.reported_cost_usd is not None and not self._private_price(snapshot.model):
             return snapshot.reported_cost_usd
         price = self._price(snapshot, snapshot.model, snapshot.closing_usage)
+        if snapshot.usage.output_tokens is None and price and price.output:
+            return None
         if snapshot.usage.cache_read_tokens is None and price and price.cache_read is not None and _may_read(snapshot):
             return None  # it can be a tenth of what the counts suggest
         cost = _cost_usd(price, billed_usage(snapshot))
@@ -109,12 +115,29 @@ class Prices:
         return None if rules.long_window_beta and "betas" not in snapshot.settings else window
 
     def _price(self, snapshot: Snapshot, model: str, usage: Usage) -> PrivatePrice | ListPrice | None:
-        private = self._private_price(model) if self._private else None
-        return private or list_price(snapshot, model, usage.prompt_tokens)
+        if self._private and (private := self._private_price(model)):
+            return private
+        if may_be_a_reseller(snapshot.host) and not self._is_gateway(snapshot):
+            return None
+        return list_price(snapshot, model, usage.prompt_tokens)
+
+    def _is_gateway(self, snapshot: Snapshot) -> bool:
+        """A response that names the account at the provider was passed through as it came."""
+        names_account = snapshot.scope.get("organization") or snapshot.scope.get("workspace")
+        return bool(names_account) or not self._gateways.isdisjoint((snapshot.host, snapshot.host.rpartition(":")[0]))
 
     def _private_price(self, model: str) -> PrivatePrice | None:
         spellings = (model, canonical_name(model))
         return next((price for each in spellings for name, price in self._private if each.startswith(name)), None)
+
+
+def read_prices(text: str) -> Prices:
+    """From the TOML of a prices file. Raises `ValueError`."""
+    entries = msgspec.toml.decode(text)
+    gateways = entries.pop("gateways", [])
+    if not (isinstance(gateways, list) and all(isinstance(host, str) and "/" not in host for host in gateways)):
+        raise ValueError('gateways must be a list of host names, such as ["llm.example.com"]')
+    return Prices(msgspec.convert(entries, dict[str, PrivatePrice]), gateways)
 
 
 def billed_usage(snapshot: Snapshot) -> Usage:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from cacheblame.providers.hosts import host_kind
 from cacheblame.providers.models import canonical_name
 
 if TYPE_CHECKING:
@@ -24,8 +25,9 @@ _SELLER_IDS = {
 }
 # These also name a client library or a wire format, so a call that they are named for can have gone anywhere.
 _CLIENT_LIBRARIES = ("openai", "anthropic")
-# Models without public weights. Whichever host answers for one is a gateway, which pays the maker's price.
+# Models without public weights. A host that answers for one does not run it itself.
 _CLOSED = re.compile(r"claude|gpt-(?!oss)|chatgpt|o\d\b|codex|gemini|grok|nova-|deepseek-(chat|reasoner)$")
+_GATEWAY_HOST = re.compile(r"gateway|proxy|litellm|helicone|portkey|\.azure-api\.net|\.execute-api\.")
 _LOCAL_NAME = re.compile(r"^(ollama|lm_studio|hosted_vllm)|\.gguf$|:(latest|[\dx.]+b\b.*)$")  # "deepseek-r1:8b"
 _BEDROCK_ID = re.compile(r"\b(anthropic|amazon)\.[a-z]")
 
@@ -46,6 +48,18 @@ def find_listing(host: str, seller: str, model: str) -> Listing | None:
             if listed := provider.find_model(spelling, all_providers=price_lists()):
                 return Listing(provider.id, listed)
     return None
+
+
+@lru_cache(maxsize=1024)
+def is_known_host(host: str) -> bool:
+    """Whether it is a provider's, or a reseller's that has a price list."""
+    return host_kind(host) == "provider" or _at_host(host) is not None
+
+
+@lru_cache(maxsize=1024)
+def may_be_a_reseller(host: str) -> bool:
+    """Whether a host may charge prices that are not listed. A user's own gateway pays those of the provider."""
+    return host_kind(host) == "other" and not is_known_host(host) and not _GATEWAY_HOST.search(host)
 
 
 def _candidates(host: str, seller: str, model: str) -> Iterator[tuple["Provider", str]]:
