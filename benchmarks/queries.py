@@ -1,4 +1,9 @@
-"""Each query of the API and the dashboard, on databases of growing size, while the collector ingests."""
+"""Each query of the API and the dashboard, on databases of growing size, while the collector ingests.
+
+The traffic is plain snapshots over 30 days. By default it has 8 sources and 10 releases. With `--crowded` it has 150
+sources, 300 releases, 10,000 customers and about 1,000 incidents, and every twentieth request belongs to one
+conversation. Each figure is a median, over HTTP. A page is the server's time to draw it, without the browser's.
+"""
 
 import argparse
 import gc
@@ -15,6 +20,7 @@ from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -22,6 +28,7 @@ import msgspec
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
 from cacheblame_collector.db.store import Store
+from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_collector.queries import budgets, incidents, traffic
@@ -34,26 +41,41 @@ from tests.support.dashboard import payload, server_callbacks
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 
-DAY_US = 86_400 * 10**6
 END_US = 1_798_000_123 * 10**6  # on no boundary of a bucket
 MODELS = ("claude-sonnet-4-5", "claude-haiku-4-5", "claude-opus-4-5")
 
 
-def plain_snapshots(name: str, start_us: int, step_us: float, release_of: Callable[[int], int]) -> Iterator[dict]:
-    """Conversations of ten turns on average, from eight sources. One request in ten misses, one in fifty compacts."""
+class Variety(NamedTuple):
+    sources: int = 8
+    releases: int = 10
+    customers: int = 0
+    long_share: float = 0  # of the requests, which go to the conversation "long"
+
+
+CROWDED = Variety(sources=150, releases=300, customers=10_000, long_share=0.05)
+
+
+def plain_snapshots(
+    name: str, start_us: int, step_us: float, release_of: Callable[[int], int], variety: Variety
+) -> Iterator[dict]:
+    """Conversations of ten turns on average. One request in ten misses, one in fifty compacts."""
     draw = Random(name)
     at_once = min(int(120e6 / step_us) + 1, 100)  # so that most turns follow within the cache's lifetime
     running: dict[int, dict] = {}
     for number in count():
         time_us, lane = start_us + round(number * step_us), draw.randrange(at_once)
+        if is_long := bool(variety.long_share) and draw.random() < variety.long_share:
+            lane = -1
         if lane not in running or draw.random() < 0.1:
-            source = int(draw.triangular(0, 8, 0))
+            source = 0 if is_long else int(draw.triangular(0, variety.sources, 0))
             tags = {
-                "conversation": f"{name}-{number}",
+                "conversation": "long" if is_long else f"{name}-{number}",
                 "source": f"agent-{source}" if draw.random() > 0.001 else "rare",
                 "environment": "production" if draw.random() < 0.9 else "staging",
                 "release": f"v{release_of(time_us)}",
             }
+            if variety.customers:
+                tags["customer"] = f"corp{draw.randrange(variety.customers)}"
             dimensions = {
                 "model": MODELS[source % 3],
                 "system_prompt": f"You are agent {source} of {tags['release']}.",
@@ -81,12 +103,16 @@ def plain_snapshots(name: str, start_us: int, step_us: float, release_of: Callab
         }
 
 
-def fill(location: str, size: int, days: float) -> None:
-    """Ten releases, and at the end some conversations of the agent workload, with all their blocks."""
+def fill(location: str, size: int, days: float, variety: Variety) -> None:
+    """At the end come some conversations of the agent workload, with all their blocks."""
     gc.set_threshold(50_000, 20, 100)  # as in the service
     span_us = round(days * DAY_US)
     start_us = END_US - span_us
-    records = islice(plain_snapshots("old", start_us, span_us / size, lambda at: 10 * (at - start_us) // span_us), size)
+
+    def release_of(time_us: int) -> int:
+        return variety.releases * (time_us - start_us) // span_us
+
+    records = islice(plain_snapshots("old", start_us, span_us / size, release_of, variety), size)
     with closing(Store(location)) as store:
         upgrade(store)
         while step := list(islice(records, 5_000)):
@@ -102,22 +128,23 @@ def fill(location: str, size: int, days: float) -> None:
 
 
 def prepare(options: argparse.Namespace, location: str, size: int) -> None:
-    kept = options.keep and options.keep / f"{size}-{options.days:g}.db"
+    kept = options.keep and options.keep / f"{size}-{options.days:g}{'-crowded' * (options.variety == CROWDED)}.db"
     if kept and kept.exists():
         shutil.copy(kept, location)
         return
-    fill(location, size, options.days)
+    fill(location, size, options.days, options.variety)
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(location, kept)
 
 
 @contextmanager
-def ingesting(service: Service, per_second: int) -> Iterator[None]:
+def ingesting(service: Service, per_second: int, variety: Variety) -> Iterator[None]:
     stop = threading.Event()
 
     def send() -> None:
-        client, records = service.client(), plain_snapshots("new", END_US, 1e6 / per_second, lambda _: 9)
+        client = service.client()
+        records = plain_snapshots("new", END_US, 1e6 / per_second, lambda _: variety.releases - 1, variety)
         while not stop.is_set():
             due = time.monotonic() + 100 / per_second
             client.post("/api/v1/snapshots", content=msgspec.json.encode(list(islice(records, 100)))).raise_for_status()
@@ -217,7 +244,7 @@ def measure(location: str, folder: Path, options: argparse.Namespace) -> dict[st
     service = Service(location, folder / "service.log").start()
     try:
         timed = queries(service, store, options.days)
-        with ingesting(service, options.rate):
+        with ingesting(service, options.rate, options.variety):
             return {name: median_ms(query, options.repeats) for name, query in timed.items()}
     finally:
         service.kill()
@@ -230,6 +257,7 @@ def main() -> None:
     parser.add_argument("--days", type=float, default=30, help="the time that they are spread over")
     parser.add_argument("--rate", type=int, default=500, help="requests a second to ingest meanwhile")
     parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--crowded", dest="variety", action="store_const", const=CROWDED, default=Variety())
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--postgresql", action="store_true", help="instead of SQLite")
     kind.add_argument("--keep", type=Path, help="a folder in which filled SQLite files wait for the next run")
