@@ -213,7 +213,7 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "conversations, search": get("conversations", search="agent-0-1"),
         "one conversation": get("conversations/agent-0-0"),
         "extent": partial(traffic.extent, store, Filter()),
-        "tag values": partial(traffic.tag_values, store, where),
+        "tag values": partial(traffic.tag_values, store, None, where.period),
         "open incidents": partial(incidents.count_incidents, store, where, states=["open", "regressed"]),
         "trends": partial(incidents.trends, store, where, ranked, slot_edges(since_us, END_US, most=32)),
         "event series": partial(budgets.event_series, store, where, edges),

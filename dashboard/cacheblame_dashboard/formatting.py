@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from cacheblame_detector.formatting import UNKNOWN
+from cacheblame_detector.formatting import UNKNOWN, short_release
 
 
 def exact(number: float | None) -> str:
@@ -42,3 +42,7 @@ def ago(time: datetime, now: datetime) -> str:
 
 def shortened(name: str, length: int) -> str:
     return name if len(name) <= length else name[: length - 1] + "…"
+
+
+def tag_value(tag: str, value: str) -> str:
+    return short_release(value) if tag == "release" else value

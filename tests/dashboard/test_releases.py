@@ -55,3 +55,40 @@ def test_the_default_pair_is_of_one_project_and_in_the_order_of_its_first_reques
     assert [each["release"] for each in client.get("/api/v1/releases").json()["items"]] == ["v9", "v10", "a-fix", "d1"]
     assert re.search("Project shop .*Before v10 .*After a-fix", page_text(client, "/releases"))
     assert "v10" in page_text(client, link_to(view_at(client, "/releases?after=typo"), "Compare the latest two"))
+
+
+def test_a_rare_job_is_compared_behind_many_busier_sources_and_later_requests(store):
+    records = []
+    for release, start in (("1", START), ("2", START + 10**5)):
+        for job in talk(f"job{release}", 1, start=start, release=release, source="s0"):
+            job["dimensions"]["system_prompt"] = f"{RULES}\nThe nightly report, version {release}."
+            records.append(job)
+        for source in range(25):
+            turns = 300 if source == 0 else 2
+            records += talk(f"{release}-{source}", turns, start=start + 3_600, release=release, source=f"s{source}")
+    (change,) = changes(pages_of(store, records))
+    assert "+The nightly report, version 2." in change["diff"]
+
+
+@pytest.mark.parametrize("tag", ["", "&tag=plan:pro"])
+def test_a_clock_that_both_releases_have_is_no_change_but_an_edit_beside_it_is(store, tag):
+    def traffic(release, line):
+        turns = [{"system": f"It is {release}:0{turn}.\n{RULES}\n{line}"} for turn in range(4)]
+        return conversation(release, turns, hours_ago=9 - int(release), release=release, plan="pro")
+
+    client = stored(store, traffic("1", "Be brief."), traffic("2", "Be brief."), traffic("3", "Be short."))
+    same, edited = (client.get(f"/api/v1/compare?before=1&after={to}{tag}").json()["changes"] for to in "23")
+    assert same == []
+    assert "+Be short." in edited[0]["diff"]
+
+
+def test_commits_are_shown_abbreviated_and_may_be_named_so(sqlite_store):
+    old, new = "a1b2c3d" + "0" * 33, "e4f5a6b" + "0" * 33
+    client = pages_of(sqlite_store, [*talk("a", 2, start=START, release=old), *talk("b", 2, edits=(1,), release=new)])
+    assert client.get("/api/v1/compare?before=a1b2c3d&after=e4f5a6b00").json()["after"]["release"] == new
+    assert client.get("/api/v1/compare?before=a1b&after=e4f5a6b").status_code == 404
+    (incident,) = client.get("/api/v1/incidents").json()["items"]
+    for url in ("/", "/releases", "/conversations", "/conversation?id=b", f"/incidents/{incident['id']}"):
+        shown = page_text(client, url)
+        assert "e4f5a6b" in shown
+        assert new not in shown.partition("A brief for")[0] + shown.rpartition("Occurrences over time")[2]

@@ -64,8 +64,8 @@ def test_buckets_cover_each_instant_once_and_none_crosses_an_edge(edges):
 
 def test_the_coarsest_buckets_that_fit_are_chosen():
     assert cover([(47, 133)], (2, 10, 60)) == {
-        ROWS: [(47, 48), (132, 133)],
-        2: [(48, 50), (130, 132)],
-        10: [(50, 60), (120, 130)],
-        60: [(60, 120)],
+        ROWS: ((47, 48), (132, 133)),
+        2: ((48, 50), (130, 132)),
+        10: ((50, 60), (120, 130)),
+        60: ((60, 120),),
     }

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from cacheblame_collector.db.tables import OTHER
+from cacheblame_collector.db.tables import DAY_US, OTHER
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, findings, incidents, requests, traffic
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.slots import slot_edges
+from cacheblame_collector.queries.spans import round_down, round_up
 from tests.support.fleet import (
     DAY,
     DETECTOR,
@@ -97,7 +98,14 @@ def test_a_breakdown_has_the_totals_of_each_value(fleet_store, where, tag):
     assert sorted(share.value for share in shares) == sorted({getattr(call, tag) for call in calls})
     for share in shares:
         assert_totals(share.summary, [call for call in calls if getattr(call, tag) == share.value])
-    assert traffic.tag_values(fleet_store, where)[tag] == sorted({getattr(call, tag) for call in calls} - {""})
+
+
+@given(where=filters(CALLS), tag=st.sampled_from(TAGS))
+def test_a_tags_values_are_those_of_the_days_of_the_period(fleet_store, where, tag):
+    since, until = where.period
+    days = Filter(project=where.project, since_us=round_down(since, DAY_US), until_us=round_up(until, DAY_US))
+    values = traffic.tag_values(fleet_store, where.project, where.period)[tag]
+    assert sorted(values) == sorted({getattr(call, tag) for call in chosen(CALLS, days)} - {""})
 
 
 @given(where=filters(CALLS))

@@ -21,7 +21,7 @@ def command(query: Query, releases: tuple[str, str], as_json: bool, **parameters
 
     from cacheblame_cli.terminal import open_console, print_diff, print_json, printable
     from cacheblame_detector.diff.parts import Diff
-    from cacheblame_detector.formatting import counted, dollars
+    from cacheblame_detector.formatting import counted, dollars, short_release
 
     comparison = query("compare", before=releases[0], after=releases[1], **parameters)
     if as_json:
@@ -30,7 +30,7 @@ def command(query: Query, releases: tuple[str, str], as_json: bool, **parameters
     console = open_console()
     console.print(_figures(comparison))
     if change := comparison["cost_change_usd"]:
-        before, after = map(printable, releases)
+        before, after = (printable(short_release(each)) for each in releases)
         totals = comparison["after"]["summary"]
         requests = counted(
             totals["requests"] - totals["unpriced_requests"],
@@ -46,7 +46,8 @@ def command(query: Query, releases: tuple[str, str], as_json: bool, **parameters
         console.print(f"\n{printable(place)}: {', '.join(each['dimensions']) or 'other settings'}", style="bold")
         print_diff(console, msgspec.convert(each["diff_parts"], Diff))
     if unmatched := comparison["unmatched_workloads"]:
-        console.print(f"\nNot compared: {counted(unmatched, 'prompt')} seen in only one of the releases.", style="dim")
+        prompts = counted(unmatched, "prompt")
+        console.print(f"\nNot compared: {prompts} with no counterpart found in the other release.", style="dim")
     if not comparison["changes"]:
         console.print("\nNo difference is known in system prompts, tools or settings.", style="dim")
 
@@ -55,11 +56,11 @@ def _figures(comparison: dict[str, Any]) -> "Table":
     from rich.text import Text
 
     from cacheblame_cli.terminal import plain_table, printable
-    from cacheblame_detector.formatting import dollars, percent, unit_price
+    from cacheblame_detector.formatting import dollars, percent, short_release, unit_price
 
     sides = comparison["before"], comparison["after"]
     points, extra = comparison["hit_rate_change"], comparison["cost_per_request_change_usd"]
-    table = plain_table("", *(f">{printable(side['release'])}" for side in sides), ">Change")
+    table = plain_table("", *(f">{printable(short_release(side['release']))}" for side in sides), ">Change")
     table.add_row("Requests", *(f"{side['summary']['requests']:,}" for side in sides))
     table.add_row(
         "Hit rate",

@@ -22,11 +22,11 @@ def command(port: int) -> None:
     for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="cacheblame-demo-") as folder:
-        click.echo("Simulating a shop's agents...", err=True)
         gc.disable()  # importing and simulating make many objects and few cycles
         from cacheblame_cli.demo.populate import populate
         from cacheblame_cli.service import serve
 
+        click.echo("Simulating a shop's agents...", err=True)
         with open_store(str(Path(folder, "demo.db"))) as store:
             populate(store, time.time(), days=14)  # the overview compares the eventful week with the one before
             gc.enable()

@@ -17,7 +17,7 @@ _NARROW_COLUMNS = 100  # below this, titles need the room that times take
 @click.option("--release", help="Only requests with this release.")
 @click.option("--state", multiple=True, help="Only incidents that are open, regressed, resolved or muted; repeatable.")
 @click.option("--cause", help="Only incidents with this cause.")
-@click.option("--search", help="Only incidents whose title holds this text.")
+@click.option("--search", help="Only incidents that hold these words.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=100, help="How many to list.")
 @click.option("--cursor", help="Continue from the `next` of an earlier list.")
 @json_option
@@ -54,6 +54,7 @@ def _print_list(page: dict[str, Any]) -> None:
         column.no_wrap = True
     several_places = len({_place(incident) for incident in incidents}) > 1
     for incident in incidents:
+        where = list(filter(None, [_place(incident) * several_places, incident["source"]]))
         table.add_row(
             incident["id"],
             incident["state"],
@@ -63,7 +64,7 @@ def _print_list(page: dict[str, Any]) -> None:
             Text.assemble(
                 (incident["cause"], OWNER_STYLES[incident["owner"]]),
                 f" {printable(incident['title'])}",
-                (f" ({_place(incident)})" * several_places, "dim"),
+                (f" ({printable(', '.join(where))})" if where else "", "dim"),
             ),
         )
     if console.width < _NARROW_COLUMNS:
@@ -79,13 +80,16 @@ def _print_incident(incident: dict[str, Any]) -> None:
 
     from cacheblame_cli.terminal import open_console, plain_table, print_finding, printable
     from cacheblame_detector.episodes import Episode, describe
-    from cacheblame_detector.formatting import counted, dollars
+    from cacheblame_detector.formatting import counted, dollars, short_release
     from cacheblame_detector.results import Finding
 
     console = open_console()
     console.print(printable(incident["title"]), style="bold")
-    started = [f"{tag} {incident[tag]}" for tag in ("release", "source") if incident[tag]]
-    releases = [f"{each['name']} ({each['findings']:,})" for each in incident["releases"] if each["name"]]
+    tags = {"release": short_release(incident["release"] or ""), "source": incident["source"]}
+    started = [f"{tag} {value}" for tag, value in tags.items() if value]
+    releases = [
+        f"{short_release(each['name'])} ({each['findings']:,})" for each in incident["releases"] if each["name"]
+    ]
     lost = f"{dollars(incident['lost_usd'])} and {incident['lost_tokens']:,} tokens"
     facts = {
         "Incident": f"{incident['id']} in {_place(incident)}, {incident['state']}",
@@ -105,9 +109,10 @@ def _print_incident(incident: dict[str, Any]) -> None:
     if incident["latest"]:
         console.print("\nLatest finding", style="bold")
         print_finding(console, msgspec.convert(incident["latest"], Finding))
+    if incident["owner"] == "app":
+        hint = f"In the application's checkout, `cacheblame blame {incident['id']}` finds the line."
+        console.print(f"\n{hint}", style="dim")
 
 
 def _place(incident: dict[str, Any]) -> str:
-    from cacheblame_cli.terminal import printable
-
-    return printable("/".join(filter(None, (incident["project"], incident["environment"]))))
+    return "/".join(filter(None, (incident["project"], incident["environment"])))

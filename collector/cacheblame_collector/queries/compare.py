@@ -9,14 +9,15 @@ from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.prompt_changes import prompt_changes
 from cacheblame_collector.queries.results import Comparison, Side
 from cacheblame_detector.diff.parts import Detail
+from cacheblame_detector.formatting import short_release
 
 
 def compare(store: Store, where: Filter, before: str, after: str, detail: Detail = "short") -> Comparison:
-    filters = replace(where, release=before), replace(where, release=after)
+    filters = [replace(where, release=_full_name(store, where.project, each)) for each in (before, after)]
     old, new = (_side(store, each) for each in filters)
     extra = _change(old.cost_per_request_usd, new.cost_per_request_usd)
     with store.read() as connection:
-        changes, unmatched = prompt_changes(connection, *filters, detail)
+        changes, unmatched = prompt_changes(connection, filters[0], filters[1], detail)
     return Comparison(
         before=old,
         after=new,
@@ -28,10 +29,17 @@ def compare(store: Store, where: Filter, before: str, after: str, detail: Detail
     )
 
 
+def _full_name(store: Store, project: str | None, release: str) -> str:
+    """Commits are shown abbreviated, so a release may be named that way."""
+    known = traffic.tag_values(store, project, Filter().period)["release"]
+    commits = [each for each in known if each.startswith(release) and release.startswith(short_release(each))]
+    return commits[0] if len(commits) == 1 else release
+
+
 def _side(store: Store, where: Filter) -> Side:
     summary = traffic.summary(store, where)
     if not summary.requests:
-        known = [each.release for each in traffic.releases(store, Filter(project=where.project))][-10:]
+        known = [short_release(each.release) for each in traffic.releases(store, Filter(project=where.project))][-10:]
         hint = f"The latest releases are {', '.join(known)}." if known else "No request has a release tag."
         raise NotFoundError(f"No request of the release {where.release!r} matches. {hint}")
     priced = summary.requests - summary.unpriced_requests

@@ -32,6 +32,7 @@ from cacheblame_collector.queries.traffic import summary_of
 Sort = Literal["last_seen", "lost_usd", "cost_usd", "requests"]
 
 _CONVERSATIONS = tables.conversations
+_SEARCHED = ("id", "project", "source", "model", "release")
 _FEW_CONVERSATIONS = 5_000
 _FEW_REQUESTS = 2_000
 _MAX_EVENTS = 2_000  # on one page of a timeline
@@ -53,12 +54,12 @@ def conversations(
     since, until = where.period
     statement = select(_CONVERSATIONS).where(
         *matching(_CONVERSATIONS, {"id": one(where.conversation)}),
-        *containing(search, *columns["id", "project", "source", "model", "release"]),
         columns.first_seen_us < until,
     )
     statement = order.select(statement, order.after(cursor) if cursor else None).limit(limit + 1)
     with store.read() as connection:
         projects = projects_in(connection, where.project)
+        statement = statement.where(*containing(connection, search, *columns[_SEARCHED]))
         if where.tags or where.custom_tags:
             statement = statement.where(_has_request(connection, where))
         # Few recent conversations are best found by time and sorted; many, by following the index of the order.

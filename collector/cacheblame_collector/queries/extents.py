@@ -5,7 +5,7 @@ from sqlalchemy import Connection, func, select
 from cacheblame_collector.db.tables import SPANS_US, usage_rollups
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import END_OF_TIME_US, Filter, matching, projects_in
-from cacheblame_collector.queries.spans import joined
+from cacheblame_collector.queries.spans import Range, joined
 from cacheblame_collector.queries.sums import bucket_conditions
 
 
@@ -20,7 +20,7 @@ def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest:
     statement = select(columns[by].label("value"), outermost.label("bucket_us")).group_by(columns[by])
     statement = statement.where(*matching(usage_rollups, match))
     found: dict[str, int] = {}
-    ranges = [(0, END_OF_TIME_US)]
+    ranges: tuple[Range, ...] = ((0, END_OF_TIME_US),)
     for span in reversed(SPANS_US):
         parts = bucket_conditions(usage_rollups, span, ranges)
         rows = [row for part in parts for row in fetch(connection, statement.where(part))]

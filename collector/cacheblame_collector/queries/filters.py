@@ -1,13 +1,15 @@
 """Which traffic a query covers."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import Literal, get_args
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, or_, select
 
 from cacheblame_collector.db import tables
+from cacheblame_collector.db.engines import is_sqlite
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
 
@@ -67,17 +69,20 @@ def matching(table: FromClause, match: Match) -> list[Condition]:
     return [table.c[name].in_(values) for name, values in match.items() if values is not None]
 
 
-def containing(text: str, *columns: ColumnElement[str]) -> list[Condition]:
+def containing(connection: Connection, text: str, *columns: ColumnElement[str]) -> list[Condition]:
     """Each word of the text is in one of the columns, in any case."""
-    return [or_(*(_contains(column, word) for column in columns)) for word in text.split(maxsplit=10)]
+    return [_contains(connection, columns, word) for word in text.split(maxsplit=10)]
 
 
-def _contains(column: ColumnElement[str], word: str) -> Condition:
+def _contains(connection: Connection, columns: Sequence[ColumnElement[str]], word: str) -> Condition:
     if word.isascii():
-        return column.icontains(word, autoescape=True)
+        pattern = "%" + re.sub("[%_/]", r"/\g<0>", word) + "%"
+        # SQLite's LIKE ignores case by itself, and is three times as fast as SQLAlchemy's ILIKE for it.
+        return or_(*((each.like if is_sqlite(connection) else each.ilike)(pattern, escape="/") for each in columns))
     # SQLite, and PostgreSQL in the C locale, know the case of ASCII letters only, so the pattern spells out each case.
     cases = (sorted({letter, letter.lower(), letter.upper(), letter.upper().lower()}) for letter in word)
-    return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, forms))})" for forms in cases))
+    joined = reduce(lambda left, right: left + " " + right, columns)
+    return joined.regexp_match("".join(f"(?:{'|'.join(map(re.escape, forms))})" for forms in cases))
 
 
 def within(column: ColumnElement[int], since_us: int, until_us: int) -> Condition:

@@ -131,7 +131,7 @@ def _chosen(connection: Connection, where: Filter, match: Match, search: str) ->
         select(*_FACTS, *totals.c[_WHOLE], *(_INCIDENTS.c[name].label(f"all_{name}") for name in _WHOLE))
         .select_from(source)
         .where(totals.c.findings > 0, *matching(_INCIDENTS, {**match, "project": one(where.project)}))
-        .where(*containing(search, *_SEARCHED))
+        .where(*containing(connection, search, *_SEARCHED))
     )
 
 

@@ -1,34 +1,28 @@
-"""How each workload's tools, system prompt and settings differ between two releases.
+"""How each workload's tools, system prompt and settings differ between two releases."""
 
-Workloads are not stored, so they are found from a sample of each source's latest requests.
-"""
-
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection
 
-from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_collector.db import tables
+from cacheblame.model.chunks import iter_chunks
+from cacheblame.model.prompt import Node
+from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.queries.paging import newest
-from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.results import PromptChange
 from cacheblame_collector.queries.rollup_sources import USAGE
 from cacheblame_collector.queries.sums import sums
+from cacheblame_collector.queries.workload_samples import sample_workloads
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.diff.compare import dimension_states
 from cacheblame_detector.diff.parts import Detail
 from cacheblame_detector.diff.unified import unified_text
 from cacheblame_detector.workloads import merge_workloads, workload_id
-
-_MAX_SOURCES = 20  # of each release, the busiest
-_SCANNED = 1_000  # of a source's latest requests, whose sizes are read
-_SAMPLED = 24  # of those, whose prompts are read
-_SIZES = select(*tables.requests.c["time_us", "tiebreak", "model", "system_weight", "tools_weight", "context_tokens"])
 
 
 class _Sample(NamedTuple):
@@ -38,60 +32,36 @@ class _Sample(NamedTuple):
 
 
 class _Workload(NamedTuple):
-    before: list[_Sample]
+    before: list[_Sample]  # latest first
     after: list[_Sample]
 
 
 def prompt_changes(
     connection: Connection, before: Filter, after: Filter, detail: Detail
 ) -> tuple[list[PromptChange], int]:
-    """The changes, of the busiest workload first; and how many workloads were seen in only one of the releases."""
-    sources = [_busiest_sources(connection, where) for where in (before, after)]
+    """The changes, of the busiest workload first; and how many workloads could not be compared."""
+    projects = (sums(connection, USAGE, where, (), ["project"]).keys() for where in (before, after))
     changes: list[PromptChange] = []
     unmatched = 0
-    for project in sorted(sources[0].keys() & sources[1].keys()):
-        loader = Loader(connection, project, depth=1)
-        samples = [
-            _Sample(head, where is after, weight)
-            for where, own in zip((before, after), sources, strict=True)
-            for source in own[project]
-            for head, weight in _sample(connection, loader, replace(where, project=project, source=source))
-        ]
+    for (project,) in sorted(next(projects) & next(projects)):
+        loader, samples = Loader(connection, project, depth=1), []
+        for is_after, where in ((False, before), (True, after)):
+            weights, left_out = sample_workloads(connection, project, where)
+            unmatched += left_out
+            samples += [
+                _Sample(replace(snapshot, messages=None, scope={}), is_after, weights[position])
+                for position, snapshot in sorted(loader.snapshots(weights).items(), reverse=True)
+            ]
         workloads = _matched(samples)
         both = [each for each in workloads if each.before and each.after]
         unmatched += len(workloads) - len(both)
         for workload in sorted(both, key=lambda each: -sum(sample.weight for sample in each.after)):
-            old, new = map(_typical, workload)
+            old, new = _typical_requests(workload)
             if diff := build_diff(old, new, loader.text, detail):
                 changed = [name for name, state in dimension_states(old, new).items() if state == "changed"]
                 source = new.tags.get("source", "")
                 changes.append(PromptChange(project, source, changed, unified_text(diff), diff, _opening(new, loader)))
     return changes, unmatched
-
-
-def _busiest_sources(connection: Connection, where: Filter) -> dict[str, list[str]]:
-    totals = sums(connection, USAGE, where, (), ["project", "source"])
-    sources: dict[str, list[str]] = defaultdict(list)
-    for project, source in sorted(totals, key=lambda key: (-totals[key]["requests"], key))[:_MAX_SOURCES]:
-        sources[project].append(source)
-    return sources
-
-
-def _sample(connection: Connection, loader: Loader, where: Filter) -> Iterator[tuple[Snapshot, float]]:
-    """Requests of each size are sampled apart, so that many title calls cannot hide one call of the main agent."""
-    groups: dict[object, list[Row[Any]]] = defaultdict(list)
-    for row in newest(connection, USAGE, _SIZES, where, None, _SCANNED).rows:
-        if row.system_weight is None:
-            groups[row.model, (row.context_tokens or 0).bit_length()].append(row)
-        else:
-            groups[row.model, f"{row.system_weight:.1e}", f"{row.tools_weight:.1e}"].append(row)
-    busiest = sorted(groups.values(), key=len, reverse=True)[:_SAMPLED]
-    weights: dict[Position, float] = {}
-    for rows in busiest:
-        chosen = rows[:: -(-len(rows) // (_SAMPLED // len(busiest)))]
-        weights |= dict.fromkeys(map(position_of, chosen), len(rows) / len(chosen))
-    for position, snapshot in sorted(loader.snapshots(weights).items(), reverse=True):
-        yield replace(snapshot, messages=None, scope={}), weights[position]
 
 
 def _matched(samples: list[_Sample]) -> list[_Workload]:
@@ -117,16 +87,52 @@ def _grouped(samples: list[_Sample], tags_of: Callable[[Snapshot], dict[str, str
     return list(workloads.values())
 
 
-def _typical(samples: list[_Sample]) -> Snapshot:
-    """The latest request with the commonest prompt, so that a tool which comes and goes is not taken for a change."""
+def _typical_requests(workload: _Workload) -> tuple[Snapshot, Snapshot]:
+    """For each release, a request that is put together from its usual model, tools, system prompt and settings."""
+    old, new = (side[0].head for side in workload)
+    parts = {name: _usual(workload, attrgetter(name)) for name in ("model", "tools", "system")}
+    settings = {name: _usual(workload, partial(_setting, name)) for name in old.settings.keys() & new.settings.keys()}
+    old, new = (
+        replace(
+            head,
+            settings={name: pair[side] for name, pair in settings.items()},
+            **{name: pair[side] for name, pair in parts.items()},
+        )
+        for side, head in enumerate((old, new))
+    )
+    return old, new
 
-    def prompt(sample: _Sample) -> object:
-        return sample.head.model, sample.head.tools, sample.head.system
 
-    weights: Counter[object] = Counter()
-    for sample in samples:
-        weights[prompt(sample)] += round(sample.weight)
-    return max(samples, key=lambda sample: weights[prompt(sample)]).head
+def _setting(name: str, head: Snapshot) -> Any:
+    return head.settings.get(name)
+
+
+def _usual(workload: _Workload, part_of: Callable[[Snapshot], Any]) -> tuple[Any, Any]:
+    """A part's commonest value in each release. They are made equal if it varies in the same way within both."""
+    values: dict[object, Any] = {}
+    before, after = weights = defaultdict[object, float](float), defaultdict[object, float](float)
+    for side, own in zip(workload, weights, strict=True):
+        for sample in side:
+            value = part_of(sample.head)
+            key = value.id if isinstance(value, Node) else repr(value)
+            values[key] = value
+            own[key] += sample.weight
+    old, new = (max(own, key=own.__getitem__) for own in weights)
+    comes_and_goes = old in after and new in before
+    outlines = (_outline(values[key], [values[each] for each in own]) for key, own in ((old, before), (new, after)))
+    return values[old], values[old if comes_and_goes or next(outlines) == next(outlines) else new]
+
+
+def _outline(usual: Any, variants: list[Any]) -> object:
+    """A prompt's lines. One that differs among its variants, as a clock or an id does, counts only by its size."""
+    if len(variants) == 1 or not all(isinstance(each, Node) for each in variants):
+        return object()  # equal to no other outline
+    own, *others = (
+        [(chunk.checksum, chunk.size) for block in node.all_blocks() for chunk in iter_chunks(block.chunks)]
+        for node in (usual, *variants)
+    )
+    fixed = set(own).intersection(*others)
+    return [line if line in fixed else line[1] for line in own]
 
 
 def _opening(head: Snapshot, loader: Loader) -> str:

@@ -214,4 +214,4 @@ class Comparison(msgspec.Struct, frozen=True):
     cost_per_request_change_usd: float | None
     cost_change_usd: float | None  # what the requests of `after` cost more than as many of `before`
     changes: list[PromptChange]
-    unmatched_workloads: int  # seen in only one of the two releases, and so not compared
+    unmatched_workloads: int  # not compared, since no counterpart was found in the other release

@@ -25,6 +25,8 @@ class RollupSource:
     def row_value(self, name: str) -> ColumnElement[Any]:
         if name == self.count:
             return _ONE
+        if name == "tag_value":
+            return tables.request_tags.c.tag_value
         return self.measures[name] if name in self.measures else self.rows.c[name]
 
 

@@ -7,7 +7,7 @@ Range = tuple[int, int]  # in microseconds: the start is inclusive and the end e
 ROWS = 0  # stands for the span of the ends that are shorter than any bucket, which are read from single rows
 
 
-def cover(ranges: Iterable[Range], spans: Sequence[int]) -> dict[int, list[Range]]:
+def cover(ranges: Iterable[Range], spans: Sequence[int]) -> dict[int, tuple[Range, ...]]:
     """The ranges to read at each span. No bucket straddles two of the given ranges. `spans` are finest first."""
     plan: dict[int, list[Range]] = defaultdict(list)
     for whole in ranges:
@@ -16,12 +16,12 @@ def cover(ranges: Iterable[Range], spans: Sequence[int]) -> dict[int, list[Range
     return {span: joined(pieces) for span, pieces in plan.items()}
 
 
-def joined(ranges: Iterable[Range]) -> list[Range]:
+def joined(ranges: Iterable[Range]) -> tuple[Range, ...]:
     """Merges the ranges that touch."""
     result: list[Range] = []
     for since, until in sorted(ranges):
         result.append((result.pop()[0] if result and result[-1][1] == since else since, until))
-    return result
+    return tuple(result)
 
 
 def round_up(time_us: int, span: int) -> int:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import pairwise
 from math import gcd
 from typing import Any
@@ -11,8 +12,11 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    Label,
     Select,
     Table,
+    bindparam,
+    column,
     exists,
     false,
     func,
@@ -34,6 +38,7 @@ from cacheblame_collector.rollups.lifetimes import finest_span
 
 Sums = dict[str, Any]  # by measure; a measure that nothing added to is 0
 
+_TIME = column("time_us", BigInteger)
 _MAX_LISTED_BUCKETS = 10_000  # keeps a statement's parameters within SQLite's limit
 
 
@@ -76,18 +81,19 @@ def sums_statement(
     by = ["tag_value" if name.startswith(SPLIT) else name for name in by]
     names = (*by, rollup.count, *measures)
     parts = union_all(*_parts(connection, rollup, where, names, match or {}, edges or where.period, split)).subquery()
-    groups: list[ColumnElement[Any]] = [parts.c[name] for name in by]
-    totals = [func.coalesce(func.sum(parts.c[name]), 0).cast(rollup.table.c[name].type) for name in names[len(by) :]]
-    columns = [*groups, *(total.label(name) for total, name in zip(totals, names[len(by) :], strict=True))]
+    # Columns are named and not taken from `parts.c`, since making that takes longer than the query itself.
+    groups: list[ColumnElement[Any]] = [column(name, rollup.row_value(name).type) for name in by]
+    totals = [_total(rollup.table, name) for name in names[len(by) :]]
+    columns = [*groups, *totals]
     if edges is not None:
         # No slot ends inside a step of this length. It is inlined so that PostgreSQL sees one expression.
         step = literal(gcd(*edges[1:-1]) or 2**62, BigInteger, literal_execute=True)
-        groups.append(parts.c.time_us - parts.c.time_us % step)
+        groups.append(_TIME - _TIME % step)
         columns.append(groups[-1].label("step_us"))
     if not groups:  # SQLite has HAVING without GROUP BY only from 3.39
-        whole = select(*columns).subquery()
+        whole = select(*columns).select_from(parts).subquery()
         return select(whole).where(whole.c[rollup.count] > 0)
-    return select(*columns).group_by(*groups).having(totals[0] > 0)
+    return select(*columns).select_from(parts).group_by(*groups).having(totals[0].element > 0)
 
 
 def pruned_until(connection: Connection, project: str | None) -> dict[str, int]:
@@ -102,15 +108,21 @@ def known_dollars(amount: float, count: int, unpriced: int) -> float | None:
     return None if count and unpriced == count else round(amount, 12) + 0.0
 
 
-def bucket_conditions(rollups: Table, span: int, ranges: Sequence[Range]) -> Iterator[Condition]:
+@lru_cache(maxsize=128)  # the queries of a page mostly ask for the same ones
+def bucket_conditions(rollups: Table, span: int, ranges: tuple[Range, ...]) -> list[Condition]:
     """Conditions that together select the buckets which start in the ranges. Each one can use the primary key."""
     of_span = rollups.c.span_us == span
     buckets = [range(since, until, span) for since, until in ranges]
     # The two ends of a period get a range each: PostgreSQL uses its index for a list only once it has statistics.
     if len(ranges) > 2 and sum(map(len, buckets)) <= _MAX_LISTED_BUCKETS:
-        yield of_span & rollups.c.bucket_us.in_([bucket for each in buckets for bucket in each])
-    else:
-        yield from (of_span & within(rollups.c.bucket_us, *each) for each in ranges)
+        listed = bindparam(None, [bucket for each in buckets for bucket in each], BigInteger, expanding=True)
+        return [of_span & rollups.c.bucket_us.in_(listed)]
+    return [of_span & within(rollups.c.bucket_us, *each) for each in ranges]
+
+
+@cache
+def _total(rollups: Table, name: str) -> Label[Any]:
+    return func.coalesce(func.sum(column(name)), 0).cast(rollups.c[name].type).label(name)
 
 
 def _parts(
@@ -153,7 +165,7 @@ def _from_rows(
     rollup: RollupSource, where: Filter, names: Sequence[str], match: Match, split: str | None
 ) -> Select[Any]:
     rows, tags = rollup.rows, tables.request_tags
-    values = ((tags.c.tag_value if name == "tag_value" else rollup.row_value(name)).label(name) for name in names)
+    values = (rollup.row_value(name).label(name) for name in names)
     statement = select(rows.c.time_us, *values).where(*matching(rows, {**where.row_match, **match}))
     statement = statement.where(*tag_join(rows, where, match["project"] or ()).conditions)
     return statement if split is None else statement.where(same_request(tags, rows), tags.c.tag_name == split)

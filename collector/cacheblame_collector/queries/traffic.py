@@ -16,7 +16,7 @@ from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in, within
 from cacheblame_collector.queries.results import Extent, Release, Share, Slot
 from cacheblame_collector.queries.rollup_sources import LOSSES, USAGE
-from cacheblame_collector.queries.spans import round_down
+from cacheblame_collector.queries.spans import Range, round_down
 from cacheblame_collector.queries.sums import Sums, pruned_until, sums
 from cacheblame_collector.queries.tags import SPLIT, tag_edge
 from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
@@ -100,10 +100,17 @@ def shares_of(totals: Mapping[str, Sums]) -> list[Share]:
     return sorted(shares, key=lambda share: (-(share.summary.cost_usd or 0), -share.summary.requests, share.value))
 
 
-def tag_values(store: Store, where: Filter) -> dict[Tag, list[str]]:
+def tag_values(store: Store, project: str | None, period: Range) -> dict[Tag, list[str]]:
+    """The values that each tag had on the days of the period, the most recently seen first."""
+    listed, (since, until) = tables.label_values.c, period
+    seen = select(listed.name, listed.value, func.max(listed.day_us).label("day_us")).group_by(
+        listed.name, listed.value
+    )
+    seen = seen.where(listed.name.in_(TAGS), within(listed.day_us, round_down(since, DAY_US), until))
     with store.read() as connection:
-        seen = sums(connection, USAGE, where, (), by=TAGS)
-    return {tag: sorted({key[index] for key in seen} - {"", OTHER}) for index, tag in enumerate(TAGS)}
+        rows = fetch(connection, seen.where(listed.project.in_(projects_in(connection, project))))
+    rows.sort(key=lambda row: (-row.day_us, row.value))
+    return {tag: [row.value for row in rows if row.name == tag] for tag in TAGS}
 
 
 def extent(store: Store, where: Filter) -> Extent | None:

@@ -23,7 +23,7 @@ from cacheblame_dashboard.parts.paging import PAGE_ROWS, Paging, cursor_pager
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.tiles import amount_tile, tile
 from cacheblame_dashboard.urls import PageUrl
-from cacheblame_detector.formatting import counted, unit_price
+from cacheblame_detector.formatting import counted, short_release, unit_price
 
 _CHART_REQUESTS = 500  # more bars than this are thinner than two pixels
 _CHART_EVENTS = 2_000
@@ -72,7 +72,7 @@ def _loaded(context: PageContext, conversation: Conversation, chosen: Sequence[R
 
 
 def _heading(context: PageContext, conversation: Conversation, deleted: int) -> Component:
-    facts = [conversation.project, conversation.source, conversation.model, conversation.release]
+    facts = [conversation.project, conversation.source, conversation.model, short_release(conversation.release)]
     if deleted:
         facts.append(f"retention has deleted its first {counted(deleted, 'request')}")
     return box(

@@ -18,6 +18,7 @@ from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
 from cacheblame_dashboard.parts.paging import PAGE_ROWS, cursor_pager
 from cacheblame_dashboard.parts.tables import Column, Order, table
+from cacheblame_detector.formatting import short_release
 
 
 def draw(context: PageContext) -> View:
@@ -30,9 +31,8 @@ def draw(context: PageContext) -> View:
 
     def title(row: Conversation) -> Component:
         project = row.project if not context.project and len(context.projects) > 1 else None
-        return subject(
-            name(row.id, to_conversation(url, row.project, row.id)), project, row.source, row.model, row.release
-        )
+        opened = name(row.id, to_conversation(url, row.project, row.id))
+        return subject(opened, project, row.source, row.model, short_release(row.release))
 
     totals: list[Column[Conversation]] = summary_columns(lambda row: row.summary, sortable=True)
     requests, hit_rate, *dollars = totals

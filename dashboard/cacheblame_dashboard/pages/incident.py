@@ -37,7 +37,7 @@ from cacheblame_dashboard.parts.recommendations import saving_card
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
 from cacheblame_detector.episodes import describe
-from cacheblame_detector.formatting import dollars, unit_price
+from cacheblame_detector.formatting import dollars, short_release, unit_price
 from cacheblame_detector.results import known_sum
 
 _OCCURRENCES = 10
@@ -98,7 +98,7 @@ def _impact(context: PageContext, incident: IncidentDetail) -> Component:
         "Tokens lost": tokens(incident.lost_tokens),
         "First seen": when(context, incident.first_seen),
         "Last seen": when(context, incident.last_seen),
-        "Came back with" if len(incident.episodes) > 1 else "First release": incident.release,
+        "Came back with" if len(incident.episodes) > 1 else "First release": short_release(incident.release or ""),
         "Source": incident.source,
         "Environment": incident.environment,
         "Project": incident.project,

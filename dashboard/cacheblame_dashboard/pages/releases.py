@@ -22,7 +22,7 @@ from cacheblame_dashboard.parts.listings import summary_columns
 from cacheblame_dashboard.parts.paging import Paging
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.tiles import change_tile, tile
-from cacheblame_detector.formatting import counted, dollars, unit_price
+from cacheblame_detector.formatting import counted, dollars, short_release, unit_price
 
 _RELEASE_ROWS = 15
 
@@ -41,13 +41,16 @@ def draw(context: PageContext) -> View:
     others = [release for release in known if release != after]
     before = url.get("before") or next(iter(earlier[-1:] or others), None)
     if not (before and after):
-        advice = "Pass release= to cacheblame.watch(), or set CACHEBLAME_RELEASE, and each deployment can be compared."
+        advice = "The hook tags each call with the running commit. Where it finds none, set CACHEBLAME_RELEASE."
         return View("Releases", [notice("A comparison needs two releases", advice)], controls)
 
     def choose(side: str, current: str) -> Component:
         pair = {"before": before, "after": after}
-        options = (link(each, url.changed(pair | {side: each}), current=each == current) for each in reversed(known))
-        return menu(side.capitalize(), current, *options)
+        options = (
+            link(short_release(each), url.changed(pair | {side: each}), current=each == current)
+            for each in reversed(known)
+        )
+        return menu(side.capitalize(), short_release(current), *options)
 
     chooser = box(
         "controls", choose("before", before), choose("after", after), text("muted", "Each over all of its traffic")
@@ -97,7 +100,7 @@ def _compared(context: PageContext, where: Filter, before: str, after: str) -> l
 
 def _answer(comparison: Comparison) -> tuple[Component, Component]:
     old, new, change = comparison.before, comparison.after, comparison.cost_change_usd
-    before, after = shortened(old.release, 40), shortened(new.release, 40)
+    before, after = _name(old), _name(new)
     if change is None:
         title = f"The cost of {after} against {before} is not known"
         return html.H2(title), html.P("Requests of one or both have no known price.")
@@ -112,6 +115,10 @@ def _answer(comparison: Comparison) -> tuple[Component, Component]:
     unpriced = new.summary.unpriced_requests
     requests = counted(new.summary.requests - unpriced, "priced request" if unpriced else "request")
     return html.H2(title), html.P(f"Its {requests}, against as many at the mean cost of a request in {before}.")
+
+
+def _name(side: Side) -> str:
+    return shortened(short_release(side.release), 40)
 
 
 def _tiles(before: Side, after: Side) -> Component:
@@ -148,12 +155,12 @@ def _causes(context: PageContext, where: Filter, side: Side) -> Component:
         Column("Tokens lost", lambda loss: tokens(loss.lost_tokens), "number"),
         Column("Lost", lambda loss: amounts.lost_by(loss).cell(), "number"),
     ]
-    return card(f"Loss in {shortened(side.release, 40)}", table(columns, side.causes, "No cache miss."), style="flush")
+    return card(f"Loss in {_name(side)}", table(columns, side.causes, "No cache miss."), style="flush")
 
 
 def _changes(context: PageContext, comparison: Comparison) -> list[Child]:
     changes, unmatched = comparison.changes, comparison.unmatched_workloads
-    note = f"Not compared: {counted(unmatched, 'prompt')} that only one of the two releases was seen to send."
+    note = f"Not compared: {counted(unmatched, 'prompt')} with no counterpart found in the other release."
     if not changes:
         nothing = "No difference is known in the system prompt, tools or settings."
         return [card("What changed", blank(f"{nothing} {note}" if unmatched else nothing))]
@@ -176,7 +183,7 @@ def _history(context: PageContext, where: Filter, known: list[str]) -> Component
 
     def opened(release: str) -> Component:
         pair = {"before": previous.get(release), "after": release}
-        return name(release, context.url.changed(pair) + "#content" if release in previous else None)
+        return name(short_release(release), context.url.changed(pair) + "#content" if release in previous else None)
 
     columns: list[Column[str]] = [Column("Release", opened, "wide"), *summary_columns(totals.__getitem__)]
     rows = [release for release in reversed(known) if release in totals]

@@ -12,6 +12,7 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.parts.elements import Child, attributes, box, card, facts, link, name, text
 from cacheblame_detector.fixes.brief import Brief
 from cacheblame_detector.fixes.markdown import as_markdown, blame_command
+from cacheblame_detector.formatting import short_release
 
 _NEW_TAB: dict[str, Any] = {"target": "_blank", "rel": "noreferrer"}
 
@@ -50,7 +51,7 @@ def call_site_card(context: PageContext, detail: RequestDetail | None) -> Compon
     origin, request = detail.origin, detail.request
     known: dict[str, Child] = {
         "Through": ", ".join(reversed(origin.libraries)),
-        "Release": origin.release_url and _outside(request.release, origin.release_url),
+        "Release": origin.release_url and _outside(short_release(request.release), origin.release_url),
         "Trace": origin.trace_id and _outside(origin.trace_id, origin.trace_url),
     }
     frames = html.Ol([html.Li(_frame(frame)) for frame in origin.frames], className="frames") if origin.frames else None

@@ -7,12 +7,14 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import traffic
-from cacheblame_collector.queries.filters import TAGS, Filter, Tag
+from cacheblame_collector.queries.filters import TAGS, Tag
 from cacheblame_dashboard import formatting
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.parts.elements import Child, attributes, box, link, name, text
 from cacheblame_dashboard.period import PRESETS
 from cacheblame_dashboard.urls import PageUrl
+
+_MAX_CHOICES = 100  # of a tag's menu; the overview's tables lead to every value
 
 
 def form(does: str, *children: Child, style: str = "", **data: str) -> Component:
@@ -56,21 +58,21 @@ def scope_controls(
 ) -> list[Child]:
     """Project, tags and time range. A menu with nothing to choose between is left out."""
     url = context.url
-    period = Filter(project=context.project, since_us=context.period.since_us, until_us=context.period.until_us)
-    values = traffic.tag_values(context.store, period if timed else Filter(project=context.project))
+    values = traffic.tag_values(context.store, context.project, (context.where if timed else context.all_time).period)
+
+    def tag_menu(tag: Tag) -> Component:
+        offered = sorted({*values[tag][:_MAX_CHOICES], url.get(tag) or ""} - {""})
+        return filter_menu(url, tag, {value: formatting.tag_value(tag, value) for value in offered})
+
     return [
         project_menu(context),
-        *(
-            filter_menu(url, tag, {value: value for value in values[tag]})
-            for tag in tags
-            if values[tag] or url.get(tag)
-        ),
-        _tag_menu(url) if by_tag else None,
+        *(tag_menu(tag) for tag in tags if values[tag] or url.get(tag)),
+        _custom_tag_menu(url) if by_tag else None,
         range_menu(context) if timed else None,
     ]
 
 
-def _tag_menu(url: PageUrl) -> Component | None:
+def _custom_tag_menu(url: PageUrl) -> Component | None:
     """Shows the custom tag that narrows the page. Its values may be thousands, so they are chosen on the Tags page."""
     if not (chosen := url.get("tag")):
         return None

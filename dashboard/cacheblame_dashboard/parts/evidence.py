@@ -17,7 +17,7 @@ from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, facts, legend, name, text
 from cacheblame_dashboard.parts.listings import when
-from cacheblame_detector.formatting import unit_price
+from cacheblame_detector.formatting import short_release, unit_price
 from cacheblame_detector.results import Finding
 
 _STRIP = {"cached": ("Read from cache", BLUE), "lost": ("Paid for again", VERMILION), "new": ("New", GREY)}
@@ -119,7 +119,7 @@ def request_card(
         "Agent": request.agent,
         "Model": request.model,
         "Source": request.source,
-        "Release": request.release,
+        "Release": short_release(request.release),
         **{
             f"Tag {tag}": name(value, to_tag(url, tag, value))
             for tag, value in sorted(request.tags.items())

@@ -54,7 +54,7 @@ def subject(title: Child, *details: Child) -> Component:
 
 def tag_link(context: PageContext, tag: Tag, value: str) -> Component:
     """Narrows the page to a value of a tag, unless it is the one that stands for all the rarer values."""
-    return name(value, None if value == OTHER else context.url.changed({tag: value}))
+    return name(formatting.tag_value(tag, value), None if value == OTHER else context.url.changed({tag: value}))
 
 
 def summary_columns(of: Callable[[Row], Summary], *, sortable: bool = False) -> list[Column[Row]]:

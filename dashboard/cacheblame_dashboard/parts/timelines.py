@@ -14,7 +14,7 @@ from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers, wall_clock
 from cacheblame_dashboard.parts.elements import Child, blank, box, card, legend
 from cacheblame_dashboard.period import DAY
-from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.formatting import counted, dollars, percent, short_release
 
 _MAX_RELEASE_LINES = 40
 _LABEL_WIDTH = 0.1  # the share of the axis that a release's label may cover
@@ -150,7 +150,7 @@ def _layout(context: PageContext, releases: Sequence[Release], anchor: str = "y"
             free_below = place - _LABEL_WIDTH
             side = "left" if place < 0.05 else "right" if place > 0.95 else "center"
             label = {
-                "text": chart_text(release.release, 14),
+                "text": chart_text(short_release(release.release), 14),
                 "hovertext": chart_text(release.release),
                 "showarrow": False,
             }
