@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 
 from cacheblame.files import read_paths
-from cacheblame_cli.run.environment import find_upstreams
+from tests.support.programs import find_program
 from tests.support.sdks import CLAUDE, KEY
 from tests.support.service import CACHEBLAME
+from tests.support.stub import Provider
 
 # A clock in the system prompt. `post` is how the program sends a request.
 AGENT = f"""
@@ -168,12 +169,36 @@ def test_a_command_that_does_not_exist_is_named(run):
     assert process.returncode == 127
 
 
-def test_no_variable_is_redirected_to_a_server_that_the_program_did_not_mean(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / ".env").write_text("# GOOGLE_GEMINI_BASE_URL=off\nexport ANTHROPIC_BASE_URL = https://gateway.test\n")
-    upstreams, left_alone = find_upstreams({"AZURE_OPENAI_ENDPOINT": "https://a.test/", "OPENAI_API_BASE": "nowhere"})
-    assert {name: upstream.base_url for name, upstream in upstreams.items()} == {
-        "AZURE_OPENAI_ENDPOINT": "https://a.test",
-        "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
-    }
-    assert left_alone.keys() == {"ANTHROPIC_BASE_URL", "OPENAI_API_BASE"}
+def run_unconfigured(provider, tmp_path, *command):
+    """Runs a command without any base-URL variable, while the stub stands for every provider's own address."""
+    code = f"""if True:
+        from cacheblame_cli.main import main
+        from cacheblame_cli.run.environment import PROVIDERS
+        from cacheblame.integrations import under_run
+        PROVIDERS.update(dict.fromkeys(PROVIDERS, "{provider.url}"))
+        under_run.ANTHROPIC = "{provider.url}"
+        main()
+    """
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_BASE_URL")}
+    command = [sys.executable, "-c", code, "run", "--json", "--", *command]
+    return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120, check=True)
+
+
+def test_node_is_seen_at_a_provider_and_keeps_a_base_url_from_its_own_file(provider, tmp_path):
+    (tmp_path / "agent.mjs").write_text(f"""
+        const body = JSON.stringify({{model: "{CLAUDE}", messages: [{{role: "user", content: "Hi"}}]}});
+        for (const url of ["{provider.url}", process.env.ANTHROPIC_BASE_URL ?? process.argv[2]])
+            await (await fetch(`${{url}}/v1/messages`, {{method: "POST", body}})).json();
+    """)
+    with Provider() as gateway:
+        done = run_unconfigured(provider, tmp_path, find_program("node"), "agent.mjs", gateway.url)
+    assert (len(provider.requests), len(gateway.requests)) == (1, 1)
+    assert json.loads(done.stdout)["summary"]["requests"] == 1
+
+
+def test_only_claude_code_is_given_a_base_url_that_was_not_set(provider, tmp_path):
+    for name in ("claude", "agent"):
+        (tmp_path / name).write_text('#!/bin/sh\necho "url=$ANTHROPIC_BASE_URL$OPENAI_BASE_URL"')
+        (tmp_path / name).chmod(0o755)
+    assert "url=http://127.0.0.1:" in run_unconfigured(provider, tmp_path, "./claude").stderr
+    assert "url=\n" in run_unconfigured(provider, tmp_path, "./agent").stderr

@@ -46,23 +46,25 @@ def run_watched(
         file = stack.enter_context(_open_capture(capture)) if capture else None
         intake = CallIntake(spool, options, _program_name(command), reports=report, capture=file)
         listener = listen(0)
-        names = {variable: variable.lower() for variable in upstreams}
-        urls = {variable: f"http://127.0.0.1:{listener.getsockname()[1]}/{name}" for variable, name in names.items()}
-        environment = program_environment(os.environ, spool, urls) | _as_variables(options)
-        program = Program(command, environment, to_stderr=as_json)
-        routes = Upstreams({names[variable]: upstream for variable, upstream in upstreams.items()})
-        with intake, _proxying(listener, routes, options._replace(spool=spool, sends=False)):
+        environment = program_environment(command[0], os.environ, spool, upstreams, listener.getsockname()[1])
+        program = Program(command, environment | _as_variables(options), to_stderr=as_json)
+        with intake, _proxying(listener, upstreams, options._replace(spool=spool, sends=False)):
             status = program.wait()
 
     if not intake.calls:
         _say("The program made no model call that could be seen.")
+        _say("If it is not in Python, export the base URL that it uses, as ANTHROPIC_BASE_URL or OPENAI_BASE_URL.")
         for variable, reason in left_alone.items():
             _say(f"{variable} did not go through the proxy: {reason}.")
     elif options.sends:
         delivered = client.flush(_FLUSH_SECONDS, retry=False) and not client.outcomes.dropped()
-        calls = counted(intake.calls, "model call")
-        outcome = f"{calls} went" if delivered else "Not every model call got"
-        _say(f"{outcome} to the collector at {options.collector.url}")
+        calls, collector = counted(intake.calls, "model call"), f"the collector at {options.collector.url}"
+        if delivered:
+            _say(f"{calls} went to {collector}")
+        elif options.collector.has_accepted:
+            _say(f"Only some of {calls} got to {collector}")
+        else:
+            _say(f"{calls} did not get to {collector}")
     if len(intake.snapshots) == MAX_REPORTED:
         _say(f"The report is on the last {MAX_REPORTED:,} calls.")
     if intake.snapshots or as_json:

@@ -76,6 +76,7 @@ class Collector:
         self._patience_seconds = patience_seconds
         self._answered = False
         self._takes_zstd = False
+        self.has_accepted = False  # any record
 
     def get(self, path: str, **params: Any) -> Any:
         """The answer: parsed if it is JSON, else text. `path` starts with /api/v1; None parameters are left out."""
@@ -183,6 +184,7 @@ class Collector:
                 return total
         with suppress(msgspec.ValidationError):
             receipt = msgspec.convert(answer, Receipt)
+            self.has_accepted |= bool(receipt.accepted or receipt.duplicates)
             if receipt.accepted or receipt.duplicates or receipt.rejected or receipt.missing:
                 return receipt
         raise CollectorError(f"What answers at {self.url} is not a cacheblame collector", 200)
