@@ -24,6 +24,7 @@ from tests.support.postgres import Postgres
 from tests.support.service import Service, wait_for
 
 BATCH = 500
+WARM_UP_REQUESTS = 20_000
 LATENESS_SECONDS = 8  # a call is timed at its start and reported at its end
 
 
@@ -34,7 +35,7 @@ def agent_snapshots(conversations, turns, **options):
     return sorted(snapshots, key=lambda snapshot: snapshot.time_us / 1e6 + delays.uniform(0, LATENESS_SECONDS))
 
 
-def plain_records(count):
+def plain_records(count, **more_tags):
     """Conversations of 50 turns, 100 at a time, with all twelve dimensions."""
     dimensions = {
         "system_prompt": "You are a support agent. Answer from the order history, and be brief.",
@@ -50,6 +51,7 @@ def plain_records(count):
         turn = number // 100 % 50
         usage = {"input_tokens": 4, "cache_read_tokens": turn * 900, "cache_write_tokens": 900, "output_tokens": 200}
         tags = {"conversation": f"ticket-{number // 5_000}-{number % 100}", "source": "planner", "release": "a41f"}
+        tags |= more_tags
         record = {"id": f"msg_{number:024x}", "time": START_SECONDS + number / 10, "tags": tags, "usage": usage}
         yield msgspec.json.encode(record | {"dimensions": dimensions})
 
@@ -150,13 +152,12 @@ def disk_bytes(database):
 
 @contextmanager
 def collector(postgres, content="prompts"):
-    """One that has already loaded its prices."""
+    """One that has been busy with another project, so it has loaded its prices and started its judging process."""
     with tempfile.TemporaryDirectory() as folder:
         database = postgres.create_database() if postgres else Path(folder) / "cacheblame.db"
         service = Service(database, Path(folder) / "log", ["--content", content]).start()
         try:
-            first = {"id": "first", "time": 0, "tags": {"project": "first"}, "dimensions": {"model": MODEL}}
-            timed(service, bodies_of([msgspec.json.encode(first | {"usage": {"input_tokens": 1}})]))
+            timed(service, bodies_of(plain_records(WARM_UP_REQUESTS, project="first")))
             yield service
         finally:
             service.kill()

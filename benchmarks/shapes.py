@@ -2,8 +2,8 @@
 
 - Broken traffic: each shape is sent healthy and broken, 30 to a POST, which for the largest is the hook's 4 MiB. CPU
   is that of the collector's processes until all is judged. The first POST, which brings the prompt, is left out.
-  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown. A shape that takes
-  over a second to judge also pays for starting the judging process.
+  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown. The collector has
+  been running for a while, so none of them pays for starting its judging process.
 - Long histories: live conversations of a given length each take five more turns. The collector is restarted first,
   and the first POST, which holds one turn of each conversation, is timed.
 - Retention: 40 days of traffic, a request every five minutes, with one day kept. This runs in this process.

@@ -2,19 +2,17 @@
 
 from collections import Counter, defaultdict
 
-import msgspec
 from pytest import approx
 from sqlalchemy import select
 
 from cacheblame.transport.envelope import Receipt
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.codecs import unpack_depths, unpack_numbers
+from cacheblame_collector.db.codecs import unpack_depths, unpack_finding, unpack_numbers
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.rows import LABELS
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_detector.analysis import analyze
-from cacheblame_detector.results import Finding
 
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
@@ -58,7 +56,7 @@ def stored_findings(store):
     found = sorted(rows(store, tables.findings), key=lambda row: (row.time_us, row.tiebreak))
     with store.read() as connection:
         diffs = [Loader(connection, row.project).finding_diff((row.time_us, row.tiebreak)) for row in found]
-    findings = [msgspec.json.decode(row.body, type=Finding) for row in found]
+    findings = [unpack_finding(row.body) for row in found]
     return [finding.with_diff(diff) for finding, diff in zip(findings, diffs, strict=True)]
 
 

@@ -96,7 +96,7 @@ class Guard:
     def _admit(self, request: Request) -> None:
         request.state.local = is_local(request)
         if request.state.keyless:
-            if reason := why_not_local(request):
+            if not request.state.local and (reason := why_not_local(request)):
                 advice = "To serve it, make a key with `cacheblame keys create`."
                 raise HTTPException(403, f"This request is refused because {reason}. {advice}")
             request.state.grant = UNRESTRICTED

@@ -1,4 +1,4 @@
-"""How snapshots, blocks and texts are kept as bytes."""
+"""How snapshots, blocks, texts and findings are kept as bytes."""
 
 import struct
 import threading
@@ -12,9 +12,10 @@ from cacheblame.model.prompt import Block, Label, Node
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.transport.envelope import encode_snapshot, snapshot_decoder
 from cacheblame_collector.db.pieces import Layout
+from cacheblame_detector.results import Finding
 
-# A snapshot or a node is too short to compress by itself, but is mostly these words. Stored bodies refer to them
-# by offset, so a change here needs a migration.
+# A snapshot, a node or a finding is too short to compress by itself, but is mostly these words. Stored bodies
+# refer to them by offset, so a change here needs a migration.
 _SNAPSHOT_WORDS = zstandard.ZstdCompressionDict(
     b'"untimed_capture":"imported":true,"context_window":"partial":true,"parent_id":"resp_","summed":true,"steps":[{'
     b'"diagnosis":"hints":["compacted":true,"compaction_level":"api":"openai-responses","api":"openai-chat",'
@@ -37,6 +38,24 @@ _NODE_WORDS = zstandard.ZstdCompressionDict(
     b"\xa8tool_use\xb7messages[20].content[1]\xabtool_result\xb7messages[30].content[0]",
     dict_type=zstandard.DICT_TYPE_RAWCONTENT,
 )
+_FINDING_WORDS = zstandard.ZstdCompressionDict(
+    b"The messages were not recorded, so they could not be compared. The provider's own diagnosis is Just before it: "
+    b'"cause":"expired","owner":"provider" Tools are sent in a changing order The same tools were sent in another '
+    b'"cause":"tools_changed" "dimensions":["tool_schemas"],"location":"tools[ Sort the tools by name before sending '
+    b'"cause":"messages_changed" Old turns are dropped from the history Earlier turns were dropped, so everything '
+    b"after them moved. Keep the history append-only. If it must shrink, drop many turns at once and rarely, not one "
+    b'each request."location":"messages[0].content[0] tool_result": it holds a clock. Take the time out, or give the '
+    b'model a tool that tells it. {"request_id":"msg_01","baseline_id":"msg_01","incident_id":"","title":"The system '
+    b'prompt changes in system[0]","time":"2027-01-01T00:00:00Z","drop":true,"cause":"system_changed","owner":"app",'
+    b'"place":"block 0","dimensions":["system_prompt"],"location":"system[0] line 1","summary":"The system prompt '
+    b'changed at system[0] line 1.","fix":"Keep the system prompt constant, and send what varies at the end of the '
+    b'newest message.","breaks_next":[],"evidence":["It read 0 tokens from the cache, of 0,000 that it could have.",'
+    b'"It started 0 seconds after its baseline; the cache\'s lifetime is 5 minutes."],"diagnosis":null,'
+    b'"expected_tokens":0,"read_tokens":0,"lost_tokens":0,"lost_usd":0.0,"cost_usd":0.0,"gap_seconds":0.0,'
+    b'"predicted":false,"diff":""}',
+    dict_type=zstandard.DICT_TYPE_RAWCONTENT,
+)
+_FINDING = msgspec.json.Decoder(Finding)
 _TAGS = msgspec.json.Decoder(dict[str, str])
 _BLOCKS = msgspec.msgpack.Decoder(tuple[Block, ...])
 _per_thread = threading.local()
@@ -83,11 +102,11 @@ def pack_nodes(bodies: Sequence[bytes]) -> list[bytes]:
 
 
 def unpack_blocks(body: bytes) -> tuple[Block, ...]:
-    return _BLOCKS.decode(_node_decompressor().decompress(body))
+    return _BLOCKS.decode(_decompressor(_NODE_WORDS).decompress(body))
 
 
 def unpack_layout(body: bytes) -> Layout:
-    return msgspec.msgpack.decode(_node_decompressor().decompress(body), type=Layout)
+    return msgspec.msgpack.decode(_decompressor(_NODE_WORDS).decompress(body), type=Layout)
 
 
 def pack_texts(texts: Sequence[bytes]) -> list[bytes]:
@@ -96,6 +115,19 @@ def pack_texts(texts: Sequence[bytes]) -> list[bytes]:
 
 def unpack_texts(bodies: Sequence[bytes]) -> list[bytes]:
     return list(map(zstandard.ZstdDecompressor().decompress, bodies)) if bodies else []
+
+
+def pack_findings(findings: Sequence[Finding]) -> list[bytes]:
+    return _compress(list(map(msgspec.json.encode, findings)), _FINDING_WORDS)
+
+
+def unpack_finding(body: bytes) -> Finding:
+    return _FINDING.decode(finding_json(body))
+
+
+def finding_json(body: bytes) -> bytes:
+    """The first release did not compress it."""
+    return body if body.startswith(b"{") else _decompressor(_FINDING_WORDS).decompress(body)
 
 
 def pack_numbers(numbers: Collection[int]) -> bytes:
@@ -116,12 +148,12 @@ def unpack_depths(packed: bytes) -> dict[int, int]:
     return dict(zip(unpack_numbers(packed[:end_of_keys]), packed[end_of_keys:], strict=True))
 
 
-def _node_decompressor() -> zstandard.ZstdDecompressor:
+def _decompressor(words: zstandard.ZstdCompressionDict) -> zstandard.ZstdDecompressor:
     """Making one costs more than using it, and threads cannot share it."""
-    if not hasattr(_per_thread, "decompressor"):
-        _per_thread.decompressor = zstandard.ZstdDecompressor(dict_data=_NODE_WORDS)
-    decompressor: zstandard.ZstdDecompressor = _per_thread.decompressor
-    return decompressor
+    made: dict[object, zstandard.ZstdDecompressor] = vars(_per_thread).setdefault("decompressors", {})
+    if words not in made:
+        made[words] = zstandard.ZstdDecompressor(dict_data=words)
+    return made[words]
 
 
 def _compress(items: Sequence[bytes], words: zstandard.ZstdCompressionDict | None) -> list[bytes]:
@@ -138,5 +170,5 @@ def _compress(items: Sequence[bytes], words: zstandard.ZstdCompressionDict | Non
 def _decompress(bodies: Sequence[bytes], words: zstandard.ZstdCompressionDict) -> list[bytes]:
     if not bodies:
         return []
-    items = zstandard.ZstdDecompressor(dict_data=words).multi_decompress_to_buffer(list(bodies))
+    items = _decompressor(words).multi_decompress_to_buffer(list(bodies))
     return [items[index].tobytes() for index in range(len(bodies))]

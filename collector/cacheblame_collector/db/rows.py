@@ -168,7 +168,7 @@ class FindingRow(Labelled, _OfRequest, frozen=True, kw_only=True):
     imported: bool
     capped: bool
     found_us: int
-    body: str
+    body: bytes
     kept_diff: str | None = None
     kept_baseline_conversation: str | None = None
 

@@ -195,7 +195,7 @@ findings = Table(
     Column("imported", Boolean, nullable=False),  # history, or without a credible time: it raises no alert
     *capped("findings"),
     number("found_us"),  # by the clock
-    text("body"),  # JSON of `Finding`, without its diff
+    Column("body", LargeBinary, nullable=False),  # its `Finding`, without the diff
     text("kept_diff", nullable=True),  # a JSON string, made without text when retention deleted the baseline
     text("kept_baseline_conversation", nullable=True),  # that baseline's
     Index("ix_findings_incident", "project", "incident_id", "time_us", "tiebreak"),
@@ -422,7 +422,7 @@ deliveries = Table(
     Index("ix_deliveries_due", "project", "state", "due_us"),
 )
 
-# The OpenTelemetry spans of the past hour that are model calls, or lie around or inside one. See `otlp.nesting`.
+# The OpenTelemetry spans of the past hour that are model calls or have a parent. See `otlp.nesting`.
 spans = Table(
     "spans",
     metadata,

@@ -10,7 +10,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
-from cacheblame_collector.db.codecs import pack_depths
+from cacheblame_collector.db.codecs import pack_depths, pack_findings
 from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.rows import EventRow, FindingRow, IndexEntry, Labels, SetAsideRow, VerdictRow, labels_of
 from cacheblame_collector.detection.events import Origin, event_row
@@ -46,6 +46,7 @@ def judgments_of(bulk: Bulk, judged: Sequence[Judged]) -> list[Judgment]:
     with_results = [each.entry.position for each in judged if each.verdict.finding or each.verdict.events]
     rows = bulk.select(tables.requests, (*POSITION, "conversation", "capped"), POSITION, with_results)
     stored = {(time_us, tiebreak): (conversation, bool(capped)) for time_us, tiebreak, conversation, capped in rows}
+    bodies = iter(pack_findings([each.verdict.finding for each in judged if each.verdict.finding]))
     judgments = []
     for entry, snapshot, verdict, depths, read_checksum, earlier, error in judged:
         position, labels = entry.position, labels_of(snapshot.model, snapshot.tags)
@@ -55,7 +56,7 @@ def judgments_of(bulk: Bulk, judged: Sequence[Judged]) -> list[Judgment]:
             origin = Origin(
                 *position, storable(snapshot.id), conversation, labels, capped, snapshot.untimed_capture != 0
             )
-            finding = _finding_row(origin, snapshot, row, verdict.finding) if verdict.finding else None
+            finding = _finding_row(origin, snapshot, row, verdict.finding, next(bodies)) if verdict.finding else None
             events = [
                 event_row(each.identity or fingerprint((position, each)), each, origin) for each in verdict.events
             ]
@@ -79,7 +80,7 @@ def _verdict_row(entry: IndexEntry, verdict: Verdict, depths: dict[int, int]) ->
     )
 
 
-def _finding_row(origin: Origin, snapshot: Snapshot, verdict: VerdictRow, finding: Finding) -> FindingRow:
+def _finding_row(origin: Origin, snapshot: Snapshot, verdict: VerdictRow, finding: Finding, body: bytes) -> FindingRow:
     # An alert covers all findings up to its latest, so one dated in the future would silence its incident until then.
     from_the_future = snapshot.time_us > now_us() + tables.DAY_US
     return FindingRow(
@@ -98,5 +99,5 @@ def _finding_row(origin: Origin, snapshot: Snapshot, verdict: VerdictRow, findin
         imported=snapshot.imported or origin.untimed or from_the_future,
         capped=origin.capped,
         found_us=now_us(),
-        body=msgspec.json.encode(finding).decode(),
+        body=body,
     )

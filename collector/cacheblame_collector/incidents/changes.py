@@ -3,18 +3,18 @@
 from collections import defaultdict
 from typing import Any
 
-import msgspec
 from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
 from cacheblame_collector.db.bulk import Bulk, replaced, update_with
+from cacheblame_collector.db.codecs import unpack_finding
 from cacheblame_collector.db.columns import storable
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.sums import IncidentSums, LossSums, total
 from cacheblame_collector.db.tables import findings, incidents
 from cacheblame_collector.incidents.episodes import reviewed
 from cacheblame_detector.places import TITLE_SAMPLE, common_title, may_fold, title_of
-from cacheblame_detector.results import DETECTOR_VERSION, Finding
+from cacheblame_detector.results import DETECTOR_VERSION
 
 _COLUMNS = [name for name in incidents.c.keys()[1:] if not name.startswith("alert")]
 _SUMS = IncidentSums.__struct_fields__
@@ -85,13 +85,13 @@ def _describe(bulk: Bulk, incident: dict[str, Any]) -> None:
     if not latest:
         incident["last_seen_us"] = incident["kept_us"] or incident["last_seen_us"]
         return
-    finding = msgspec.json.decode(latest.body, type=Finding)
+    finding = unpack_finding(latest.body)
     incident.update(cause=finding.cause, owner=finding.owner, location=storable(finding.location))
     incident.update(environment=latest.environment, last_seen_us=latest.time_us)
     if incident["kept_us"] is None:  # else its earliest finding is one that retention has deleted
         earliest = bulk.connection.execute(_EARLIEST, this).one()
         incident.update(first_seen_us=earliest.time_us, first_release=earliest.release, first_source=earliest.source)
-        incident["title"] = storable(msgspec.json.decode(earliest.body, type=Finding).title)
+        incident["title"] = storable(unpack_finding(earliest.body).title)
     if may_fold(finding):
         incident["title"] = common_title(incident["title"], _title(bulk, incident["id"]))
 
@@ -99,4 +99,4 @@ def _describe(bulk: Bulk, incident: dict[str, Any]) -> None:
 def _title(bulk: Bulk, incident_id: str) -> str:
     this = {"project": bulk.project, "id": incident_id}
     first, last = (bulk.connection.execute(rows.limit(TITLE_SAMPLE), this).all() for rows in (_EARLIEST, _LATEST))
-    return storable(title_of([msgspec.json.decode(row.body, type=Finding) for row in (*first, *reversed(last))]))
+    return storable(title_of([unpack_finding(row.body) for row in (*first, *reversed(last))]))

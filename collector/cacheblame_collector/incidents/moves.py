@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, and_, exists, func, select, update
 
 from cacheblame_collector.db.bulk import Bulk, added, replaced, update_with
+from cacheblame_collector.db.codecs import pack_findings, unpack_finding
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.sums import LossSums
@@ -99,7 +99,7 @@ def _move_findings(store: Store, connection: Connection, old: IncidentRow, heirs
         for row in transaction.bulk.rows(findings, FindingRow, ("incident_id",), [(old.id,)]):
             heir = _heir(heirs, row.source)
             facts = {"incident_id": heir.id, "cause": heir.cause, "owner": heir.owner, "title": heir.title}
-            body = msgspec.json.encode(msgspec.json.decode(row.body) | facts).decode()
+            [body] = pack_findings([replace(unpack_finding(row.body), **facts)])
             moved = replace(row, incident_id=heir.id, cause=heir.cause, body=body)
             transaction.bulk.delete(findings, [row.position])
             transaction.bulk.insert(findings, [moved])

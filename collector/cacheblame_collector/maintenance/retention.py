@@ -8,6 +8,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.bulk import Values
+from cacheblame_collector.db.codecs import unpack_finding
 from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.projects import project_names, update_project
 from cacheblame_collector.db.requests import delete_requests, load_requests
@@ -37,7 +38,6 @@ from cacheblame_collector.detection.verdicts import delete_verdicts, stored_verd
 from cacheblame_collector.rollups.lifetimes import kept_since, tags_kept_since
 from cacheblame_collector.rollups.tags import delete_tags
 from cacheblame_detector.diff.unified import unified_text
-from cacheblame_detector.results import Finding
 
 _STEP = 500
 
@@ -129,9 +129,7 @@ def _keep_diffs(transaction: ProjectTransaction, positions: list[Position]) -> N
     }
     going = sorted(bulk.rows(findings, FindingRow, POSITION, positions), key=lambda row: row.position)
     for row in {row.incident_id: row for row in going}.values():
-        finding = msgspec.structs.replace(
-            msgspec.json.decode(row.body, type=Finding), diff=_diff(transaction, row.position)
-        )
+        finding = msgspec.structs.replace(unpack_finding(row.body), diff=_diff(transaction, row.position))
         kept = {"kept_finding": _json(finding), "kept_conversation": row.conversation, "kept_us": row.time_us}
         kept["kept_baseline_conversation"] = row.kept_baseline_conversation or conversation_at.get(row.baseline)
         its = update(incidents).where(incidents.c.project == transaction.name, incidents.c.id == row.incident_id)

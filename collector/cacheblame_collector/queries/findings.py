@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import Connection, Row, select
 
 from cacheblame_collector.db import tables
+from cacheblame_collector.db.codecs import finding_json
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.queries.errors import NotFoundError
@@ -75,8 +76,8 @@ def finding_of(row: Row[Any]) -> StoredFinding:
     """Takes a row of FINDING_ROWS."""
     project, time_us, tiebreak, conversation, *tags, body = row[: len(FINDING_ROWS.selected_columns)]
     place = dict(zip(TAGS, tags, strict=True), project=project, conversation=conversation)
-    return finding_from(body, **place, request_key=key_of(time_us, tiebreak))
+    return finding_from(finding_json(body), **place, request_key=key_of(time_us, tiebreak))
 
 
-def finding_from(body: str, **fields: str) -> StoredFinding:
-    return msgspec.convert(msgspec.json.decode(body) | fields, StoredFinding)
+def finding_from(json: bytes | str, **fields: str) -> StoredFinding:
+    return msgspec.convert(msgspec.json.decode(json) | fields, StoredFinding)

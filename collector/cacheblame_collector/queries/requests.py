@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, select
 from cacheblame.model.prompt import EMPTY
 from cacheblame.model.snapshot import DIMENSIONS, Position, Snapshot
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.codecs import unpack_snapshots
+from cacheblame_collector.db.codecs import finding_json, unpack_snapshots
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.projects import read_limits
 from cacheblame_collector.db.store import Store
@@ -138,7 +138,7 @@ def requests_of(store: Store, connection: Connection, rows: Sequence[Row[Any]]) 
                 cost_usd=row.cost_usd,
                 context_tokens=row.context_tokens,
                 compaction_line=compaction_line(outline, store.detector.prices, limits[row.project]),
-                finding=row.finding and finding_from(row.finding, **place, request_key=key),
+                finding=finding_from(finding_json(row.finding), **place, request_key=key) if row.finding else None,
             )
         )
     return found
