@@ -118,7 +118,7 @@ def processes(service):
 
 
 def cpu_seconds(service):
-    return sum(sum(process.cpu_times()[:2]) for process in processes(service))
+    return sum(sum(process.cpu_times()[:4]) for process in processes(service))  # with children that have ended
 
 
 def peak_megabytes(service):
@@ -158,6 +158,7 @@ def collector(postgres, content="prompts"):
         service = Service(database, Path(folder) / "log", ["--content", content]).start()
         try:
             timed(service, bodies_of(plain_records(WARM_UP_REQUESTS, project="first")))
+            wait_for(lambda: service.get("/api/v1/savings")["up_to_date"], 120)  # after which replay takes a long rest
             yield service
         finally:
             service.kill()

@@ -1,13 +1,17 @@
 """Collected only where CITUS_BINDIR is set. Every other test of PostgreSQL then runs on the cluster too."""
 
 import json
+from contextlib import closing
 
 import psycopg
+from alembic import command
 from sqlalchemy import func, select
 
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.citus import distribute
+from cacheblame_collector.db.store import Store
 from cacheblame_collector.detection.worker import judge_all
+from cacheblame_migrations import alembic_config
 from tests.support.operating import bearer, cacheblame, client_of, send, talk
 from tests.support.released import ADMIN_KEY, restore
 from tests.support.stored import everything
@@ -30,6 +34,17 @@ def test_a_released_database_is_distributed_with_all_that_it_holds(postgres, ope
     with psycopg.connect(url) as connection:
         counts = "SELECT result::int FROM run_command_on_shards('requests', 'SELECT count(*) FROM %s')"
         assert sum(count > 0 for (count,) in connection.execute(counts)) > 2
+
+
+def test_a_distributed_database_is_migrated_with_all_that_it_holds(postgres, open_store):
+    answers = restore(url := postgres.create_database(distributed=False))
+    with closing(Store(url)) as store, store.write() as connection:
+        command.upgrade(alembic_config(connection), "0014")
+        distribute(connection, shards=2)
+    client = client_of(open_store(url))
+    path = next(path for path in answers if path.startswith("findings"))
+    found = client.get(f"/api/v1/{path}", headers=bearer(ADMIN_KEY)).json()["items"]
+    assert [each["summary"] for each in found] == [each["summary"] for each in answers[path]["items"]] != []
 
 
 def test_a_reader_sees_one_moment_of_a_project(postgres, open_store):

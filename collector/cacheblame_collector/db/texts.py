@@ -42,8 +42,11 @@ class TextLoader:
 
     def joined(self, pieces: Sequence[int]) -> bytes:
         self.fetch(pieces)
+        return self._joined(pieces)
+
+    def _joined(self, pieces: Sequence[int]) -> bytes:
         contents = self._contents
-        return b"".join([contents[key] if key in contents else self.joined(self._pieces[key]) for key in pieces])
+        return b"".join([contents[key] if key in contents else self._joined(self._pieces[key]) for key in pieces])
 
 
 class TextChanges:

@@ -7,6 +7,7 @@ a late or deleted request affects.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from cacheblame.model.snapshot import Position, Snapshot
@@ -46,6 +47,8 @@ class StoredHistory:
         self._position = Position(0, 0)
         self._depths: dict[int, int] = {}
         self._offered: dict[int, list[IndexEntry]] = {}  # to the request that is being judged
+        self._probed_keys: Iterator[int] = iter(())
+        self._read_ahead = 0  # how many of them the next query takes along. It grows as a search goes on
 
     def prefetch(self, expected: Iterable[tuple[Position, Iterable[int]]]) -> None:
         """Reads in one query the lookups that each request is expected to make, and the latest request of each."""
@@ -55,12 +58,13 @@ class StoredHistory:
         self._read(lookups)
         self._loader.load(entries[0] for lookup in lookups if (entries := self._stored[lookup]))
 
-    def start_request(self, position: Position) -> dict[int, int]:
-        """Call before each request is judged.
+    def start_request(self, position: Position, probed_keys: Iterator[int]) -> dict[int, int]:
+        """Call before each request is judged, with the keys that a long search would ask for, in their order.
 
         Returns a dictionary that is filled in while the detector runs: how many entries it read under each key.
         """
         self._position, self._depths, self._offered = position, {}, {}
+        self._probed_keys, self._read_ahead = probed_keys, 0
         return self._depths
 
     def checksum_of_read(self) -> int:
@@ -76,7 +80,9 @@ class StoredHistory:
         # As in `MemoryHistory`, only the last DEPTH entries before the request that is being judged can be seen.
         lookup = self._lookup(key, self._position)
         if lookup not in self._stored:
-            self._read([lookup])
+            ahead = {self._lookup(each, self._position) for each in islice(self._probed_keys, self._read_ahead)}
+            self._read([each for each in {lookup, *ahead} if each not in self._stored])
+            self._read_ahead = 2 * self._read_ahead + 4
         entries = self._stored[lookup]
         if unsaved := self._unsaved.get(key):
             entries = sorted(unsaved + entries, reverse=True)[:DEPTH] if entries else unsaved

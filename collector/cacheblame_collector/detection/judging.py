@@ -18,13 +18,14 @@ from cacheblame_collector.detection.history import Lookup, StoredHistory
 from cacheblame_collector.detection.invalidation import dependents
 from cacheblame_collector.detection.judgments import Judged, Judgment, judgments_of
 from cacheblame_collector.detection.verdicts import stored_verdicts
-from cacheblame_detector.baseline.index_keys import IndexKeys
+from cacheblame_detector.baseline.index_keys import IndexKeys, read_little
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.results import Verdict
 
 _STEP_SECONDS = 0.25  # bounds the memory of a step, and how long other projects wait for theirs
 _FIRST_READ = 20  # requests. Later reads take as many as the time that is left seems to allow
 _USUAL_DEPTH = 3  # nodes from the end of the messages that judging an ordinary next turn looks at
+_DEPTH_OF_A_MISS = 7
 _QUEUE = """FROM (SELECT time_us, tiebreak, (
     SELECT body_checksum FROM requests AS r
     WHERE r.project = :project AND r.time_us = p.time_us AND r.tiebreak = p.tiebreak
@@ -93,14 +94,15 @@ class _Run:
         self._has_later = after_us is not None
         self._history = StoredHistory(loader, self._judged_until_us)
         self._late: list[Lookup] = []  # new index entries that have judged requests between them
-        self._latest: dict[
-            int, Position
-        ] = {}  # of the other new entries, the one that a later verdict would read first
+        # Of the other new entries under each key, the one that a later verdict would read first.
+        self._latest: dict[int, Position] = {}
 
     def judge(self, entries: Sequence[IndexEntry]) -> None:
         maybe_judged = [position for position, _ in entries if position.time_us <= self._judged_until_us]
         earlier = stored_verdicts(self.loader.bulk, maybe_judged)
         snapshots = self.loader.load(entries)
+        missed = [each.messages.id for each in snapshots.values() if each.messages and read_little(each)]
+        self.loader.nodes.fetch(missed, _DEPTH_OF_A_MISS)
         keys = {entry: _keys_of(snapshot) for entry, snapshot in snapshots.items()}
         self._history.prefetch((entry.position, likely) for entry, (_, likely) in keys.items())
         for entry in entries:
@@ -118,7 +120,7 @@ class _Run:
     def _judge_one(
         self, entry: IndexEntry, snapshot: Snapshot, keys: IndexKeys | None, old: VerdictRow | None
     ) -> Judged:
-        read = self._history.start_request(entry.position)
+        read = self._history.start_request(entry.position, (probe.key for probe in (keys.probes() if keys else ())))
         listed: Collection[int] = ()
         verdict, error = _NO_VERDICT, None
         try:

@@ -1,7 +1,7 @@
 """The keys under which a request is indexed, so that later requests find it in a few lookups."""
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from msgspec import Struct
 
@@ -77,8 +77,10 @@ class IndexKeys:
         if not self._messages:
             return [self.conversation]
         probes = self._first_probes[:_LIKELY_PROBES]
-        keys = [probe.key for probe in probes]
         is_next_turn = probes[-1].turns_back and probes[-1].is_prefix
+        if is_next_turn and read_little(snapshot):  # the search then looks one turn further back
+            probes = list(takewhile(lambda probe: probe.turns_back <= 2, islice(self.probes(), _LIKELY_PROBES)))
+        keys = [probe.key for probe in probes]
         return keys if is_next_turn else [*keys, self.conversation, *head_keys(snapshot)]
 
     def probes(self) -> Iterator[Probe]:
@@ -86,6 +88,12 @@ class IndexKeys:
         yield from self._first_probes
         if self._messages and self._first_probes[-1].turns_back:
             yield from islice(_probes(self._snapshot, self._messages), len(self._first_probes), None)
+
+
+def read_little(snapshot: Snapshot) -> bool:
+    """Whether a request's usage suggests a miss. That only decides how much to load ahead, and never a verdict."""
+    usage = snapshot.usage
+    return usage.cache_read_tokens is not None and usage.cache_read_tokens < usage.prompt_tokens / 2
 
 
 def _probes(snapshot: Snapshot, messages: Node) -> Iterator[Probe]:
