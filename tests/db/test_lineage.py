@@ -50,6 +50,12 @@ def test_fifty_users_who_open_alike_are_fifty_conversations_and_are_deleted_apar
     assert len(rows(store, tables.requests)) == 196
 
 
+def test_a_conversation_that_is_first_seen_late_does_not_join_a_stranger_who_only_said_hi(sqlite_store):
+    ingest(sqlite_store, [request("stranger", 0, ["Hi"])])
+    ingest(sqlite_store, [request("late", 1, ["Hi", *(f"Message {index}{LONG}" for index in range(8))])])
+    assert sorted(conversations(sqlite_store).values()) == [["late"], ["stranger"]]
+
+
 def test_requests_that_begin_with_the_same_examples_are_not_one_conversation(sqlite_store):
     examples = ["One?", "One" + LONG, "Two?", "Two" + LONG]
     chats = [chat(user, [*examples, f"Ticket {user}", f"Answer {user}", "Sure?"], opening=5) for user in range(5)]
@@ -59,7 +65,7 @@ def test_requests_that_begin_with_the_same_examples_are_not_one_conversation(sql
     assert sorted(conversations(sqlite_store).values()) == [[call.id for call in calls] for calls in chats]
 
 
-@pytest.mark.parametrize("fault", ["edited", "window", "lost", "late", "repeated", "shuffled batch"])
+@pytest.mark.parametrize("fault", ["edited", "window", "lost", "many lost", "late", "repeated", "shuffled batch"])
 def test_one_conversation_stays_one(sqlite_store, fault):
     texts = [f"Message {index}{LONG}" for index in range(15)]
     calls = chat(0, texts)
@@ -69,6 +75,8 @@ def test_one_conversation_stays_one(sqlite_store, fault):
         calls = [request(f"w{end}", end, texts[max(end - 5, 0) : end]) for end in range(1, 16, 2)]
     elif fault == "lost":
         del calls[3]
+    elif fault == "many lost":
+        del calls[1:6]
     elif fault == "late":
         calls[0], calls[1], calls[4], calls[5] = calls[1], calls[0], calls[5], calls[4]
     elif fault == "repeated":

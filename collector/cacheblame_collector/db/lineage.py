@@ -6,19 +6,20 @@ never delete a stranger's requests.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.prompt import Block, Node
+from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.rows import IndexEntry
 
-_TURNS = 3  # a request's own and two before it, so that one call that is lost or late does not split a conversation
+_TURNS = 3  # a request's own and two before it, which nearly always lead to the request that it continues
+_MAX_TURNS = 100  # are looked up if those do not, as after a run of lost calls
 _PARTICULAR_SIZE = 200  # characters of a model turn
 _MAX_CANDIDATES = 200  # the latest stored requests with one key
 
@@ -36,6 +37,7 @@ class _Turn(NamedTuple):
 
     key: int  # of the model turn before it if that is particular, which survives edits elsewhere. Otherwise `prefix`
     prefix: int
+    weight: int
 
 
 class _Known(NamedTuple):
@@ -51,7 +53,15 @@ def lineages(loader: Loader, snapshots: Sequence[Snapshot]) -> list[Lineage]:
         return found
     loader.nodes.fetch(list(loader.nodes.rows), depth=2 * _TURNS)
     turns = {index: list(islice(_turns(node), _TURNS)) for index, node in untagged.items() if node and node.id}
-    requests = _Requests(loader, {turn.key for each in turns.values() for turn in each})
+    requests = _Requests(loader)
+    requests.read(turn.key for each in turns.values() for turn in each)
+    arriving = {own.key for own, *_ in turns.values()}
+    for index, (_, *before) in turns.items():
+        if not any(turn.key in arriving or requests.any_ended_at(turn) for turn in before):
+            earlier = islice(_turns(untagged[index] or EMPTY), _TURNS, _MAX_TURNS)
+            # So far back, a few words that many conversations open with are no evidence.
+            turns[index] += [turn for turn in earlier if turn.weight >= _PARTICULAR_SIZE]
+    requests.read(turn.key for each in turns.values() for turn in each[_TURNS:])
     for index in sorted(turns, key=lambda index: snapshots[index].position):
         snapshot, (own, *before) = snapshots[index], turns[index]
         name = requests.continued(snapshot.time_us, before) or requests.awaiting(snapshot.time_us, own)
@@ -64,17 +74,30 @@ def lineages(loader: Loader, snapshots: Sequence[Snapshot]) -> list[Lineage]:
 class _Requests:
     """The untagged requests that end at one of the keys, or continue from one."""
 
-    def __init__(self, loader: Loader, keys: set[int]) -> None:
+    def __init__(self, loader: Loader) -> None:
+        self._bulk, self._keys, self._positions = loader.bulk, set[int](), set[Position]()
         self._ending: dict[int | None, list[_Known]] = defaultdict(list)
         self._continuing: dict[int | None, dict[str, int]] = defaultdict(dict)  # times by conversation
+
+    def read(self, keys: Iterable[int]) -> None:
+        unread = set(keys) - self._keys
+        if not unread:
+            return
         positions: set[Position] = set()
         for column in ("turn_key", "previous_turn_key"):
             latest = f"FROM requests WHERE project = :project AND {column} = c0 ORDER BY time_us DESC"
-            lists = loader.bulk.entries(IndexEntry, f"{latest} LIMIT {_MAX_CANDIDATES}", list(zip(keys)))
+            lists = self._bulk.entries(IndexEntry, f"{latest} LIMIT {_MAX_CANDIDATES}", list(zip(unread)))
             positions.update(entry.position for entries in lists for entry in entries)
         columns = ("time_us", "prompt", *Lineage._fields)
-        for time_us, prefix, *lineage in loader.bulk.select(tables.requests, columns, POSITION, positions):
+        for time_us, prefix, *lineage in self._bulk.select(
+            tables.requests, columns, POSITION, positions - self._positions
+        ):
             self.add(time_us, prefix, Lineage(*lineage))
+        self._keys |= unread
+        self._positions |= positions
+
+    def any_ended_at(self, turn: _Turn) -> bool:
+        return bool(self._ending.get(turn.key))
 
     def add(self, time_us: int, prefix: int, lineage: Lineage) -> None:
         self._ending[lineage.turn_key].append(_Known(time_us, lineage.conversation, prefix))
@@ -110,6 +133,6 @@ def _turns(messages: Node) -> Iterator[_Turn]:
         elif output:
             particular = any(block.call for block in output) or sum(block.size for block in output) >= _PARTICULAR_SIZE
             said = [block.fingerprint for block in output if block.kind != "thinking"]
-            yield _Turn(fingerprint(said) if particular and said else end.prefix, end.prefix)
+            yield _Turn(fingerprint(said) if particular and said else end.prefix, end.prefix, end.weight)
             end, output = node, []
-    yield _Turn(end.prefix, end.prefix)
+    yield _Turn(end.prefix, end.prefix, end.weight)
