@@ -36,6 +36,7 @@ class Episode(msgspec.Struct, frozen=True, kw_only=True):
     findings: int = 0
     lost_tokens: int = 0
     lost_usd: float | None = None
+    unpriced_findings: int = 0  # which the dollars leave out
     stopped: bool = False  # its workload went on without it
     stopped_with: str | None = None  # the release that the workload went on with, if that never had the fault
     monthly_saving_usd: float | None = None  # by its stopping
@@ -109,7 +110,8 @@ def describe(episodes: Sequence[Episode], day_of: Callable[[str], str] = lambda 
             if last.stopped_with
             else "and its workload went on without it"
         )
-        saving = f", which saves about {dollars(last.monthly_saving_usd)} a month" if last.monthly_saving_usd else ""
+        about = "at least" if last.unpriced_findings else "about"
+        saving = f", which saves {about} {dollars(last.monthly_saving_usd)} a month" if last.monthly_saving_usd else ""
         return f"It stopped{on(last.last_seen)} {how}{saving}."
     if last.resolved_at:
         return f"It was resolved by hand{on(last.resolved_at)}."

@@ -30,6 +30,11 @@ def dollars(amount: float | None) -> str:
     return _dollars(amount, fractions_below=0.01)
 
 
+def loss(amount: float | None, unpriced_findings: int) -> str:
+    """Dollars that leave out the findings without a price."""
+    return f"at least {dollars(amount)}" if unpriced_findings and amount is not None else dollars(amount)
+
+
 def unit_price(amount: float | None) -> str:
     """Dollars for one request, where fractions of a cent matter."""
     return _dollars(amount, fractions_below=1)

@@ -28,6 +28,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     findings: int
     lost_tokens: int
     lost_usd: float | None
+    unpriced_findings: int = 0  # which `lost_usd` leaves out
     first_seen: str | None
     last_seen: str | None
     project: str
@@ -101,6 +102,7 @@ class Grouping:
             findings=whole.findings,
             lost_tokens=whole.lost_tokens,
             lost_usd=whole.lost_usd,
+            unpriced_findings=whole.unpriced_findings,
             first_seen=whole.first_seen,
             last_seen=whole.last_seen,
             project=request.project,
@@ -150,4 +152,5 @@ def _episode(members: Sequence[_Member]) -> Episode:
         findings=len(findings),
         lost_tokens=sum(each.lost_tokens for each in findings),
         lost_usd=known_sum(each.lost_usd for each in findings),
+        unpriced_findings=sum(each.lost_usd is None for each in findings),
     )

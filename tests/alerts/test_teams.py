@@ -67,6 +67,17 @@ def test_a_storm_sends_its_costliest_incidents_and_sums_up_the_rest(store, recei
     assert summary["title"] == "7 more incidents recovered"
 
 
+def test_a_summary_counts_the_findings_without_a_price(sqlite_store, receiver):
+    alerting = Alerting({"webhook": receiver.url})
+    evaluator = AlertEvaluator(sqlite_store, alerting)
+    feed(sqlite_store, faults(10) + talk("c", 3, edits=(1, 2), source="unpriced", model="home-made"))
+    run(sqlite_store, evaluator, alerting, 11 * SECOND)
+    run(sqlite_store, evaluator, alerting, 22 * SECOND)
+    summary = receiver.accepted[-1]
+    assert (summary["findings"], summary["unpriced_findings"]) == (14, 2)
+    assert summary["details"][-1].startswith("And 2 others, with at least $")
+
+
 def test_an_idle_project_costs_one_query_however_many_incidents_are_firing(sqlite_store):
     evaluator, statements = AlertEvaluator(sqlite_store, Alerting({"webhook": "unused"})), []
     feed(sqlite_store, faults(20))

@@ -55,7 +55,8 @@ def agreed(store, snapshots):
 
     def facts(incident):
         episodes = [
-            (e.first_seen, e.last_seen, e.release, e.findings, e.stopped, e.stopped_with) for e in incident.episodes
+            (e.first_seen, e.last_seen, e.release, e.findings, e.unpriced_findings, e.stopped, e.stopped_with)
+            for e in incident.episodes
         ]
         dollars = [usd for e in incident.episodes for usd in (e.lost_usd, e.monthly_saving_usd)]
         return incident.id, incident.title, incident.state, incident.release, episodes, dollars
@@ -90,6 +91,26 @@ def test_a_tool_named_after_each_tenant_is_one_incident(sqlite_store, name):
     ]
     [incident] = agreed(sqlite_store, traffic)
     assert (incident.title, incident.findings) == (f"The tool {name.format('*')} changes", 30)
+
+
+def test_tenants_that_the_longest_line_names_are_one_incident_that_a_fix_resolves(sqlite_store, monkeypatch):
+    def named(tenant, varying, shared=prompt):
+        return shared("support", f"You serve {tenant}{', and gladly' * 12}.\n{varying}")
+
+    monkeypatch.setitem(globals(), "prompt", named)
+    tenants = [f"shop {number}" for number in range(12)]
+    traffic = [each for n, name in enumerate(tenants) for each in session(name, START + 600 * n, broken=True)]
+    traffic += [each for name in tenants for each in hourly(name, START + 3 * HOUR, 4, broken=False)]
+    shared, *first = agreed(sqlite_store, traffic)
+    assert (shared.state, len(first) <= 2) == ("resolved", True)
+
+
+def test_episodes_count_their_findings_without_a_price(sqlite_store):
+    traffic = session("a", START, broken=True) + session("a", START + 600, broken=True, model="home-made")
+    traffic += hourly("a", START + HOUR, 4, broken=False) + session("a", START + 6 * HOUR, broken=True)
+    [incident] = agreed(sqlite_store, traffic)
+    assert [(each.findings, each.unpriced_findings) for each in incident.episodes] == [(10, 5), (5, 0)]
+    assert incident.unpriced_findings == listed(sqlite_store)[0].unpriced_findings == 5
 
 
 def test_tenants_tools_are_one_incident_also_where_only_the_tools_tell_agents_apart(monkeypatch):

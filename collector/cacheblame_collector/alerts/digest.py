@@ -16,7 +16,7 @@ from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.paging import every
 from cacheblame_collector.queries.savings import savings
 from cacheblame_detector.episodes import describe
-from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.formatting import counted, dollars, loss, percent
 from cacheblame_detector.results import Summary
 from cacheblame_detector.savings import wording
 
@@ -41,6 +41,7 @@ def digest(store: Store, alerting: Alerting, project: str, until_us: int, now_us
         now_us,
         findings=sum(share.findings for share in traffic.breakdown(store, week, "environment")),
         lost_usd=totals.lost_usd,
+        unpriced_findings=totals.unpriced_findings,
         usd_per_hour=None if totals.lost_usd is None else totals.lost_usd / (7 * 24),
         details=(*_spend(totals, before), *_avoidable(store, project), *_fixed(store, week), *_open(store, week)),
     )
@@ -131,4 +132,4 @@ def _fixed(store: Store, week: Filter) -> Iterator[str]:
 def _open(store: Store, week: Filter) -> Iterator[str]:
     for incident in incidents.incidents(store, week, states=["open", "regressed"], limit=_LISTED).items:
         source = f" ({incident.source})" if incident.source else ""
-        yield f"Open: {incident.title}{source}, {dollars(incident.lost_usd)} lost."
+        yield f"Open: {incident.title}{source}, {loss(incident.lost_usd, incident.unpriced_findings)} lost."

@@ -126,6 +126,7 @@ class AlertEvaluator:
             owner=incident.owner,
             findings=change.window.findings,
             lost_usd=change.window.lost_usd,
+            unpriced_findings=change.window.unpriced_findings,
             usd_per_hour=0.0 if is_recovery else change.window.usd_per_hour,
             link=page_link(self._alerting.service_url, f"/incidents/{incident.id}", incident.project),
             release=episode.release,

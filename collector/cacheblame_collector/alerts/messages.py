@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from cacheblame.parsing.times import rfc3339
-from cacheblame_detector.formatting import dollars
+from cacheblame_detector.formatting import loss
 
 Event = Literal["opened", "regressed", "recovered", "summary", "digest", "test"]
 Target = Literal["webhook", "slack"]
@@ -29,6 +29,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     findings: int = 0  # since it opened or regressed, like `lost_usd`
     lost_usd: float | None = 0.0
     usd_per_hour: float | None = 0.0
+    unpriced_findings: int = 0  # which the dollars leave out
     link: str
     release: str | None = None  # this and `source` are those that began the episode
     source: str | None = None
@@ -54,10 +55,8 @@ def body_for(target: Target, alert: Alert) -> bytes:
 def _slack_message(alert: Alert) -> dict[str, object]:
     headline = f"{alert.event.capitalize()}: {alert.title}"
     place = " / ".join(filter(None, (alert.project, alert.environment, alert.source)))
-    if alert.event == "recovered":
-        money = "cost unknown" if alert.lost_usd is None else f"{dollars(alert.lost_usd)} lost in all"
-    else:
-        money = "cost unknown" if alert.usd_per_hour is None else f"{dollars(alert.usd_per_hour)} an hour"
+    usd, span = (alert.lost_usd, "lost in all") if alert.event == "recovered" else (alert.usd_per_hour, "an hour")
+    money = "cost unknown" if usd is None else f"{loss(usd, alert.unpriced_findings)} {span}"
     facts = f"{place} · {alert.cause} · {money} · findings: {alert.findings:,}" if alert.incident_id else place
     texts = filter(None, (headline, facts, "\n".join(alert.details)))
     # Names stand in plain_text, where Slack reads no formatting, mention or link.

@@ -9,7 +9,7 @@ from cacheblame_collector.alerts.log import pending_deliveries, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event, page_link, project_alert
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts
-from cacheblame_detector.formatting import counted, dollars
+from cacheblame_detector.formatting import counted, loss
 from cacheblame_detector.results import known_sum
 
 _WINDOW_US = 15 * MINUTE_US
@@ -55,6 +55,10 @@ def summary_due_us(connection: Connection, alerting: Alerting, project: str, now
     return int(max(gathered_us, (previous_us or 0) + _WINDOW_US))
 
 
+def _lost(held: list[Alert]) -> str:
+    return loss(known_sum(alert.lost_usd for alert in held), sum(alert.unpriced_findings for alert in held))
+
+
 def sum_up(connection: Connection, alerting: Alerting, project: str, now_us: int) -> None:
     """Call with the project locked."""
     is_held = (alerts.c.project == project, alerts.c.storm == "held")
@@ -62,12 +66,9 @@ def sum_up(connection: Connection, alerting: Alerting, project: str, now_us: int
     held.sort(key=lambda alert: (alert.event == "recovered", -(alert.lost_usd or 0), alert.incident_id))
     events = Counter(alert.event for alert in held)
     losing = [alert for alert in held if alert.event != "recovered"]
-    details = [
-        f"{alert.event.capitalize()}: {alert.title}, {dollars(alert.lost_usd)} lost." for alert in held[:_LISTED]
-    ]
+    details = [f"{alert.event.capitalize()}: {alert.title}, {_lost([alert])} lost." for alert in held[:_LISTED]]
     if len(held) > _LISTED:
-        rest = known_sum(alert.lost_usd for alert in held[_LISTED:])
-        details.append(f"And {counted(len(held) - _LISTED, 'other')}, with {dollars(rest)} lost.")
+        details.append(f"And {counted(len(held) - _LISTED, 'other')}, with {_lost(held[_LISTED:])} lost.")
     summary = project_alert(
         "summary",
         project,
@@ -77,6 +78,7 @@ def sum_up(connection: Connection, alerting: Alerting, project: str, now_us: int
         findings=sum(alert.findings for alert in losing),
         lost_usd=known_sum(alert.lost_usd for alert in losing) if losing else 0.0,
         usd_per_hour=known_sum(alert.usd_per_hour for alert in losing) if losing else 0.0,
+        unpriced_findings=sum(alert.unpriced_findings for alert in losing),
         details=tuple(details),
     )
     record_alert(connection, summary, pending_deliveries(alerting.targets_of(project)), now_us, now_us)

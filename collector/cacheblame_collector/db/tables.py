@@ -350,6 +350,7 @@ workload_rollups = _rollup(
     number("workload"),
     *_sums(WorkloadSums),
     Index("ix_workload_rollups_workload", "project", "workload", "bucket_us"),
+    Index("ix_workload_rollups_sender", "project", "source", "environment", "bucket_us"),
 )
 
 # A request's tags, other than those that are columns of `requests`. `tag` is `rows.tag_id` of the name and value.

@@ -3,37 +3,53 @@
 `cacheblame_detector.episodes` decides where an incident stopped. This adds the resolutions that people make.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, Connection, Table, and_, exists, func, select
+from sqlalchemy import Connection, Row, Select, Table, and_, bindparam, exists, func, select, tuple_
 
 from cacheblame.parsing.times import parse_time, rfc3339
 from cacheblame_collector.db.tables import OTHER, findings, loss_rollups, projects, workload_rollups
-from cacheblame_collector.queries.fetching import fetch
+from cacheblame_collector.queries.fetching import fetcher
 from cacheblame_collector.queries.filters import END_OF_TIME_US, Condition, Filter, unindexed
 from cacheblame_collector.queries.rollup_sources import LOSSES
-from cacheblame_collector.queries.sums import known_dollars, sums
+from cacheblame_collector.queries.sums import Sums, known_dollars, sums
 from cacheblame_detector.episodes import SLOT_US, Count, Episode, Stop, can_have_stopped, slot_of, stops
 from cacheblame_detector.grouping import is_sender_wide, state_after
 
 Incident = Mapping[Any, Any]  # a row of `incidents`
 
+
+def _by_slot(rollups: Table, chosen: Condition, *measures: str) -> Select[Any]:
+    # SQLite would rather read all of a project's rollups than use an index that lacks a column, so keys come first.
+    key, its = rollups.c["span_us", "bucket_us", "series"], rollups.c.project == bindparam("project")
+    keys = select(*key).where(its, unindexed(rollups.c.span_us) == SLOT_US, chosen).correlate(None)
+    totals = (func.sum(column).cast(column.type).label(column.name) for column in rollups.c[measures])
+    slot = rollups.c["bucket_us", "release"]
+    return select(*slot, *totals).where(its, tuple_(*key).in_(keys)).group_by(*slot)
+
+
 _EPISODES = msgspec.json.Decoder(list[Episode])
+_TOTALS = ("findings", "unpriced_findings", "lost_tokens", "lost_usd")
+_PRUNED_UNTIL = select(projects.c.pruned_until_us).where(projects.c.project == bindparam("project"))
+_LOSSES_BY_SLOT = _by_slot(loss_rollups, loss_rollups.c.incident_id == bindparam("id"), *_TOTALS)
+_ITS_FINDINGS = (findings.c.project == bindparam("project"), findings.c.incident_id == bindparam("id"))
+_IN_PERIOD = select(*findings.c["time_us", "release", "source"]).where(
+    *_ITS_FINDINGS, findings.c.time_us.between(bindparam("first_us"), bindparam("last_us"))
+)
+_FIRST = _IN_PERIOD.order_by(findings.c.time_us, findings.c.tiebreak).limit(1)
+_LAST = _IN_PERIOD.order_by(findings.c.time_us.desc()).limit(1)
 
 
 def episodes_of(incident: Incident) -> tuple[Episode, ...]:
     """The stored episodes. The last one gets whatever the incident has lost since they were worked out."""
     *earlier, last = _stored(incident)
-    count = incident["findings"] - sum(each.findings for each in earlier)
-    lost_usd = incident["lost_usd"] - sum(each.lost_usd or 0 for each in earlier)
-    lost_tokens = incident["lost_tokens"] - sum(each.lost_tokens for each in earlier)
-    is_unpriced = incident["unpriced_findings"] >= count and lost_usd < 1e-9
-    last = last if earlier else _from_the_start(incident, last)
-    last = replace(last, last_seen=rfc3339(incident["last_seen_us"]), findings=count, lost_tokens=lost_tokens)
-    return (*earlier, replace(last, lost_usd=None if is_unpriced else round(lost_usd, 12) + 0.0))
+    last = replace(last if earlier else _from_the_start(incident, last), last_seen=rfc3339(incident["last_seen_us"]))
+    rest = {name: incident[name] - sum(getattr(each, name) or 0 for each in earlier) for name in _TOTALS}
+    return (*earlier, _with_totals(last, rest))
 
 
 def reviewed(connection: Connection, project: str, incident: Incident) -> dict[str, Any]:
@@ -70,14 +86,17 @@ class _Timeline:
 
     def __init__(self, connection: Connection, project: str, incident: Incident) -> None:
         self._connection, self._project, self._incident = connection, project, incident
-        self._its_findings = (findings.c.project == project, findings.c.incident_id == incident["id"])
-        pruned = select(projects.c.pruned_until_us).where(projects.c.project == project)
-        self._pruned_until_us: int = connection.execute(pruned).scalar_one()
+        self._this = {"project": project, "id": incident["id"]}
+        self._pruned_until_us: int = connection.execute(_PRUNED_UNTIL, self._this).scalar_one()
         self._stored = _stored(incident)
 
+    @cached_property
+    def _losses(self) -> list[Row[Any]]:
+        """Its totals for each slot and release."""
+        return fetcher(self._connection, _LOSSES_BY_SLOT)(**self._this)
+
     def episodes(self) -> list[Episode]:
-        # The episodes that retention has cut into cannot be worked out again.
-        kept = [each for each in self._stored[:-1] if _time_us(each.first_seen) <= self._pruned_until_us]
+        kept = list(filter(self._is_pruned, self._stored[:-1]))
         since_us = _time_us(kept[-1].last_seen) + 1 if kept else 0
         ends: list[tuple[int, Stop | str]] = [(stop.until_us, stop) for stop in self._stops(since_us)]
         ends += self._resolutions(self._stored[len(kept) : -1])
@@ -94,11 +113,11 @@ class _Timeline:
 
     def _stops(self, since_us: int) -> list[Stop]:
         incident, found = self._incident, []
-        traffic = self._counts(workload_rollups, "requests", its_traffic(incident))
+        requests = _by_slot(workload_rollups, its_traffic(incident), "requests")
+        traffic = _counts("requests", fetcher(self._connection, requests)(**self._this))
         if can_have_stopped(incident["first_seen_us"], max((count.slot_us for count in traffic), default=0)):
-            its_losses = (loss_rollups.c.incident_id == incident["id"]) & (loss_rollups.c.span_us == SLOT_US)
-            misses = self._counts(loss_rollups, "findings", its_losses)
-            found = stops([count for count in misses if count.slot_us >= slot_of(since_us)], traffic, incident["owner"])
+            misses = _counts("findings", (row for row in self._losses if row.bucket_us >= slot_of(since_us)))
+            found = stops(misses, traffic, incident["owner"])
         last = self._stored[-1]
         if last.stopped and _time_us(last.last_seen) <= self._pruned_until_us:  # the evidence for it may be gone
             until_us, saving_usd = slot_of(_time_us(last.last_seen)) + SLOT_US, last.monthly_saving_usd
@@ -106,24 +125,15 @@ class _Timeline:
             return [Stop(until_us, last.stopped_with, factor), *(stop for stop in found if stop.until_us > until_us)]
         return found
 
-    def _counts(self, table: Table, column: str, chosen: Condition) -> list[Count]:
-        # Grouping by the bare bucket would make SQLite read all of the project's rollups, for the sake of their order.
-        key = (unindexed(table.c.bucket_us).label("bucket_us"), table.c.release)
-        counts = select(*key, func.sum(table.c[column]).cast(BigInteger).label("number")).group_by(*key)
-        rows = fetch(self._connection, counts.where(table.c.project == self._project, chosen))
-        return [
-            Count(row.bucket_us, "" if row.release == OTHER else row.release, row.number) for row in rows if row.number
-        ]
-
     def _resolutions(self, earlier: Sequence[Episode]) -> list[tuple[int, str]]:
         """The end of each episode that someone resolved, and when they did."""
         ends = {each.resolved_at: _time_us(each.resolved_at) + 1 for each in earlier if each.resolved_at}
         if (resolved_us := self._incident["resolved_us"]) is not None:
             # A sender whose clock is ahead must not undo it with findings that were already there.
-            later = exists().where(
-                *self._its_findings, findings.c.time_us > resolved_us, findings.c.found_us > resolved_us
+            later = exists().where(*_ITS_FINDINGS, findings.c.time_us > resolved_us, findings.c.found_us > resolved_us)
+            came_back = (
+                self._connection.scalar(select(later), self._this) or (self._incident["kept_us"] or 0) > resolved_us
             )
-            came_back = self._connection.scalar(select(later)) or (self._incident["kept_us"] or 0) > resolved_us
             ends[rfc3339(resolved_us)] = resolved_us + 1 if came_back else END_OF_TIME_US
         return [(until_us, time) for time, until_us in ends.items()]
 
@@ -134,29 +144,44 @@ class _Timeline:
             return None
         if since_us <= incident["first_seen_us"] and until_us > incident["last_seen_us"]:
             return _first_episode(incident)
-        period = Filter(project=self._project, since_us=since_us, until_us=until_us)
-        measures = ("unpriced_findings", "lost_tokens", "lost_usd")
-        lost = sums(self._connection, LOSSES, period, measures, match={"incident_id": [incident["id"]]})[()]
+        lost = self._lost(since_us, until_us)
         if not lost["findings"]:
             return None
-        rows = select(*findings.c["time_us", "release", "source"]).limit(1)
-        rows = rows.where(*self._its_findings, findings.c.time_us.between(since_us, until_us - 1))
-        first = self._connection.execute(rows.order_by(findings.c.time_us, findings.c.tiebreak)).first()
-        last_us = self._connection.scalar(rows.order_by(findings.c.time_us.desc()))
+        period = self._this | {"first_us": since_us, "last_us": until_us - 1}
+        first, last_us = self._connection.execute(_FIRST, period).first(), self._connection.scalar(_LAST, period)
         episode = episode_from(*first) if first else episode_from(since_us, "", "")
         if number == 0:
             episode = _from_the_start(incident, episode)
-        elif (
-            number < len(self._stored) and _time_us((known := self._stored[number]).first_seen) <= self._pruned_until_us
-        ):
+        elif number < len(self._stored) and self._is_pruned(known := self._stored[number]):
             episode = replace(episode, first_seen=known.first_seen, release=known.release, source=known.source)
-        return replace(
-            episode,
-            last_seen=rfc3339(last_us or min(incident["kept_us"] or incident["last_seen_us"], until_us - 1)),
-            findings=lost["findings"],
-            lost_tokens=lost["lost_tokens"],
-            lost_usd=known_dollars(lost["lost_usd"], lost["findings"], lost["unpriced_findings"]),
-        )
+        last_us = last_us or min(incident["kept_us"] or incident["last_seen_us"], until_us - 1)
+        return _with_totals(replace(episode, last_seen=rfc3339(last_us)), lost)
+
+    def _lost(self, since_us: int, until_us: int) -> Sums:
+        is_whole_slots = since_us % SLOT_US == 0 and (until_us % SLOT_US == 0 or until_us == END_OF_TIME_US)
+        if is_whole_slots and max(since_us, self._incident["first_seen_us"]) > self._pruned_until_us:
+            rows = [row for row in self._losses if since_us <= row.bucket_us < until_us]
+            return {name: sum(getattr(row, name) for row in rows) for name in _TOTALS}
+        period = Filter(project=self._project, since_us=since_us, until_us=until_us)
+        return sums(self._connection, LOSSES, period, _TOTALS[1:], match={"incident_id": [self._incident["id"]]})[()]
+
+    def _is_pruned(self, episode: Episode) -> bool:
+        """Whether retention has cut into it, so that it cannot be worked out again."""
+        return _time_us(episode.first_seen) <= self._pruned_until_us
+
+
+def _counts(of: str, rows: Iterable[Row[Any]]) -> list[Count]:
+    return [
+        Count(row.bucket_us, "" if row.release == OTHER else row.release, n) for row in rows if (n := getattr(row, of))
+    ]
+
+
+def _with_totals(episode: Episode, totals: Mapping[str, Any]) -> Episode:
+    count, unpriced = totals["findings"], totals["unpriced_findings"]
+    lost_usd = known_dollars(totals["lost_usd"], count, unpriced)
+    return replace(
+        episode, findings=count, unpriced_findings=unpriced, lost_tokens=totals["lost_tokens"], lost_usd=lost_usd
+    )
 
 
 def _stored(incident: Incident) -> list[Episode]:
@@ -165,12 +190,7 @@ def _stored(incident: Incident) -> list[Episode]:
 
 def _first_episode(incident: Incident) -> Episode:
     """All of an incident as one episode."""
-    return replace(
-        _from_the_start(incident, episode_from(incident["last_seen_us"], "", "")),
-        findings=incident["findings"],
-        lost_tokens=incident["lost_tokens"],
-        lost_usd=known_dollars(incident["lost_usd"], incident["findings"], incident["unpriced_findings"]),
-    )
+    return _with_totals(_from_the_start(incident, episode_from(incident["last_seen_us"], "", "")), incident)
 
 
 def _from_the_start(incident: Incident, episode: Episode) -> Episode:

@@ -78,8 +78,6 @@ class StoredEvent(RequestEvent, frozen=True, kw_only=True):
 class StoredIncident(Incident, frozen=True, kw_only=True):
     """Counts and losses are those within the filter; first and last seen and the episodes are of all time."""
 
-    unpriced_findings: int  # which `lost_usd` leaves out
-
 
 class IncidentDetail(StoredIncident, frozen=True, kw_only=True):
     latest: StoredFinding | None  # with its diff

@@ -9,7 +9,7 @@ from cacheblame_dashboard.parts.elements import card, optional_name, text
 from cacheblame_dashboard.parts.listings import subject, when
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_detector.episodes import Episode
-from cacheblame_detector.formatting import dollars, short_release
+from cacheblame_detector.formatting import loss, short_release
 
 _SHOWN = 20
 
@@ -28,7 +28,7 @@ def episodes_card(context: PageContext, incident: StoredIncident) -> Component |
         Column("Release", lambda each: optional_name(short_release(each.release or ""))),
         Column("Ended", lambda each: _ending(context, each), "wide"),
         Column("Misses", lambda each: exact(each.findings), "number", needs=600),
-        Column("Lost", lambda each: dollars(each.lost_usd), "number"),
+        Column("Lost", lambda each: loss(each.lost_usd, each.unpriced_findings), "number"),
     ]
     left_out = text("muted", f"The latest {_SHOWN} of {len(episodes):,}") if len(episodes) > _SHOWN else None
     return card("Episodes", table(columns, episodes[::-1][:_SHOWN], ""), aside=left_out, style="flush")
