@@ -1,16 +1,18 @@
 import gzip
 import os
 import subprocess
+from multiprocessing.connection import wait
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame import files
-from cacheblame.files import read_paths
+from cacheblame.files import pool, read_paths
 from cacheblame.files.follow import Follower
 from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.prompt import EMPTY
+from cacheblame.model.snapshot import in_order
 from tests.files.test_layouts import SAMPLES
 from tests.support.agent_logs import jsonl
 from tests.support.captures import conversation, plain_snapshots, save, snapshots_in
@@ -50,11 +52,25 @@ def test_several_processes_read_what_one_reads(tmp_path, monkeypatch, may_fork):
         save(tmp_path / name, rows)
     alone = snapshots_in(tmp_path)
     monkeypatch.setattr(files, "BYTES_FOR_A_PROCESS", 1)
-    monkeypatch.setattr(files, "FileReader", None)  # in this process only
+    monkeypatch.setattr(pool, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(
+        pool, "wait", lambda receivers, timeout=None: receivers and wait(receivers)
+    )  # leaves all to the worker
     pooled = snapshots_in(tmp_path, processes=2)
     assert pooled == alone
     assert [each.texts() for each in pooled] == [each.texts() for each in alone]
     assert any(each.messages is EMPTY for each in pooled)
+
+
+def test_the_files_of_a_worker_that_dies_are_read_all_the_same(tmp_path, monkeypatch):
+    for name, rows in SAMPLES.items():
+        save(tmp_path / name, rows)
+    alone = snapshots_in(tmp_path)
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+    monkeypatch.setattr(files, "BYTES_FOR_A_PROCESS", 1)
+    monkeypatch.setattr(pool, "wait", lambda receivers, timeout=None: receivers and wait(receivers))
+    monkeypatch.setattr(pool, "_pickled", lambda *batch: os._exit(1))
+    assert snapshots_in(tmp_path, processes=2) == alone
 
 
 def test_progress_rises_to_the_size_of_the_input(tmp_path):
@@ -74,7 +90,7 @@ def test_following_a_file_written_in_any_pieces_gives_what_reading_it_gives(tmp_
         for reading in follower.poll():
             assert reading.problems == []
             followed += reading.snapshots
-    assert distinct_calls(followed) == snapshots_in(folder)
+    assert in_order(distinct_calls(followed)) == in_order(snapshots_in(folder))
 
 
 def test_following_reads_only_what_is_new_and_starts_again_on_a_replaced_file(tmp_path):

@@ -32,7 +32,9 @@ class UnusableInputError(click.ClickException):
 
 def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading]:
     """Reads all the files into memory. Text is kept by default, since the commands that use this store nothing."""
-    readings, requests = [], 0
+    readings, requests = list[Reading](), 0
+    cycle: list[object] = [readings]
+    cycle.append(cycle)  # never freed, since freeing every snapshot would only delay the command's end
     gc.set_threshold(GC_THRESHOLD)  # for the judging that follows, too
     for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
         readings.append(reading)

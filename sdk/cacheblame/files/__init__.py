@@ -31,7 +31,7 @@ def read_paths(
     done, total = 0, sum(file.size for file in files)
     processes = min(processes, len(files), total // BYTES_FOR_A_PROCESS)
     if processes > 1 and all(map(_opens_anywhere, files)):
-        readings = read_in_pool([file.path for file in files], content, processes)
+        readings = read_in_pool(files, content, processes)
     else:
         readings = (FileReader(file.path, content).read(lambda offset: report(done + offset, total)) for file in files)
     untimed = UntimedFiles()

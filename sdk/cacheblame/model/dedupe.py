@@ -85,10 +85,6 @@ class Calls:
             self._by_prompt.setdefault((project, name, prompt), []).append(number)
         return number
 
-    def keep_only_record(self, snapshot: Snapshot) -> None:
-        """Takes a record whose names no other has, which saves indexing it."""
-        self.by_number[next(self._numbers)] = snapshot
-
     def add(self, snapshot: Snapshot) -> Added | None:
         """Merges a record with the known records of its call. None if it adds nothing to them."""
         matched: dict[int, Snapshot] = {}
@@ -113,17 +109,17 @@ class Calls:
 
 
 def distinct_calls(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
-    """One snapshot for each call."""
+    """One snapshot for each call, in no particular order."""
     snapshots = list(snapshots)
-    uses = Counter([each.id for each in snapshots] + [each.provider_request_id for each in snapshots])
-    del uses[""]
-    calls = Calls()
+    names = [each.id for each in snapshots] + [each.provider_request_id for each in snapshots]
+    repeated = {name for name, uses in Counter(names).items() if uses > 1 and name}
+    calls, alone = Calls(), []
     for snapshot in snapshots:
-        if uses[snapshot.id] <= 1 and uses[snapshot.provider_request_id] <= 1:  # most calls have one record
-            calls.keep_only_record(snapshot)
-        else:
+        if snapshot.id in repeated or snapshot.provider_request_id in repeated:
             calls.add(snapshot)
-    return list(calls.by_number.values())
+        else:
+            alone.append(snapshot)  # most calls have one record
+    return alone + list(calls.by_number.values())
 
 
 def _cached_differently(one: Usage, other: Usage) -> bool:
