@@ -11,7 +11,7 @@ import msgspec
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.search import find_variant
+from cacheblame_detector.baseline.variants import find_variant
 from cacheblame_detector.episodes import MIN_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.places import folded_place, is_in_a_tool, title_of
 from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of

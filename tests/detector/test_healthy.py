@@ -195,7 +195,7 @@ def test_a_very_long_conversation_takes_a_bounded_number_of_lookups(monkeypatch)
     lookups, earlier = Counter(), MemoryHistory.earlier
 
     def counted(history, key, before):
-        lookups[before] += 1
+        lookups[before.id] += 1
         return earlier(history, key, before)
 
     monkeypatch.setattr(MemoryHistory, "earlier", counted)

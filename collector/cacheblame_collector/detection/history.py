@@ -76,7 +76,7 @@ class StoredHistory:
         for key in keys:
             self._unsaved[key] = [entry, *self._unsaved.get(key, ())[: DEPTH - 1]]
 
-    def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
+    def earlier(self, key: int, before: Snapshot) -> Iterator[Snapshot]:
         # As in `MemoryHistory`, only the last DEPTH entries before the request that is being judged can be seen.
         lookup = self._lookup(key, self._position)
         if lookup not in self._stored:
@@ -91,7 +91,7 @@ class StoredHistory:
         for depth, entry in enumerate(entries, 1):
             if depths.get(key, 0) < depth:
                 depths[key] = depth
-            if entry.position < before:
+            if entry.position.time_us < before.time_us or entry.position < before.position:
                 yield self._loader.load_one(entry)
         depths[key] = min(len(entries) + 1, DEPTH)  # the detector wanted more, so it would have read one more
 

@@ -6,7 +6,8 @@ from itertools import takewhile
 from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.diff.alignment import has_model_turn, is_model_output
+from cacheblame_detector.baseline.history import prompt_key
+from cacheblame_detector.diff.alignment import content_of, has_model_turn, is_model_output
 
 OPENING_BLOCKS = 42  # room for twenty example exchanges and a question. Longer histories are rarely shared
 # Characters. Shorter lines are headings and braces, which unrelated prompts share, unless there are no others.
@@ -15,8 +16,14 @@ _STRETCH_BYTES = 128 * CHUNK_BYTES  # few enough lines to unpack quickly, and fe
 _DOCUMENT_WEIGHT = 4_000  # about 1,000 tokens, the least that most providers cache
 
 
-def anchors_of(snapshot: Snapshot) -> tuple[int, ...]:
-    return _anchors(snapshot.system or EMPTY) or _anchors(snapshot.tools or EMPTY)
+def head_keys(snapshot: Snapshot, *, only_first: bool = False) -> list[int]:
+    """Index keys that other conversations with nearly the same opening are likely to share."""
+    anchors = _anchors(snapshot.system or EMPTY) or _anchors(snapshot.tools or EMPTY)
+    if only_first:
+        anchors = anchors[:1]
+    elif document := _opening_document(snapshot):
+        anchors += (min(content_of(document))[0],)
+    return [prompt_key(snapshot, "head", snapshot.model, anchor) for anchor in anchors]
 
 
 @lru_cache(maxsize=256)
@@ -40,7 +47,7 @@ def _stretch_anchors(packed: bytes, shortest: int) -> tuple[int, ...]:
     return (min(lines), lines[0], lines[-1]) if lines else ()
 
 
-def opening_document(snapshot: Snapshot) -> Block | None:
+def _opening_document(snapshot: Snapshot) -> Block | None:
     """The largest block before the first model turn, if it is large enough to cache and the conversation is young."""
     messages = snapshot.all_messages
     if not messages or messages.weight <= _DOCUMENT_WEIGHT:
@@ -56,5 +63,5 @@ def opening_blocks(messages: Node) -> list[Block]:
 
 
 def document_of(snapshot: Snapshot) -> Block | None:
-    """The same, only for a conversation's first request."""
-    return None if has_model_turn(snapshot.all_messages or EMPTY) else opening_document(snapshot)
+    """The largest block of a conversation's first request, if it is large enough to cache."""
+    return None if has_model_turn(snapshot.all_messages or EMPTY) else _opening_document(snapshot)

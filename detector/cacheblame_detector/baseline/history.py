@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame.model.fingerprints import fingerprint
+from cacheblame.model.snapshot import Snapshot
 
 # How many of the latest requests under one key the detector looks at. A few let it see past a side request or a
 # retry. Each one more is another request to load and compare, and to judge again when one arrives late.
 DEPTH = 4
 
 
+def prompt_key(snapshot: Snapshot, *parts: object) -> int:
+    """A key made from fingerprints. Only requests with comparable fingerprints and times share one."""
+    return fingerprint((snapshot.fingerprint_version, parts), snapshot.untimed_capture)
+
+
 class History(Protocol):
     """The requests of one project, each indexed under the keys that `IndexKeys.listed` gives."""
 
-    def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
-        """Up to DEPTH requests indexed under a key before a position, latest first."""
+    def earlier(self, key: int, before: Snapshot) -> Iterator[Snapshot]:
+        """Up to DEPTH requests indexed under a key before a request, latest first."""
 
     def text(self, fingerprint: int) -> str | None:
         """The text of a block or digest, if it was kept."""
@@ -37,10 +43,10 @@ class MemoryHistory:
         for key in keys:
             indexed[key] = alone + indexed[key][: DEPTH - 1] if key in indexed else alone
 
-    def earlier(self, key: int, before: Position) -> Iterator[Snapshot]:
+    def earlier(self, key: int, before: Snapshot) -> Iterator[Snapshot]:
         indexed = self._indexed.get(key, ())
-        if indexed and indexed[0].position >= before:
-            return (snapshot for snapshot in indexed if snapshot.position < before)
+        if indexed and indexed[0].time_us >= before.time_us:  # a position takes longer to work out than a time
+            return (snapshot for snapshot in indexed if snapshot.position < before.position)
         return iter(indexed)
 
     def text(self, fingerprint: int) -> str | None:

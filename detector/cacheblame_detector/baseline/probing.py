@@ -36,7 +36,6 @@ class Search(Struct, frozen=True):
 def look_up_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Search:
     """Looks up the messages from their end backwards, until it has the request that they extend."""
     prefix: Snapshot | None = None
-    position = snapshot.position
     older: Snapshot | None = None  # a request that ended earlier still
     relatives: list[Snapshot] = []
     turns_back = 0
@@ -44,7 +43,7 @@ def look_up_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, histor
     for probe in islice(keys.probes(), _MAX_PROBES):
         if prefix and probe.turns_back > turns_back + _NEAR_TURNS:
             break
-        found = history.earlier(probe.key, position)
+        found = history.earlier(probe.key, snapshot)
         if not probe.is_prefix:
             relatives += (met := list(found))
             if not prefix and probe.turns_back == 1 and len(relatives) == 1 and _has_shifted(relatives[0], snapshot):
@@ -85,7 +84,7 @@ def _closest(snapshot: Snapshot, found: Iterable[Snapshot], history: History) ->
     if not others:
         return None
     crowded = others[0].messages if len(others) == DEPTH else None
-    if crowded and (own := latest_under(opening_key(snapshot, crowded), snapshot, history)):
+    if crowded and (own := next(history.earlier(opening_key(snapshot, crowded), snapshot), None)):
         return own
     if not has_model_turn(snapshot.messages or EMPTY):
         others = [other for other in others if not tagged_apart(other, snapshot)]
@@ -107,10 +106,6 @@ def _likelier(snapshot: Snapshot, longer: Snapshot, shorter: Snapshot, is_answer
 def sent_after(prefix: Snapshot | None, requests: Iterable[Snapshot]) -> list[Snapshot]:
     """The requests that were sent after `prefix`, each once."""
     return list({each.position: each for each in requests if not prefix or each.position > prefix.position}.values())
-
-
-def latest_under(key: int, snapshot: Snapshot, history: History) -> Snapshot | None:
-    return next(history.earlier(key, snapshot.position), None)
 
 
 def split_messages(old: Snapshot, new: Snapshot) -> Split:

@@ -91,7 +91,7 @@ def tagged_together(old: Snapshot, new: Snapshot) -> bool:
     return "conversation" in new.tags and old.tags.get("conversation") == new.tags["conversation"]
 
 
-def heads_resemble(old: Snapshot, new: Snapshot) -> bool:
+def _heads_resemble(old: Snapshot, new: Snapshot) -> bool:
     return resemble(old.system, new.system) and resemble(old.tools, new.tools)
 
 
@@ -102,7 +102,7 @@ def may_be_a_stranger(old: Snapshot, new: Snapshot, answered: bool) -> bool:
     adds a model turn to them.
     """
     if tagged_together(old, new):
-        return not has_model_turn(new.messages or EMPTY) and not heads_resemble(old, new)  # a helper, such as a titler
+        return not has_model_turn(new.messages or EMPTY) and not _heads_resemble(old, new)  # a helper, such as a titler
     if tagged_apart(old, new) or not answered:
         return True
     return not resemble(old.system, new.system) and not _says_much(old)

@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Position, Snapshot
-from cacheblame_detector.baseline.anchors import OPENING_BLOCKS
+from cacheblame_detector.baseline.anchors import OPENING_BLOCKS, head_keys
 from cacheblame_detector.baseline.history import History
-from cacheblame_detector.baseline.index_keys import IndexKeys, head_keys, response_key, variant_keys
-from cacheblame_detector.baseline.probing import Search, latest_under, look_up_messages, sent_after, split_messages
+from cacheblame_detector.baseline.index_keys import IndexKeys, response_key
+from cacheblame_detector.baseline.probing import Search, look_up_messages, sent_after, split_messages
 from cacheblame_detector.baseline.relation import (
     keeps_a_turn,
     relation_by_answer,
@@ -43,25 +43,20 @@ class Relative(Struct, frozen=True):
 
 
 def find_baseline(snapshot: Snapshot, history: History, keys: IndexKeys | None = None) -> Baseline | None:
-    if snapshot.parent_id and (parent := latest_under(response_key(snapshot, snapshot.parent_id), snapshot, history)):
+    parent_id = snapshot.parent_id
+    if parent_id and (parent := next(history.earlier(response_key(snapshot, parent_id), snapshot), None)):
         return Baseline(parent, "parent")
     keys = keys or IndexKeys(snapshot)
     if messages := snapshot.all_messages:
         return _by_messages(snapshot, messages, keys, history) or _by_tags(snapshot, messages, keys, history)
-    previous = latest_under(keys.conversation, snapshot, history)
+    previous = next(history.earlier(keys.conversation, snapshot), None)
     return Baseline(previous, "tags" if "conversation" in snapshot.tags else "source") if previous else None
 
 
 def neighbours(snapshot: Snapshot, history: History) -> list[Snapshot]:
     """Recent requests of any conversation that may open as this one does, latest first."""
-    found = {other.position: other for key in head_keys(snapshot) for other in history.earlier(key, snapshot.position)}
+    found = {other.position: other for key in head_keys(snapshot) for other in history.earlier(key, snapshot)}
     return [found[position] for position in sorted(found, reverse=True)]
-
-
-def find_variant(snapshot: Snapshot, history: History) -> Snapshot | None:
-    """An earlier request with nearly the same system prompt, but without its longest early line."""
-    others = (other for key in variant_keys(snapshot, own=False) for other in history.earlier(key, snapshot.position))
-    return next((other for other in others if resemble(other.system, snapshot.system)), None)
 
 
 def _by_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: History) -> Baseline | None:
@@ -73,7 +68,7 @@ def _by_messages(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: H
     relatives = _relate(snapshot, search.relatives, search)
     if search.has_gap:
         # The request that was answered may have been rewritten so thoroughly that no key leads to it.
-        recent = [*history.earlier(keys.conversation, snapshot.position), *neighbours(snapshot, history)]
+        recent = [*history.earlier(keys.conversation, snapshot), *neighbours(snapshot, history)]
         recent = sent_after(search.prefix, (other for other in recent if not tagged_apart(other, snapshot)))
         relatives += (each for each in _relate(snapshot, recent, search) if each.relation != "sibling")
     best = max(relatives, key=lambda each: (each.shared_blocks, each.position), default=None)
@@ -118,7 +113,7 @@ def _by_tags(snapshot: Snapshot, messages: Node, keys: IndexKeys, history: Histo
     if "conversation" not in snapshot.tags and not snapshot.compacted:
         return None
     carried_on = snapshot.compacted or has_model_turn(messages)
-    for other in history.earlier(keys.conversation, snapshot.position):
+    for other in history.earlier(keys.conversation, snapshot):
         if other.all_messages is None or other.fingerprint_version != snapshot.fingerprint_version:
             return Baseline(other, "tags") if carried_on else None
         if resemble(other.system, snapshot.system) or (carried_on and other.tools == snapshot.tools != EMPTY):

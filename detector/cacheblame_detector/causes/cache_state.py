@@ -33,7 +33,7 @@ def needs_markers(snapshot: Snapshot, history: History) -> bool:
         return False
     if not (_should_need_markers(snapshot) or _has_cached_when_asked(snapshot, history)):
         return False
-    unasked = history.earlier(implicit_key(snapshot), snapshot.position)
+    unasked = history.earlier(implicit_key(snapshot), snapshot)
     return not any(other.markers == () or (other.markers and not is_hosted_qwen(other)) for other in unasked)
 
 
@@ -55,7 +55,7 @@ def _has_cached_when_asked(snapshot: Snapshot, history: History) -> bool:
     if rules_for(snapshot).family != "unknown":
         return False
     wrote = bool(snapshot.markers and snapshot.usage.cache_write_tokens)
-    return wrote or any(history.earlier(marked_key(snapshot), snapshot.position))
+    return wrote or any(history.earlier(marked_key(snapshot), snapshot))
 
 
 def left_cached(snapshot: Snapshot, explicit: bool) -> int:
@@ -127,4 +127,4 @@ def was_surely_cached(old: Snapshot, new: Snapshot, history: History) -> bool:
     if rules_for(old).automatic and host_kind(old.host) == "provider":  # a gateway may report every read as 0
         return True
     reads = usage.cache_read_tokens or new.usage.cache_read_tokens
-    return bool(reads or any(history.earlier(implicit_key(old), old.position)))
+    return bool(reads or any(history.earlier(implicit_key(old), old)))

@@ -43,7 +43,7 @@ def _broken_prefix(new: Snapshot, baseline: Baseline) -> Miss | None:
 
 
 def _clock_in_head(new: Snapshot, history: History) -> Miss | None:
-    for old in history.earlier(conversation_key(new), new.position):
+    for old in history.earlier(conversation_key(new), new):
         miss = _broken_prefix(new, Baseline(old, "head"))
         if miss and volatile_text_behind(old, new, miss.reason, history) == CLOCK:
             return miss
