@@ -21,11 +21,12 @@ from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.diff.build import build_diff
 from cacheblame_detector.grouping import Grouping, Incident
 from cacheblame_detector.preceding_events import PrecedingEvent, PrecedingEvents
-from cacheblame_detector.results import Finding, NotFlagged, Summary, Verdict, time_of
+from cacheblame_detector.results import Finding, NotFlagged, Verdict, time_of
 from cacheblame_detector.savings.forecast import Replays
 from cacheblame_detector.savings.results import Savings
 from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
+from cacheblame_detector.summary import Summary
 from cacheblame_detector.totals import Tally, Totals
 
 

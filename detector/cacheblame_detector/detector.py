@@ -18,18 +18,13 @@ from cacheblame_detector.causes.predicted import predicted_miss
 from cacheblame_detector.causes.shortfall import shortfall
 from cacheblame_detector.causes.volatile_text import volatile_text_behind
 from cacheblame_detector.diff.compare import dimension_states
+from cacheblame_detector.formatting import spell_duration
 from cacheblame_detector.grouping import incident_id, workload_of_miss
 from cacheblame_detector.preceding_events import EVENT_TEXT
-from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
-from cacheblame_detector.results import (
-    Finding,
-    NotFlagged,
-    Thresholds,
-    Verdict,
-    owner_of,
-    spell_duration,
-    time_of,
-)
+from cacheblame_detector.pricing.billed_usage import billed_usage
+from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.pricing.rates import Rates
+from cacheblame_detector.results import Finding, NotFlagged, Thresholds, Verdict, owner_of, time_of
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds
 from cacheblame_detector.workloads import workload_id
 

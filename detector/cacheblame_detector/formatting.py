@@ -59,6 +59,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def spell_duration(seconds: float) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= size:
+            amount = round(seconds / size, 1)
+            return f"{amount:g} {unit}{'' if amount == 1 else 's'}"
+    return f"{round(seconds, 1):g} seconds"
+
+
 def short_release(release: str) -> str:
     """A release that is a whole commit hash, as the hook's default is, is written as Git abbreviates it."""
     return release[:7] if re.fullmatch("[0-9a-f]{40}", release) else release

@@ -14,7 +14,8 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.variants import find_variant
 from cacheblame_detector.episodes import MIN_REQUESTS, Count, Episode, slot_of, stops
 from cacheblame_detector.places import folded_place, is_in_a_tool, title_of
-from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, known_sum, owner_of
+from cacheblame_detector.results import Cause, Finding, Owner, Reason, Verdict, owner_of
+from cacheblame_detector.summary import known_sum
 from cacheblame_detector.workloads import is_same_workload, sender_of, workload_id
 
 State = Literal["open", "resolved", "regressed", "muted"]

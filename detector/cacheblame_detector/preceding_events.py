@@ -5,8 +5,9 @@ from collections import defaultdict
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.results import Finding, Verdict, known_sum
+from cacheblame_detector.results import Finding, Verdict
 from cacheblame_detector.rules import may_have_lapsed
+from cacheblame_detector.summary import known_sum
 
 # Most keys are hints that the log readers give. A request counts under the first that fits, so the rarer come first.
 EVENT_TEXT = {

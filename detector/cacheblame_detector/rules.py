@@ -4,7 +4,7 @@ import re
 
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.models import HOUR, MINUTE, CacheRules, cache_rules
-from cacheblame_detector.pricing.prices import billed_usage
+from cacheblame_detector.pricing.billed_usage import billed_usage
 
 _DURATIONS = {"5m": 5 * MINUTE, "30m": 30 * MINUTE, "1h": HOUR, "12h": 12 * HOUR}
 

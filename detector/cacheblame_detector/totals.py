@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame_detector.results import Finding, Summary, known_sum
+from cacheblame_detector.results import Finding
+from cacheblame_detector.summary import Summary, known_sum
 
 _QUARTER_HOUR_US = 900_000_000  # every time zone's midnight falls on one
 _NOT_COUNTS = ("hit_rate", "cost_usd", "lost_usd")

@@ -9,7 +9,7 @@ from cacheblame_dashboard.pages.headline import answer
 from cacheblame_dashboard.parts.amounts import Amount
 from cacheblame_dashboard.parts.tiles import change_tile
 from cacheblame_detector.formatting import dollars, percent
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 from tests.support.dashboard import texts
 
 NOW = datetime(2027, 1, 2, 12, tzinfo=UTC)

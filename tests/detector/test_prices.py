@@ -9,7 +9,9 @@ from cacheblame.model.prompt import Marker
 from cacheblame.model.snapshot import AdvisorStep, Snapshot, Usage
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.pricing.prices import Prices, PrivatePrice, billed_usage, read_prices
+from cacheblame_detector.pricing.billed_usage import billed_usage
+from cacheblame_detector.pricing.prices import Prices, read_prices
+from cacheblame_detector.pricing.rates import PrivatePrice
 from tests.support.captures import analyzed
 
 WHEN = datetime(2026, 12, 1, 12, tzinfo=UTC)

@@ -12,7 +12,8 @@ from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_detector.detector import Detector
-from cacheblame_detector.pricing.prices import Prices, PrivatePrice
+from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.pricing.rates import PrivatePrice
 
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3_600 * 10**6, 86_400 * 10**6
 START = int(datetime(2026, 10, 30, tzinfo=UTC).timestamp()) * SECOND  # New York's clocks go back two days later

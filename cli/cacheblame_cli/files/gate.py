@@ -16,8 +16,9 @@ from cacheblame_cli.terminal import print_finding, printable
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import Finding, Summary
+from cacheblame_detector.results import Finding
 from cacheblame_detector.savings.results import Savings
+from cacheblame_detector.summary import Summary
 
 
 class CheckResult(msgspec.Struct):

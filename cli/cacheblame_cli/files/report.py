@@ -16,7 +16,8 @@ from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged, Summary
+from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged
+from cacheblame_detector.summary import Summary
 
 _EXPLAINED = 3  # incidents that are shown with their costliest finding
 _LISTED = 6  # the others among these get only their fix

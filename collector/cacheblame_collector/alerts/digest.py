@@ -17,8 +17,8 @@ from cacheblame_collector.queries.paging import every
 from cacheblame_collector.queries.savings import savings
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, loss, percent
-from cacheblame_detector.results import Summary
 from cacheblame_detector.savings import wording
+from cacheblame_detector.summary import Summary
 
 WEEK_US = 7 * DAY_US
 _FIRST_MONDAY_US = 4 * DAY_US

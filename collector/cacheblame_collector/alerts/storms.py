@@ -10,7 +10,7 @@ from cacheblame_collector.alerts.messages import Alert, Event, page_link, projec
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts
 from cacheblame_detector.formatting import counted, loss
-from cacheblame_detector.results import known_sum
+from cacheblame_detector.summary import known_sum
 
 _WINDOW_US = 15 * MINUTE_US
 _MAX_SENT = 4  # of one project in a window. Recoveries are counted apart.

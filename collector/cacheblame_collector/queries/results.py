@@ -10,7 +10,8 @@ from cacheblame_collector.queries.origins import RequestOrigin
 from cacheblame_detector.analysis import RequestEvent
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.grouping import Incident
-from cacheblame_detector.results import Finding, NotFlagged, Relation, Summary
+from cacheblame_detector.results import Finding, NotFlagged, Relation
+from cacheblame_detector.summary import Summary
 
 T = TypeVar("T")
 

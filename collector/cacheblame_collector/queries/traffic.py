@@ -20,7 +20,7 @@ from cacheblame_collector.queries.spans import Range, round_down
 from cacheblame_collector.queries.sums import Sums, pruned_until, sums
 from cacheblame_collector.queries.tags import SPLIT, tag_edge
 from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 _COUNTS = (
     "input_tokens",

@@ -13,7 +13,7 @@ from cacheblame_collector.queries.tags import SPLIT
 from cacheblame_collector.routes.dependencies import TheStore
 from cacheblame_collector.routes.parameters import Where, Zone
 from cacheblame_collector.routes.responses import Items, answer, api_router, returns
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 router = api_router("totals")
 

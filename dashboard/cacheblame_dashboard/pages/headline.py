@@ -19,7 +19,7 @@ from cacheblame_dashboard.parts.tiles import amount_tile, change_tile, tile
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent, short_release
 from cacheblame_detector.grouping import State
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 OPEN_STATES: tuple[State, ...] = ("open", "regressed")
 _MIN_COVERAGE, _FULL_COVERAGE = 0.05, 0.9  # shares of the period before that stored traffic covers

@@ -38,7 +38,7 @@ from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import dollars, short_release, unit_price
-from cacheblame_detector.results import known_sum
+from cacheblame_detector.summary import known_sum
 
 _OCCURRENCES = 10
 

@@ -23,7 +23,7 @@ from cacheblame_dashboard.parts.recommendations import lead
 from cacheblame_dashboard.parts.tables import FOOTNOTE, Column, table
 from cacheblame_dashboard.parts.timelines import events_card, hit_rate_card, stacked_bars
 from cacheblame_detector.formatting import counted, dollars
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 _COSTLIEST = 5
 _SHARES = 8

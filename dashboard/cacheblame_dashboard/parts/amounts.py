@@ -13,7 +13,7 @@ from cacheblame_dashboard.labels import GREY, INPUT_KINDS
 from cacheblame_dashboard.parts.elements import Child, figure
 from cacheblame_dashboard.parts.tables import INCOMPLETE
 from cacheblame_detector.formatting import counted, dollars, percent
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 Formatter = Callable[[float | None], str]
 UNMEASURED = ("Cache use unknown", f"{GREY}66")

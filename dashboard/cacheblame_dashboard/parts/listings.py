@@ -33,7 +33,7 @@ from cacheblame_dashboard.parts.elements import (
 )
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_detector.formatting import short_release
-from cacheblame_detector.results import Summary
+from cacheblame_detector.summary import Summary
 
 Row = TypeVar("Row")
 _STATE_VERBS = {"resolved": "Resolve", "muted": "Mute"}

@@ -12,8 +12,7 @@ from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.links import to_incident, to_request, to_workload
 from cacheblame_dashboard.parts.code import how_to_fix
 from cacheblame_dashboard.parts.elements import Child, badge, box, card, link, text
-from cacheblame_detector.formatting import dollars, percent
-from cacheblame_detector.results import spell_duration
+from cacheblame_detector.formatting import dollars, percent, spell_duration
 from cacheblame_detector.savings import wording
 from cacheblame_detector.savings.results import Recommendation, Savings
 

@@ -10,7 +10,8 @@ from cacheblame_detector.causes.cache_state import marked_but_not_billed
 from cacheblame_detector.causes.server_edits import documented_edit
 from cacheblame_detector.diff.compare import Difference, comparable, differences
 from cacheblame_detector.diff.offsets import SLACK, marker_offsets, total_weight
-from cacheblame_detector.results import Reason, spell_duration
+from cacheblame_detector.formatting import spell_duration
+from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import gap_seconds, has_lapsed, has_longer_lifetime, lifetime_seconds
 
 _CONTENT = ("tools_changed", "system_changed", "messages_changed")

@@ -9,9 +9,10 @@ from cacheblame_detector.baseline.history import History
 from cacheblame_detector.baseline.lineage import lineage
 from cacheblame_detector.diff.alignment import is_model_output
 from cacheblame_detector.diff.offsets import blocks_between, describe_at, marker_offsets, total_weight
-from cacheblame_detector.pricing.prices import billed_usage
+from cacheblame_detector.formatting import spell_duration
+from cacheblame_detector.pricing.billed_usage import billed_usage
 from cacheblame_detector.pricing.sellers import is_known_host
-from cacheblame_detector.results import Reason, spell_duration
+from cacheblame_detector.results import Reason
 from cacheblame_detector.rules import gap_seconds, lifetime_seconds, rules_for
 
 _TOOL_BLOCKS = ("tool_use", "tool_result")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cacheblame.providers.models import DAY, HOUR, MINUTE, Family
 from cacheblame_detector.causes.cache_state import is_hosted_qwen
-from cacheblame_detector.pricing.prices import Rates
+from cacheblame_detector.pricing.rates import Rates
 from cacheblame_detector.rules import lifetime_seconds, rules_for
 from cacheblame_detector.savings.calls import ReplayCall
 

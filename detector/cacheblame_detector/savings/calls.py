@@ -8,7 +8,9 @@ import msgspec
 
 from cacheblame.model.prompt import EMPTY, Node, extend_prefix
 from cacheblame.model.snapshot import Snapshot, Usage
-from cacheblame_detector.pricing.prices import Prices, Rates, billed_usage
+from cacheblame_detector.pricing.billed_usage import billed_usage
+from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.pricing.rates import Rates
 
 # Where the price is unknown, plans are ranked at the usual proportions between the rates.
 TYPICAL_RATES = Rates(input=1.0, output=0.0, read=0.1, write=1.25, write_1h=2.0, write_12h=2.5)

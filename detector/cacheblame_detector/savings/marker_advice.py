@@ -8,8 +8,7 @@ from itertools import pairwise
 
 from cacheblame.model.prompt import EMPTY
 from cacheblame.providers.models import DAY, HOUR, MINUTE
-from cacheblame_detector.formatting import counted
-from cacheblame_detector.results import spell_duration
+from cacheblame_detector.formatting import counted, spell_duration
 from cacheblame_detector.savings.caches import Cache, write_rate
 from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.places import NEWEST, NEWEST_KEPT, PREVIOUS

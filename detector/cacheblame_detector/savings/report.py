@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.providers.models import DAY
-from cacheblame_detector.pricing.prices import billed_usage
+from cacheblame_detector.pricing.billed_usage import billed_usage
 from cacheblame_detector.results import time_of
 from cacheblame_detector.savings.calls import TYPICAL_RATES, input_cost
 from cacheblame_detector.savings.followed import improvement

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import merge
 
-from cacheblame_detector.results import known_sum
 from cacheblame_detector.savings.results import Expiry, Followed, Recommendation, Savings, TokenFlow, WorkloadSavings
+from cacheblame_detector.summary import known_sum
 
 
 def add_up(

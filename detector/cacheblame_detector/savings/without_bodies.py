@@ -6,7 +6,7 @@ from math import inf
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheblame_detector.results import spell_duration
+from cacheblame_detector.formatting import spell_duration
 from cacheblame_detector.rules import lifetime_seconds
 from cacheblame_detector.savings.caches import Cache, write_rate
 from cacheblame_detector.savings.calls import ReplayCall

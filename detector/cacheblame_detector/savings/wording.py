@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from cacheblame_detector.formatting import counted, dollars, percent
-from cacheblame_detector.results import spell_duration
+from cacheblame_detector.formatting import counted, dollars, percent, spell_duration
 from cacheblame_detector.savings.results import Expiry, Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
 
 NEGLIGIBLE_SHARE = 0.005
