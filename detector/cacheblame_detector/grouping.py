@@ -124,19 +124,17 @@ class Grouping:
             yield found[number].mark(episode) if number < len(found) else episode
 
     def _workloads(self, members: list[_Member]) -> set[int]:
-        """The ids of an incident's workload: its own, and those that an edit of the prompt has given it since."""
-        latest, began_us = members[-1], slot_of(members[0].request.time_us)
+        """The ids of an incident's workload: its own, and those that an edit or a tenant's name gives it."""
+        latest = members[-1]
         of_sender = self._first_requests[sender_of(latest.request)]
         if is_sender_wide(latest.finding.cause):
             return set(of_sender)
-        newer = {
+        alike = {
             workload
             for workload, first in of_sender.items()
-            if slot_of(first.time_us) > began_us
-            and self._requests[workload].total() >= MIN_REQUESTS
-            and is_same_workload(latest.request, first)
+            if self._requests[workload].total() >= MIN_REQUESTS and is_same_workload(latest.request, first)
         }
-        return {latest.workload, workload_id(latest.request), *newer} & self._requests.keys()
+        return {latest.workload, workload_id(latest.request), *alike} & self._requests.keys()
 
 
 def _slot_and_release(request: Snapshot) -> tuple[int, str]:

@@ -99,10 +99,11 @@ def test_tenants_that_the_longest_line_names_are_one_incident_that_a_fix_resolve
 
     monkeypatch.setitem(globals(), "prompt", named)
     tenants = [f"shop {number}" for number in range(12)]
-    traffic = [each for n, name in enumerate(tenants) for each in session(name, START + 600 * n, broken=True)]
-    traffic += [each for name in tenants for each in hourly(name, START + 3 * HOUR, 4, broken=False)]
-    shared, *first = agreed(sqlite_store, traffic)
-    assert (shared.state, len(first) <= 2) == ("resolved", True)
+    traffic = [each for name in tenants for each in hourly(name, START - 2 * HOUR, 2, broken=False)]
+    traffic += [each for n, name in enumerate(tenants) for each in session(name, START + 600 * n, broken=True)]
+    traffic += [each for name in tenants[:3] for each in hourly(name, START + 3 * HOUR, 4, broken=False)]
+    [incident] = agreed(sqlite_store, traffic)
+    assert (incident.findings, incident.state) == (60, "resolved")
 
 
 def test_episodes_count_their_findings_without_a_price(sqlite_store):

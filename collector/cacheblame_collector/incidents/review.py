@@ -14,7 +14,7 @@ from cacheblame_collector.db.tables import findings, incidents, verdicts, worklo
 from cacheblame_collector.incidents.episodes import episodes_of, reviewed, workloads_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.rollup_sources import same_request
-from cacheblame_detector.episodes import MIN_REQUESTS, RATE_WINDOW_US, SLOT_US, can_have_stopped, slot_of
+from cacheblame_detector.episodes import MIN_REQUESTS, RATE_WINDOW_US, SLOT_US, can_have_stopped
 from cacheblame_detector.grouping import is_sender_wide
 from cacheblame_detector.workloads import is_same_workload, workload_id
 
@@ -44,7 +44,7 @@ class IncidentReview:
         self._store = store
         self._revisions: dict[str, int] = {}
         self._inputs: dict[str, dict[str, object]] = {}  # what each project's incidents were last worked out from
-        self._compared: set[tuple[str, int]] = set()  # incidents and newer workloads
+        self._compared: set[tuple[str, int]] = set()  # incidents and other workloads
 
     def step(self) -> int:
         """Reviews the projects that have changed. Returns 0, as a worker's step does when it has caught up."""
@@ -99,25 +99,22 @@ class IncidentReview:
             touch_project(connection, project)
 
     def _workload_ids(self, connection: Connection, incident: dict[str, Any], others: list[_Workload]) -> set[int]:
-        """The ids of an incident's workload: its own, and those that an edit of the prompt has given it since."""
-        ids, began_us = set(workloads_of(incident)), slot_of(incident["first_seen_us"])
-        newer = [
+        """The ids of an incident's workload: its own, and those that an edit or a tenant's name gives it."""
+        ids = set(workloads_of(incident))
+        unseen = [
             each
             for each in others
-            if each.requests >= MIN_REQUESTS
-            and each.first_us > began_us
-            and each.id not in ids
-            and (incident["id"], each.id) not in self._compared
+            if each.requests >= MIN_REQUESTS and each.id not in ids and (incident["id"], each.id) not in self._compared
         ]
-        if ids and not newer:
+        if ids and not unseen:
             return ids
         loader = Loader(connection, incident["project"])
         latest = _LATEST.where(findings.c.project == loader.bulk.project, findings.c.incident_id == incident["id"])
         row = connection.execute(latest).first()
         if row is None or not (request := loader.snapshot(Position(row.time_us, row.tiebreak))):
             return ids
-        self._compared.update((incident["id"], each.id) for each in newer)
-        samples = {each.id: _first_request(connection, loader, each) for each in newer}
+        self._compared.update((incident["id"], each.id) for each in unseen)
+        samples = {each.id: _first_request(connection, loader, each) for each in unseen}
         ids.update(id for id, sample in samples.items() if sample and is_same_workload(request, sample))
         return {*ids, row.workload, workload_id(request)}
 
