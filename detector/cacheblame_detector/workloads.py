@@ -7,12 +7,14 @@ line checksums, so it needs no text.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
-from cacheblame.model.chunks import Chunk, iter_chunks
+from cacheblame.model.chunks import CHUNK_BYTES, sized_checksums
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import EMPTY, Node
 from cacheblame.model.snapshot import Snapshot
+from cacheblame_detector.diff.alignment import Line
 
 # A system prompt opens with fixed instructions. Memory, retrieved text and the environment tend to come later.
 _OPENING_CHARACTERS = 2_000
@@ -22,6 +24,7 @@ _MIN_LINE_SIZE = 12
 _MIN_LINES = 5
 # `merge_workloads` compares a sample with this many others at most, so that its time stays linear.
 _MAX_COMPARISONS = 50
+_STRETCH_BYTES = 32 * CHUNK_BYTES  # are unpacked at a time, since only the opening is needed
 
 
 def workload_id(
@@ -92,23 +95,21 @@ class _Opening(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _opening(system: Node, earlier: Node | None) -> _Opening:
-    lines: list[Chunk] = []
-    characters = 0
-    for chunk in _lines(system, earlier):
-        if chunk.size >= _MIN_LINE_SIZE:
-            lines.append(chunk)
-            characters += chunk.size
+    lines, characters = [], 0
+    for checksum, size in _lines(system, earlier):
+        if size >= _MIN_LINE_SIZE:
+            lines.append((size, checksum))
+            characters += size
             if characters > _OPENING_CHARACTERS and len(lines) >= _MIN_LINES:
                 break
     if len(lines) < _MIN_LINES:
-        return _Opening((), max((line.size for line in lines), default=0))
-    ranked = sorted({(line.size, line.checksum) for line in lines[1:-1]}, reverse=True)
-    return _Opening(tuple(checksum for _, checksum in ranked))
+        return _Opening((), max(lines, default=(0, 0))[0])
+    return _Opening(tuple([checksum for _, checksum in sorted(set(lines[1:-1]), reverse=True)]))
 
 
 @lru_cache(maxsize=256)
 def _longest_line(tools: Node, earlier: Node | None) -> int:
-    lines = ((chunk.size, chunk.checksum) for chunk in _lines(tools, earlier))
+    lines = ((size, checksum) for checksum, size in _lines(tools, earlier))
     return max(lines, default=(0, 0))[1]
 
 
@@ -116,21 +117,27 @@ def _if_other(earlier: Node | None, section: Node | None) -> Node | None:
     return earlier if earlier and earlier.count and section and earlier.id != section.id else None
 
 
-def _lines(section: Node, earlier: Node | None) -> Iterator[Chunk]:
+def _lines(section: Node, earlier: Node | None) -> Iterator[Line]:
     """The lines of a section, or only those that it shares with an earlier one."""
-    lines = (chunk for block in section.all_blocks() for chunk in iter_chunks(block.chunks))
+    whole = _packed(section)
+    stretches = (whole[start : start + _STRETCH_BYTES] for start in range(0, len(whole), _STRETCH_BYTES))
+    lines = chain.from_iterable(map(sized_checksums, stretches))
     if earlier is None:
         return lines
     # The packed form is searched as it is, because only a few lines of a long prompt are asked for.
-    packed = b"".join(block.chunks for block in earlier.all_blocks())
-    return (chunk for chunk in lines if chunk.checksum.to_bytes(4, "little") in packed)
+    theirs = _packed(earlier)
+    return (line for line in lines if line[0].to_bytes(4, "little") in theirs)
+
+
+def _packed(section: Node) -> bytes:
+    return b"".join([block.chunks for block in section.all_blocks()])
 
 
 def _line_sizes(snapshot: Snapshot) -> dict[int, int]:
     """The lines of the system prompt by checksum. The tools count too, where the system prompt says too little."""
     system = snapshot.system or EMPTY
-    blocks = system.all_blocks() + ([] if longest_lines(system) else (snapshot.tools or EMPTY).all_blocks())
-    return {chunk.checksum: chunk.size for block in blocks for chunk in iter_chunks(block.chunks)}
+    tools = b"" if longest_lines(system) else _packed(snapshot.tools or EMPTY)
+    return dict(sized_checksums(_packed(system) + tools))
 
 
 def _mostly_shared(ours: dict[int, int], theirs: dict[int, int]) -> bool:
