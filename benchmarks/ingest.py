@@ -158,7 +158,8 @@ def collector(postgres, content="prompts"):
         service = Service(database, Path(folder) / "log", ["--content", content]).start()
         try:
             timed(service, bodies_of(plain_records(WARM_UP_REQUESTS, project="first")))
-            wait_for(lambda: service.get("/api/v1/savings")["up_to_date"], 120)  # after which replay takes a long rest
+            while not service.get("/api/v1/savings")["requests"]:  # after its first replay, that takes a long rest
+                time.sleep(0.5)
             yield service
         finally:
             service.kill()

@@ -10,7 +10,9 @@ from cacheblame_collector.db.outages import OUTAGES, outage_reason
 _log = logging.getLogger(__name__)
 _LONGEST_THROTTLE_SECONDS = 60
 _RETRY_SECONDS = 1.0
-_PACE_SECONDS = 0.1  # a step has a fixed cost, which work that trickles in should share
+# A step has a fixed cost, which work that trickles in should share. So a small step gets twice this.
+_PACE_SECONDS = 0.1
+_SMALL_STEP = 300
 
 
 class Worker:
@@ -56,7 +58,7 @@ class Worker:
                 _log.info("%s has resumed", self._name)
                 failing = False
             if done:
-                self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
+                self._stopping.wait(started + _PACE_SECONDS * (2 if done < _SMALL_STEP else 1) - time.monotonic())
             elif not self._stopping.is_set():
                 self._woken.wait(
                     max(

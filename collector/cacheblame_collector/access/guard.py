@@ -18,7 +18,7 @@ from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.routes.unavailable import unavailable
 
 OPEN_PATHS = frozenset({"/healthz", "/sign-in", "/sign-out"})
-_CHECK_PACE_SECONDS = 0.005
+_CHECK_PACE_SECONDS = 0.01
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",

@@ -23,7 +23,7 @@ from cacheblame_detector.detector import Detector
 from cacheblame_detector.results import Verdict
 
 _STEP_SECONDS = 0.25  # bounds the memory of a step, and how long other projects wait for theirs
-_FIRST_READ = 20  # requests. Later reads take as many as the time that is left seems to allow
+_FIRST_READ = 100  # requests. Later reads take as many as the time that is left seems to allow
 _USUAL_DEPTH = 3  # nodes from the end of the messages that judging an ordinary next turn looks at
 _DEPTH_OF_A_MISS = 7
 _QUEUE = """FROM (SELECT time_us, tiebreak, (
