@@ -8,16 +8,19 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from cacheblame.model.chunks import pack_chunks
 from cacheblame.model.prompt import Block
 from cacheblame.parsing.body import Body
 from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import read_exchange
+from cacheblame.parsing.masking import mask
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
 from cacheblame.providers.openai_chat import message
 from cacheblame.transport.envelope import encode_snapshot, snapshot_decoder
 from tests.support.agent_workload import agent_exchanges
+from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
 from tests.support.wire import ANSWERS, EVENTS, MARK, REQUESTS, exchange, sse
 
 ROUNDS = 500
@@ -120,6 +123,17 @@ def test_a_turn_shares_the_nodes_of_the_turn_before():
     assert later.tools is earlier.tools
     assert sum(node not in list(earlier.nodes()) for node in later.nodes()) == 2
     assert list(later.messages.ancestry())[-1] is list(earlier.messages.ancestry())[-1]
+
+
+@pytest.mark.parametrize("shape", [many_tools, long_history, large_system_prompt])
+def test_a_rearranged_request_is_read_as_by_a_new_reader(shape):
+    reader = Reader("all")
+    for each in shape(7, broken=True):
+        snapshot = reader.read(each)
+    fresh = Reader("all").read(each)
+    assert (snapshot, snapshot.texts()) == (fresh, fresh.texts())
+    [system], text = snapshot.system.blocks, json.loads(bytes(each.request))["system"][0]["text"]
+    assert (system.chunks, snapshot.texts()[system.fingerprint]) == (pack_chunks(text), mask(text))
 
 
 def test_many_live_conversations_are_all_remembered_and_quiet_ones_are_forgotten(monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame.model.content import CONTENT_LEVELS
-from cacheblame.parsing.masking import mask
+from cacheblame.parsing.masking import mask, safe_break
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_detector.diff.compare import setting_changes
 from tests.support.wire import ANTHROPIC, CHAT, GEMINI, REQUESTS, RESPONSES, read
@@ -70,6 +70,16 @@ def test_ordinary_text_is_left_alone(text):
 @given(st.lists(st.sampled_from(["\n", " ", "=", ":", '"', "token", "sk-", "://", "@", "bearer ", SECRET, "İ"])))
 def test_masking_never_moves_a_line(parts):
     assert mask("".join(parts)).count("\n") == parts.count("\n")
+
+
+@given(
+    st.lists(st.sampled_from([*CREDENTIALS[:-1], "\n", " ", "<token>", "token:", SECRET, "a@b.test"])),
+    st.integers(0, 200),
+)
+def test_masking_in_parts_gives_the_same_text(parts, start):
+    text = "".join(parts)
+    cut = safe_break(text, start)
+    assert mask(text[:cut]) + mask(text[cut:]) == mask(text)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from cacheblame.parsing.values import Json, parse_field
 
 _Shallow = list[msgspec.Raw] | str | int | float | bool | None
 Fields = dict[str, _Shallow | dict[str, _Shallow | Json]]
-Parser = Callable[[Any, str], Iterable[Part]]  # from one element and its path
+# Reads one element. Each block's path starts with the given one, of which only a final "[0]" may change anything else.
+Parser = Callable[[Any, str], Iterable[Part]]
 
 _FIELDS = msgspec.json.Decoder(Fields)
 

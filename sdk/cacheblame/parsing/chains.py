@@ -2,25 +2,21 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_128_digest
 
-from cacheblame.model.chunks import pack_chunks, pack_pieces
-from cacheblame.model.content import Content, allows
+from cacheblame.model.content import Content
 from cacheblame.model.prompt import EMPTY, Block, Node, Section
-from cacheblame.parsing.blocks import Breakpoint, Part, Piece
 from cacheblame.parsing.body import RawList
-from cacheblame.parsing.masking import mask
-from cacheblame.parsing.values import parse_field
+from cacheblame.parsing.elements import Element, Mark, parse_element
 
 BLOCK_BYTES = 700  # what a block costs in memory, with its share of a node and a cache entry
 _FEW_BLOCKS = 64
 _GENERATION_SECONDS = 300  # a conversation that has been quiet for longer is seldom continued
-
-Mark = tuple[int, Breakpoint]  # after this many blocks of the section
 
 
 class Chain(NamedTuple):
@@ -32,7 +28,7 @@ class _Step(NamedTuple):
     """What one element adds to the node before it."""
 
     node: Node
-    marks: list[Mark]
+    marks: Sequence[Mark]
     cost: int
 
 
@@ -43,7 +39,12 @@ class _ToolNames:
         self._names = dict(known)
         self._seen = 0
 
-    def of(self, call: int, node: Node) -> str:
+    def added_to(self, block: Block, before: Node) -> Block:
+        if block.kind == "tool_result" and block.call and not block.name:
+            return replace(block, name=self._of(block.call, before))
+        return block
+
+    def _of(self, call: int, node: Node) -> str:
         if len(node.blocks) < _FEW_BLOCKS:  # nearly always, the call is in the message just before
             for block in reversed(node.blocks):
                 if block.call == call and block.role == "assistant":
@@ -76,22 +77,22 @@ class Chains:
         self._young: dict[object, _Step] = {}
         self._old: dict[object, _Step] = {}
         self._young_bytes, self._young_since = 0, time.monotonic()
+        self._elements: dict[tuple[bytes, bool], Element] = {}  # those parsed lately, wherever they stood
+        self._element_bytes = 0
         self.built_bytes = 0  # the memory of all the nodes that it has made
         self._seed = int.from_bytes(os.urandom(8))  # random, so that one sender cannot forge another's key
 
     def build(self, section: Section, lists: Iterable[RawList], calls: Mapping[int, str] = {}) -> Chain:
         """`calls` names the tools that were called before the first element, by `Block.call`."""
-        node, marks, names = EMPTY, [], _ToolNames(calls)
+        node, marks, names = EMPTY, list[Mark](), _ToolNames(calls)
         for items in lists:
             seed = self._seed ^ abs(hash((section, items.parser, items.path, items.start is None, *calls.items())))
-            for index, element in enumerate(items.elements, items.start or 0):
-                key = (node.id, index, xxh3_128_digest(element, seed))
+            for index, data in enumerate(items.elements, items.start or 0):
+                key = (node.id, index, xxh3_128_digest(data, seed))
                 step = self._young.get(key)
                 if step is None:
                     if (step := self._old.get(key)) is None:
-                        path = items.path if items.start is None else f"{items.path}[{index}]"
-                        step = self._step(section, node, items.parser(parse_field(element, path), path), names)
-                        self.built_bytes += step.cost
+                        step = self._step(section, node, self._element(section, items, index, data, key[2]), names)
                     self._remember(key, step)
                 node = step.node
                 marks += step.marks
@@ -105,31 +106,26 @@ class Chains:
         self._young[key] = step
         self._young_bytes += step.cost
 
-    def _step(self, section: Section, node: Node, parts: Iterable[Part], names: _ToolNames) -> _Step:
-        pieces: list[Piece] = []
-        marks: list[Mark] = []
-        for part in parts:
-            if isinstance(part, Piece):
-                pieces.append(part)
-            else:
-                marks.append((node.count + len(pieces), part))
-        keeps_text = allows(self._content, "all" if section == "messages" else "prompts")
-        texts = {block.fingerprint: mask(text) for block, text in pieces} if keeps_text else {}
-        cost = BLOCK_BYTES * (len(pieces) or 1) + sum(map(str.__sizeof__, texts.values()))
+    def _element(self, section: Section, items: RawList, index: int, data: bytes | msgspec.Raw, key: bytes) -> Element:
+        """Tools in a new order and a sliding window repeat their elements in new places, which needs no parsing."""
+        path = items.path if items.start is None else f"{items.path}[{index}]"
+        if (known := self._elements.get((key, index == 0))) and (element := known.moved(path)):
+            return element
+        element = parse_element(data, path, items.parser, section, self._content)
+        self.built_bytes += element.text_bytes
+        if self._element_bytes > self._max_bytes // 8:
+            self._elements, self._element_bytes = {}, 0
+        self._elements[key, index == 0] = element
+        self._element_bytes += BLOCK_BYTES * (len(element.blocks) or 1) + element.text_bytes
+        return element
+
+    def _step(self, section: Section, node: Node, element: Element, names: _ToolNames) -> _Step:
+        blocks, texts = element.blocks, element.texts
+        marks = [(node.count + before, mark) for before, mark in element.marks] if element.marks else ()
         if section != "messages":
-            for block, text in pieces:
-                block = replace(block, role="", chunks=pack_chunks(text))
-                node = Node(node, (block,), {block.fingerprint: texts[block.fingerprint]} if keeps_text else {})
-                cost += len(block.chunks)
-        elif pieces:
-            node = Node(node, tuple(_message_block(piece, node, names) for piece in pieces), texts)
-        return _Step(node, marks, cost)
-
-
-def _message_block(piece: Piece, before: Node, names: _ToolNames) -> Block:
-    block = piece.block
-    if block.kind == "text" and block.role != "assistant" and (packed := pack_pieces(piece.text)):
-        return replace(block, pieces=packed)
-    if block.kind == "tool_result" and block.call and not block.name:
-        return replace(block, name=names.of(block.call, before))
-    return block
+            for block in blocks:
+                node = Node(node, (block,), texts if len(texts) <= 1 else {block.fingerprint: texts[block.fingerprint]})
+        elif blocks:
+            node = Node(node, tuple([names.added_to(block, node) for block in blocks]), texts)
+        self.built_bytes += (size := BLOCK_BYTES * (len(blocks) or 1))
+        return _Step(node, marks, size + element.text_bytes)

@@ -60,6 +60,7 @@ _INTRODUCED = [
     )
 ]
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\:,]|-(?!-))++)")
+_SAFE_BREAK = re.compile(r"\n(?<![> \n]\n)")  # the value of an XML element may stand on a later line than its name
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}|[A-Za-z0-9+/]++=+")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,14}[.,;:)!?]*")
 _PHRASE = re.compile(r"(?:[A-Z]{1,10}|[A-Z]?[a-z]{0,14}(?:[-'/][a-z]{1,14}){0,2})[.,;:)!?*]*|[ -/:-~]*+[^ -~]\D*")
@@ -80,6 +81,11 @@ def mask(text: str) -> str:
 def mask_personal_data(text: str) -> str:
     """The last step of `mask`, which the hook of version 0.1.0 does not take."""
     return _with_masks(text, personal_data(text))
+
+
+def safe_break(text: str, start: int) -> int:
+    """The next start of a line at which the text can be cut and masked in parts, unless it holds a private key."""
+    return found.end() if (found := _SAFE_BREAK.search(text, start)) else len(text)
 
 
 def _with_masks(text: str, spans: Iterator[tuple[int, int]]) -> str:

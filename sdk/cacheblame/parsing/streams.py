@@ -13,6 +13,7 @@ from cacheblame.parsing.jsontext import parse
 from cacheblame.parsing.values import Json, mapping, mappings
 
 _LAST_EVENTS = 6
+_DATA = b"\ndata:"
 # An AWS frame that holds a piece of the answer: by its header in Converse, by its base64 opening in InvokeModel.
 _DELTA_FRAME = re.compile(
     b"\x11contentBlockDelta|"
@@ -34,15 +35,25 @@ def response_events(response: bytes | msgspec.Raw | list[Any] | None, marker: by
         return response_events([_parsed(payload) for payload in _frame_payloads(data)], marker)
     data = data.lstrip()
     if data[:1] not in (b"{", b"[", b'"'):
-        lines = (b"\n" + data).split(b"\ndata:")[1:]
-        chosen = [line for line in lines[:-_LAST_EVENTS] if line.find(marker) >= 0] + lines[-_LAST_EVENTS:]
-        return mappings([_parsed(line.partition(b"\n")[0]) for line in chosen])
+        return mappings([_parsed(event.partition(b"\n")[0]) for event in _chosen_events(b"\n" + data, marker)])
     body = _parsed(data)
     if body is None and data[:1] == b"[":  # without `alt=sse`, Gemini streams one array
         body = _parsed(data.rpartition(b"\n,")[0] + b"]")
     if isinstance(body, str):
         return response_events(body.encode(), marker)
     return response_events(body if isinstance(body, list) else [body], marker)
+
+
+def _chosen_events(stream: bytes, marker: bytes) -> Iterator[bytes]:
+    """It searches rather than splits, since a long answer has thousands of events."""
+    earlier, *last = stream.rsplit(_DATA, _LAST_EVENTS)
+    end = 0
+    while (found := earlier.find(marker, end)) >= 0:
+        start = earlier.rfind(_DATA, 0, found)
+        end = following if (following := earlier.find(_DATA, found)) >= 0 else len(earlier)
+        if start >= 0:
+            yield earlier[start + len(_DATA) : end]
+    yield from last
 
 
 def _parsed(data: bytes) -> Any:

@@ -78,18 +78,20 @@ class _Recent:
     _GENERATION = 100_000
 
     def __init__(self) -> None:
-        self._young: set[tuple[str, int]] = set()
-        self._old: set[tuple[str, int]] = set()
+        self._young: set[int] = set()  # each id is mixed with the hash of its project, which spares a pair for each
+        self._old: set[int] = set()
 
     def has(self, project: str, key: int) -> bool:
-        if (project, key) in self._old:
-            self.add(project, key)
-        return (project, key) in self._young
+        if (mixed := key ^ hash(project)) in self._young:
+            return True
+        if is_old := mixed in self._old:
+            self.add(project, [key])
+        return is_old
 
-    def add(self, project: str, key: int) -> None:
+    def add(self, project: str, keys: Iterable[int]) -> None:
         if len(self._young) >= self._GENERATION:
             self._old, self._young = self._young, set()
-        self._young.add((project, key))
+        self._young.update(map(hash(project).__xor__, keys))
 
 
 class EnvelopeEncoder:
@@ -110,18 +112,18 @@ class EnvelopeEncoder:
         transient = []
         for section in (snapshot.messages, snapshot.system, snapshot.tools):
             for stretch in self._unsent(project, section) if section else ():
-                passed = stretch[:-1] if len(stretch) >= _SHORTEST_RUN else []
-                if passed:
-                    transient.append((len(nodes), len(nodes) + len(passed)))
-                for index, node in enumerate(stretch):
-                    (self._transient if index < len(passed) else self._sent).add(project, node.id)
+                ids = [node.id for node in stretch]
+                if passed := len(ids) - 1 if len(ids) >= _SHORTEST_RUN else 0:
+                    transient.append((len(nodes), len(nodes) + passed))
+                    self._transient.add(project, ids[:passed])
+                if ids:
+                    self._sent.add(project, ids[passed:])
                 nodes += stretch
         texts = {key: text for node in nodes for key, text in node.texts.items()} | snapshot.digest_texts
         allowed = allowed_texts(snapshot, (block for node in nodes for block in node.blocks), self._content)
         wanted = [key for key in allowed if key in texts]
         fresh = {key: texts[key] for key in wanted if not self._sent.has(project, key)}
-        for key in fresh:
-            self._sent.add(project, key)
+        self._sent.add(project, fresh)
         wire_nodes = [WireNode(node.parent.id, node.blocks) for node in nodes if node.parent]
         body, sent = msgspec.Raw(encode_snapshot(snapshot)), [key for key in wanted if key not in fresh]
         envelope = Envelope(FORMAT, self._content, body, wire_nodes, fresh, sent, transient, personal_data_masked=True)

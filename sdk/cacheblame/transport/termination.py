@@ -51,7 +51,7 @@ class SigtermDelay:
         if self._is_flushing and threading.current_thread() is not self._thread:
             self._thread.join(EXIT_SECONDS)  # the application should make no further calls, which would be lost
         with self._lock:
-            if self._is_closed or not (_current_handler and sigterm_kills() and self._has_unsent()):
+            if self._handler or self._is_closed or not (_current_handler and sigterm_kills() and self._has_unsent()):
                 return
             if not self._sockets:
                 self._start_thread()
