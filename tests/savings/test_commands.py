@@ -41,6 +41,11 @@ def test_savings_prints_the_bills_the_change_and_with_all_the_plans(capture):
     assert json.loads(run("savings", path, "--source", "other", "--json").stdout)["requests"] == 0
 
 
+def test_the_best_cost_of_a_few_requests_is_unknown(capture):
+    text = run("savings", capture(Application(conversations=1, turns=3, varies="clock"))).stdout
+    assert "At best   unknown: there are too few requests" in text
+
+
 def test_the_best_set_up_gets_no_recommendation(capture):
     path = capture(Application())
     assert "The present set-up is already the best." in run("savings", path).stdout

@@ -70,6 +70,23 @@ def test_each_kind_of_waste_gets_its_recommendations(application, changes):
     assert sum(plan.recommended for plan in workload.plans) == 1
 
 
+@pytest.mark.parametrize("size", range(3_500, 4_400, 100))  # 1,024 tokens are about 3,950 characters of this text
+@pytest.mark.parametrize("layout", ["split", "question_first"])
+def test_a_prefix_near_the_minimum_is_forecast_rightly_on_either_side_of_it(size, layout):
+    application = replace(EXTRACTION, instructions_size=size - 300, layout=layout)
+    savings = application.forecast()
+    followed = reduce(Application.following, savings.recommendations, application).forecast()
+    assert savings.avoidable_share > 0.6
+    assert followed.input_cost_usd == approx(savings.best_input_cost_usd, abs=0.07 * savings.input_cost_usd)
+
+
+@pytest.mark.parametrize(("size", "changes"), [(3_800, ["longer_prefix"]), (4_100, []), (2_500, [])])
+def test_a_marked_prefix_is_lengthened_only_if_it_falls_just_short(size, changes):
+    savings = replace(ANSWERS, system_size=size).forecast()
+    assert [each.change for each in savings.recommendations] == changes
+    assert abs(savings.workloads[0].replay_error) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_following_the_recommendations_for_a_random_workload_gives_the_forecast_bill(seed):
     assert_forecast_comes_true(random_application(seed))

@@ -1,6 +1,7 @@
 """Applications with known habits, whose traffic the demo's provider bills. Each can follow a recommendation."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -24,6 +25,7 @@ class Application:
     pause_seconds: float = 15  # between turns, likewise
     tools: int = 3
     system_size: int = 8_000
+    padding_size: int = 0  # more of the system prompt
     instructions_size: int = 0  # in the first message
     document_size: int = 0  # likewise
     documents: int = 3
@@ -43,6 +45,8 @@ class Application:
                 return replace(self, shuffles_tools=False)
             case "stable_opening":
                 return replace(self, layout="split")
+            case "longer_prefix":
+                return replace(self, padding_size=4 * int(re.search(r"\d+", recommendation.fix)[0]))
             case "append_only":
                 return replace(self, trims_results=False)
         assert recommendation.kind in ("markers", "lifetime"), recommendation
@@ -65,6 +69,7 @@ class Application:
         tools = [fixed.tool(f"tool_{number}") for number in range(self.tools)]
         system, instructions = fixed.prose(self.system_size), fixed.prose(self.instructions_size)
         documents = [fixed.prose(self.document_size) for _ in range(self.documents)]
+        system += f"\n{fixed.prose(self.padding_size)}"[: self.padding_size]
         random, started = scene.random, self.start_seconds
         for _ in range(self.conversations):
             seconds = started = started + 2 + random.uniform(0.2, 1.8) * self.seconds_apart

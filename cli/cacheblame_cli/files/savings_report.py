@@ -21,12 +21,12 @@ def print_savings(console: Console, savings: Savings, *, everything: bool) -> No
     if not savings.requests:
         console.print("There are no requests to replay yet.")
         return
-    best = f"{dollars(savings.best_input_cost_usd)}, so {wording.avoidable(savings)}"
+    best = "unknown:" if wording.has_too_few_requests(savings) else f"{dollars(savings.best_input_cost_usd)}, so"
     bills = [
         ("Requests", wording.coverage(savings)),
         ("Uncached", f"{dollars(savings.uncached_input_cost_usd)} for input, with caching off"),
         ("As it is", dollars(savings.input_cost_usd)),
-        ("At best", best),
+        ("At best", f"{best} {wording.avoidable(savings)}"),
     ]
     print_facts(console, bills)
     _print_token_flow(console, savings)

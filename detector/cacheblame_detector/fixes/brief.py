@@ -31,6 +31,7 @@ _CAUSES: dict[Change, Cause] = {
     "stable_settings": "settings_changed",
     "stable_opening": "messages_changed",
     "append_only": "messages_changed",
+    "longer_prefix": "below_minimum",
     "markers": "marker_misplaced",
     "remove_markers": "marker_misplaced",
     "longer_lifetime": "expired",

@@ -23,6 +23,12 @@ class Cache(NamedTuple):
     lookback_blocks: int
     step_tokens: int  # reads are rounded down to this
     lifetime_seconds: int  # of an entry without a marker
+    # By their estimated tokens, the prefixes that count as long enough: see minimum.py.
+    sure_tokens: int = 0
+    shown_tokens: frozenset[int] = frozenset()
+
+    def keeps(self, tokens: int) -> bool:
+        return tokens >= self.sure_tokens or tokens in self.shown_tokens
 
 
 def cache_of(calls: Sequence[ReplayCall]) -> Cache:

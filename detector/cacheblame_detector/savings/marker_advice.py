@@ -36,6 +36,7 @@ _REPAIRED = {
     "stable_settings": "fixed settings",
     "stable_opening": "stable text first",
     "append_only": "an append-only history",
+    "longer_prefix": "a longer prefix",
 }
 _CLAUDE_CODE_SWITCHES = {True: "ENABLE_PROMPT_CACHING_1H=1", False: "FORCE_PROMPT_CACHING_5M=1"}
 

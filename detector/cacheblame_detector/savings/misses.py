@@ -15,6 +15,7 @@ _ENDS: dict[Change, tuple[str, ...]] = {
     "stable_settings": ("settings_changed",),
     "stable_opening": ("messages_changed", "marker_misplaced"),
     "append_only": ("messages_changed",),
+    "longer_prefix": ("below_minimum",),
     "markers": ("marker_missing", "marker_misplaced", "lookback_exceeded", "below_minimum", "expired"),
     "longer_lifetime": ("expired",),
     "honour_markers": ("marker_ignored",),

@@ -22,7 +22,7 @@ class MarkerPlaces:
     """Where markers can go in one tree."""
 
     def __init__(self, tree: PrefixTree, cache: Cache) -> None:
-        self.tree, self._cache = tree, cache
+        self.tree, self.cache = tree, cache
         self._points: dict[str, Sequence[int]] = {NEWEST: tree.tip}
 
     def marks(self, places: tuple[str, ...] | None, lifetimes: tuple[int, ...]) -> Iterable[Marks]:
@@ -37,7 +37,7 @@ class MarkerPlaces:
         calls, tree = self.tree.calls, self.tree
         # The newest marker does not find the one before it if that message was rewritten, or is too far back.
         needs_previous = any(
-            call.edited or call.messages.count - call.previous.messages.count >= self._cache.lookback_blocks
+            call.edited or call.messages.count - call.previous.messages.count >= self.cache.lookback_blocks
             for call in calls
             if call.previous
         )
@@ -57,7 +57,7 @@ class MarkerPlaces:
 
     def _takes_marker(self, place: str) -> bool:
         """Only the last tool is worth one, and OpenAI takes none on tools."""
-        return bool(place) and not place.startswith("tools[") and (place != TOOLS or self._cache.family != "gpt")
+        return bool(place) and not place.startswith("tools[") and (place != TOOLS or self.cache.family != "gpt")
 
     def _shared_places(self) -> list[str]:
         """The one or two fixed places whose prefixes the most conversations share."""
@@ -67,7 +67,7 @@ class MarkerPlaces:
         for call in islice(starts, _SAMPLED_STARTS):
             points = [each for each in tree.ancestors(tree.tip[call.index]) if self._takes_marker(tree.place[each])]
             for point in points[-_MAX_PLACES:]:
-                if (tokens := tree.tokens[point]) >= self._cache.minimum_tokens:
+                if self.cache.keeps(tokens := tree.tokens[point]):
                     gains[tree.place[point]][call.index] = tokens if point in seen else -tokens
             seen.update(points)
 
@@ -110,12 +110,12 @@ class MarkerPlaces:
             yield self.tree.before(tip, call.messages.count - before_turn.count) if before_turn else ROOT
 
     def _sent_marks(self, call: ReplayCall, lifetimes: tuple[int, ...]) -> Marks:
-        snapshot, default = call.snapshot, self._cache.marker_lifetimes[0]
+        snapshot, default = call.snapshot, self.cache.marker_lifetimes[0]
         marks = []
         for marker in snapshot.markers or ():
             lifetime = lifetimes[marker.section == "messages"] if lifetimes else marker.ttl_seconds or default
             marks.append((self.tree.marked_point(call, marker), lifetime))
-        if self._cache.marks_newest and snapshot.settings.get("cache_mode") != "explicit":
-            stated = self._cache.marker_lifetimes[-1] if snapshot.settings.get("cache_ttl") else default
+        if self.cache.marks_newest and snapshot.settings.get("cache_mode") != "explicit":
+            stated = self.cache.marker_lifetimes[-1] if snapshot.settings.get("cache_ttl") else default
             marks.append((self.tree.tip[call.index], lifetimes[-1] if lifetimes else stated))
         return marks

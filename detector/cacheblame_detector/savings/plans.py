@@ -10,12 +10,14 @@ from cacheblame.providers.models import MAX_MARKERS, MINUTE
 from cacheblame_detector.rules import has_longer_lifetime
 from cacheblame_detector.savings.caches import Cache
 from cacheblame_detector.savings.calls import ReplayCall
+from cacheblame_detector.savings.minimum import padding_tokens, with_doubt, with_whole_prompts
 from cacheblame_detector.savings.places import MarkerPlaces
 from cacheblame_detector.savings.replay import Outcome, replay_automatic, replay_markers
 from cacheblame_detector.savings.results import Repair
 from cacheblame_detector.savings.segments import WorkloadPrompts
 from cacheblame_detector.savings.tree import PrefixTree
 
+_PADDING_POINTS = 4  # text that is added only for the cache must save this much more than another change
 _PIECE_TOKENS = 160  # in the longest piece of a message
 _EXTENDED_RETENTION_SECONDS = 30 * MINUTE  # what OpenAI's "24h" retention typically keeps
 
@@ -31,9 +33,13 @@ class Planner:
     """Replays plans for the requests of one workload."""
 
     def __init__(self, calls: Sequence[ReplayCall], cache: Cache) -> None:
-        self.calls, self.cache, self.prompts = calls, cache, WorkloadPrompts(calls)
+        self.calls, self.prompts = calls, WorkloadPrompts(calls)
+        sent = PrefixTree(self.prompts)
+        self.cache = with_doubt(cache, MarkerPlaces(sent, cache))
         self.costs: dict[Plan, float] = {}  # of every plan that was replayed
-        self._layouts: dict[frozenset[Repair], MarkerPlaces] = {}
+        self._layouts: dict[frozenset[Repair], MarkerPlaces] = {
+            frozenset(): MarkerPlaces(sent, with_whole_prompts(self.cache, sent))
+        }
 
     def tree(self, repairs: frozenset[Repair] = frozenset()) -> PrefixTree:
         return self._layout(repairs).tree
@@ -41,10 +47,10 @@ class Planner:
     def replay(self, plan: Plan) -> Outcome:
         layout = self._layout(plan.repairs)
         if self.cache.marker_lifetimes:
-            outcome = replay_markers(layout.tree, self.cache, layout.marks(plan.places, plan.lifetimes))
+            outcome = replay_markers(layout.tree, layout.cache, layout.marks(plan.places, plan.lifetimes))
         else:
             outcome = replay_automatic(
-                layout.tree, self.cache, max(plan.lifetimes, default=self.cache.lifetime_seconds)
+                layout.tree, layout.cache, max(plan.lifetimes, default=self.cache.lifetime_seconds)
             )
         self.costs[plan] = outcome.cost
         return outcome
@@ -58,17 +64,26 @@ class Planner:
         doubt = 0 if self.cache.marker_lifetimes else _PIECE_TOKENS * sum(call.rates.input for call in self.calls)
 
         def burden(plan: Plan) -> float:
-            changes = len(plan.repairs) + bool(plan.lifetimes or plan.places is not None)
+            changes = len(plan.repairs) + _PADDING_POINTS * ("longer_prefix" in plan.repairs)
+            changes += bool(plan.lifetimes or plan.places is not None)
             details = (plan.places is not None) + len(plan.places or ()) + len(set(plan.lifetimes))
             longer = any(lifetime > self.sent_lifetime for lifetime in plan.lifetimes)
             least_saving = point * (changes + (details + longer) / 10) + doubt * ("stable_opening" in plan.repairs)
             return self.cost(plan) + least_saving
 
         repairs = self.prompts.variation.repairs
+        if self.padding:
+            repairs |= {"longer_prefix"}
         best = min(self._candidates(repairs), key=burden)
         for repair in sorted(repairs):
             best = min(*self._candidates(best.repairs - {repair}), best, key=burden)
         return min(Plan(), best, key=burden)
+
+    @cached_property
+    def padding(self) -> int:
+        """The tokens that `longer_prefix` adds."""
+        layouts = [self._layout(each) for each in {frozenset[Repair](), self.prompts.variation.repairs}]
+        return max(padding_tokens(each.cache, each.tree) for each in layouts)
 
     @cached_property
     def sent_lifetime(self) -> int:
@@ -101,5 +116,6 @@ class Planner:
 
     def _layout(self, repairs: frozenset[Repair]) -> MarkerPlaces:
         if repairs not in self._layouts:
-            self._layouts[repairs] = MarkerPlaces(PrefixTree(self.prompts, repairs), self.cache)
+            tree = PrefixTree(self.prompts, repairs, self.padding if "longer_prefix" in repairs else 0)
+            self._layouts[repairs] = MarkerPlaces(tree, with_whole_prompts(self.cache, tree))
         return self._layouts[repairs]

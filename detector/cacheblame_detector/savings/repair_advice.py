@@ -41,6 +41,16 @@ def repair_advice(variation: Variation, repair: Repair) -> Advice:
     )
 
 
+def padding_advice(example: ReplayCall, minimum_tokens: int, tokens: int) -> Advice:
+    fix = (
+        f"Add about {tokens:,} tokens of fixed text, such as examples, to the system prompt, unless a token count "
+        f"shows that the text that repeats has {minimum_tokens:,} already."
+    )
+    evidence = f"What repeats is close to the {minimum_tokens:,} tokens under which this model caches nothing."
+    title = "Lengthen the stable text to the model's minimum"
+    return Advice("longer_prefix", title, fix, (evidence,), example, alters_prompt=True)
+
+
 def began_at(faulty: Sequence[ReplayCall]) -> float | None:
     """When a fault began, if it was absent for much longer before that than it has been since."""
     return faulty[0].seconds if is_long_absence(faulty[0].index, faulty) else None

@@ -80,10 +80,10 @@ class Variation:
     @cached_property
     def repairs(self) -> frozenset[Repair]:
         """Those that are worth a replay."""
-        found = set(filter(self._recurs, REPAIRS))
+        found = set(filter(self._recurs, self.changes))
         if "stable_system" in found and not _has_shared_text(self.system_parts):
             found.remove("stable_system")
-        if "stable_opening" in found and not _has_shared_text(self.opening_parts, MIN_DOCUMENT_SIZE):
+        if "stable_opening" in found and not _has_shared_text(self.opening_parts, MIN_DOCUMENT_SIZE // 2):
             found.remove("stable_opening")
         return frozenset(found)
 

@@ -7,6 +7,8 @@ from cacheblame_detector.savings.caches import Cache, write_rate
 from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.tree import PrefixTree
 
+FOREVER = 10**9  # seconds
+
 Marks = Sequence[tuple[int, int]]  # a request's markers in order: a point of the tree, and a lifetime in seconds
 
 
@@ -21,7 +23,7 @@ def replay_markers(tree: PrefixTree, cache: Cache, marks: Iterable[Marks]) -> Ou
     readable_at, expires_at, lifetimes = [0.0] * len(parent), [-1.0] * len(parent), [0] * len(parent)
     # At OpenAI a read adds the short lifetime, whichever the entry was written with.
     longest_renewal = cache.marker_lifetimes[0] if cache.family == "gpt" else float("inf")
-    lookback, minimum = cache.lookback_blocks, cache.minimum_tokens
+    lookback, sure = cache.lookback_blocks, cache.sure_tokens
     cost, reads = 0.0, []
     for call, total, marked in zip(tree.calls, tree.total, marks, strict=True):
         now, rates, hit = call.seconds, call.rates, 0
@@ -37,7 +39,7 @@ def replay_markers(tree: PrefixTree, cache: Cache, marks: Iterable[Marks]) -> Ou
         if hit:
             expires_at[hit] = max(expires_at[hit], now + min(lifetimes[hit], longest_renewal))
         for point, lifetime in marked:
-            if tokens[point] < minimum:
+            if tokens[point] < sure and not cache.keeps(tokens[point]):
                 continue
             if expires_at[point] < now:
                 readable_at[point], expires_at[point], lifetimes[point] = call.readable_at, now + lifetime, lifetime
@@ -68,7 +70,7 @@ def replay_automatic(tree: PrefixTree, cache: Cache, lifetime_seconds: int) -> O
                 readable_at[point] = call.readable_at
             expires_at[point] = renewed
             point = parent[point]
-        if tokens[point] >= cache.minimum_tokens:
+        if cache.keeps(tokens[point]):
             read = max(tokens[point] - cache.step_tokens // 2, 0)  # an estimate cannot tell where in a step it ends
         read = max(read, call.warm)
         while point:

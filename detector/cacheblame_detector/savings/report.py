@@ -12,6 +12,7 @@ from cacheblame_detector.savings.calls import TYPICAL_RATES, input_cost
 from cacheblame_detector.savings.followed import improvement
 from cacheblame_detector.savings.misses import FindingRef, incidents_ended_by
 from cacheblame_detector.savings.pools import Pool
+from cacheblame_detector.savings.repairs import REPAIRS
 from cacheblame_detector.savings.results import (
     Expiry,
     Followed,
@@ -92,9 +93,9 @@ class WorkloadReport:
         ids = [f"{fingerprint((self._id, each.advice.change)):016x}"[-12:] for each in savings]
         for number, (advice, amount, tokens, helped) in enumerate(savings):
             kind, days = kind_of(advice.change), self._days(advice.since_seconds)
-            is_repair = advice.baseline is not None
+            is_repair = advice.change in REPAIRS
             needing = [each.amount for each in savings[number + 1 :] if is_repair and each.advice.needs_earlier]
-            needed = (id for id, each in zip(ids, savings[:number], strict=False) if each.advice.baseline)
+            needed = (id for id, each in zip(ids, savings[:number], strict=False) if each.advice.change in REPAIRS)
             yield Recommendation(
                 id=ids[number],
                 workload_id=self._id,

@@ -4,9 +4,13 @@ from typing import Literal
 
 import msgspec
 
+MIN_REQUESTS = 5  # of one workload: fewer do not show what repeats
+
 Kind = Literal["markers", "lifetime", "prompt", "routing"]
-# A repair changes what is sent, or where to, so that more of it repeats.
-Repair = Literal["one_scope", "stable_tools", "stable_system", "stable_settings", "stable_opening", "append_only"]
+# A repair changes what is sent, or where to, so that more of it can be read from the cache.
+Repair = Literal[
+    "one_scope", "stable_tools", "stable_system", "stable_settings", "stable_opening", "append_only", "longer_prefix"
+]
 Change = Literal[
     Repair,
     "markers",

@@ -119,7 +119,7 @@ def _rough_parts(versions: Mapping[int, Sequence[Block]], in_pieces: bool) -> It
         usual = max(by_count, key=by_count.__getitem__, default=0)
         # Pieces are cut in several ways at the edge of shared text, so those there recur only now and then.
         shared = sum(size for count, size in by_count.items() if in_pieces or count >= usual)
-        if by_count[usual] >= MIN_DOCUMENT_SIZE:
+        if shared >= MIN_DOCUMENT_SIZE and by_count[usual] >= MIN_DOCUMENT_SIZE / (3 if in_pieces else 1):
             yield version, Parts(stable, shared, keys[usual], weight - stable - shared)
         else:
             edge = min(shared, _MAX_AT_AN_EDGE) * in_pieces  # more than that is other text that happens to recur

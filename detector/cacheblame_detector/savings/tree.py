@@ -21,8 +21,9 @@ _SAFE_CONTEXT_TOKENS = 150_000
 class PrefixTree:
     """Each point is a prefix of some prompt. Points are numbered from the root, and a parent's number is lower."""
 
-    def __init__(self, prompts: WorkloadPrompts, repairs: frozenset[Repair] = frozenset()) -> None:
-        self.calls, self.repairs = prompts.calls, repairs
+    def __init__(self, prompts: WorkloadPrompts, repairs: frozenset[Repair] = frozenset(), padding: int = 0) -> None:
+        """`padding` is the tokens of fixed text that every prompt gains at its start."""
+        self.calls, self.repairs, self._padding = prompts.calls, repairs, padding
         self._head_rate, self._segmenter = prompts.head_rate, Segmenter(prompts, repairs)
         self._points: dict[int, int] = {}
         # By point:
@@ -70,8 +71,8 @@ class PrefixTree:
                 # OpenAI's settings come first in its cache key. Elsewhere each comes ahead of one section.
                 first = settings if call.snapshot.api.startswith("openai") else ()
                 if (head := known.get(tools_key := (scope, first, tools.id))) is None:
-                    segments = [Segment((scope, first)), *self._segmenter.tools(tools)]
-                    head = known[tools_key] = self._add_head(ROOT, segments)
+                    start = self._extend(ROOT, [Segment((scope, first), weight=1)], self._padding)
+                    head = known[tools_key] = self._add_head(start, self._segmenter.tools(tools))
                 early = settings and settings_of(call, "system")
                 segments = [Segment(early), *self._segmenter.system(call), Segment(settings)]
                 head = known[key] = self._add_head(head, segments)

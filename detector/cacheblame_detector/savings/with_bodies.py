@@ -8,12 +8,11 @@ from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.keep_alive import best_renewal
 from cacheblame_detector.savings.marker_advice import describe_plan, lifetime_advice, marker_advice
 from cacheblame_detector.savings.plans import Plan, Planner
-from cacheblame_detector.savings.repair_advice import repair_advice
+from cacheblame_detector.savings.repair_advice import padding_advice, repair_advice
 from cacheblame_detector.savings.repairs import REPAIRS
-from cacheblame_detector.savings.replay import Outcome, repeated_tokens
+from cacheblame_detector.savings.replay import FOREVER, Outcome, repeated_tokens
 from cacheblame_detector.savings.study import POINT, CacheReach, PlanStep, Study, is_more, token_flow
 
-_FOREVER = 10**9
 _LUCK = 0.4  # of one request's cost: among a few requests, some plan saves that much by chance
 _PLANS_SHOWN = 8
 
@@ -54,8 +53,11 @@ def _steps(planner: Planner, best: Plan, point: float) -> Iterator[PlanStep]:
     plan = Plan()
     for repair in (each for each in REPAIRS if each in best.repairs):
         plan = Plan(plan.repairs | {repair})
-        advice = repair_advice(planner.prompts.variation, repair)._replace(needs_earlier=len(plan.repairs) > 1)
-        yield PlanStep(advice, planner.replay(plan))
+        if repair == "longer_prefix":
+            advice = padding_advice(planner.calls[-1], planner.cache.minimum_tokens, planner.padding)
+        else:
+            advice = repair_advice(planner.prompts.variation, repair)
+        yield PlanStep(advice._replace(needs_earlier=len(plan.repairs) > 1), planner.replay(plan))
     for following in _marker_steps(planner, plan, best, point):
         advise = lifetime_advice if following.places == plan.places else marker_advice
         advice = advise(planner, following)._replace(needs_earlier=bool(best.repairs))
@@ -87,7 +89,7 @@ def _plans_to_show(planner: Planner, best: Plan) -> list[tuple[str, float, bool]
 
 
 def _without_expiry(planner: Planner) -> Outcome:
-    plan = Plan(lifetimes=(_FOREVER, _FOREVER))
+    plan = Plan(lifetimes=(FOREVER, FOREVER))
     outcome = planner.replay(plan)
     del planner.costs[plan]  # nobody can follow it
     return outcome

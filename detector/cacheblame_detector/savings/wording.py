@@ -3,13 +3,28 @@
 from collections.abc import Mapping
 
 from cacheblame_detector.formatting import counted, dollars, percent, spell_duration
-from cacheblame_detector.savings.results import Expiry, Followed, KeepAlive, Recommendation, Savings, WorkloadSavings
+from cacheblame_detector.savings.results import (
+    MIN_REQUESTS,
+    Expiry,
+    Followed,
+    KeepAlive,
+    Recommendation,
+    Savings,
+    WorkloadSavings,
+)
 
 NEGLIGIBLE_SHARE = 0.005
 
 
+def has_too_few_requests(savings: Savings) -> bool:
+    """If so, the best cost equals the bill only for want of evidence, and is shown as unknown."""
+    return all(each.replayed_requests < MIN_REQUESTS for each in savings.workloads)
+
+
 def avoidable(savings: Savings) -> str:
     share, cost, best = percent(savings.avoidable_share, 0), savings.input_cost_usd, savings.best_input_cost_usd
+    if has_too_few_requests(savings):
+        return "there are too few requests to tell what is avoidable"
     if not savings.recommendations:
         return "nothing is known to be avoidable"
     if cost is None or best is None:
@@ -23,7 +38,7 @@ def avoidable(savings: Savings) -> str:
 def coverage(savings: Savings) -> str:
     """What the figures rest on."""
     text = counted(savings.requests, "request")
-    text += f" over {spell_duration(savings.days * 86_400)}" if savings.days else ""
+    text += f" over {spell_duration(seconds)}" if (seconds := (savings.days or 0) * 86_400) >= 1 else ""
     if savings.replayed_share < 1:
         text += f", scaled up from a replay of {percent(savings.replayed_share)} of them"
     if savings.unpriced_requests:

@@ -9,12 +9,11 @@ from cacheblame_detector.savings.calls import ReplayCall, link_by_messages, link
 from cacheblame_detector.savings.keep_alive import Renewal
 from cacheblame_detector.savings.pools import has_bodies
 from cacheblame_detector.savings.provider_misses import ProviderMisses, provider_misses
-from cacheblame_detector.savings.results import Change
+from cacheblame_detector.savings.results import MIN_REQUESTS, Change
 from cacheblame_detector.savings.study import POINT, Advice, PlanStep, Study, is_more
 from cacheblame_detector.savings.with_bodies import study_prompts
 from cacheblame_detector.savings.without_bodies import study_usage
 
-_MIN_REQUESTS = 5  # fewer do not show what repeats
 _MIN_PAUSES = 10  # requests, to tell the pauses between them from chance
 _MANY_REQUESTS = 100  # which show a habit even in one conversation
 _MUCH = 0.1  # of the input tokens
@@ -40,7 +39,7 @@ class Forecast:
         self._misses = (
             provider_misses(calls, self.cache, self.study.sent.reads) if self.has_bodies else ProviderMisses()
         )
-        self.savings = self._savings() if len(calls) >= _MIN_REQUESTS else []
+        self.savings = self._savings() if len(calls) >= MIN_REQUESTS else []
         if self.saving <= (2 * POINT + min(abs(self.replay_error or 0), _CLOSE)) * self.cost:
             self.savings = []
 
@@ -72,7 +71,7 @@ class Forecast:
 
     def note(self) -> str:
         error = self.replay_error
-        if len(self.calls) < _MIN_REQUESTS:
+        if len(self.calls) < MIN_REQUESTS:
             return "There are too few requests to tell what repeats."
         sentences = []
         if not self.savings and self.study.steps and self._is_gamble(self.study.steps):
