@@ -1,6 +1,7 @@
 """A prompt that changes costs what changed, and a long conversation costs no more than a short one."""
 
 from functools import partial
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -17,7 +18,15 @@ from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.maintenance.retention import prune
 from tests.support.agent_workload import agent_exchanges, library_source
 from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
-from tests.support.stored import assert_agrees_with_analyze, assert_nothing_dangles, deliver, everything, rows
+from tests.support.scenes import Scene
+from tests.support.stored import (
+    assert_agrees_with_analyze,
+    assert_nothing_dangles,
+    deliver,
+    everything,
+    rows,
+    stored_snapshots,
+)
 
 PATHS = st.text("a.[]0123\u0663", max_size=8)
 
@@ -112,3 +121,53 @@ def test_nodes_that_the_first_release_stored_gain_their_totals_when_a_writer_rea
         key: row[-4:] for key, row in with_totals.items()
     }.items()
     assert_agrees_with_analyze(store, calls)
+
+
+def rearranged_calls(seed):
+    """Long prompts that keep changing in every section, so that their stored runs begin and end in different places."""
+    scene = Scene(seed)
+    random, agents = scene.random, [scene.agent(conversation="a"), scene.agent()]
+    for agent in agents:
+        agent.system += "\n".join(scene.prose(150) for _ in range(300))
+        agent.tools += [scene.tool(f"extra_{number}") for number in range(12)]
+        for _ in range(random.randint(5, 150)):
+            agent.call(scene.prose(100))
+    for _ in range(24):
+        agent = random.choice(agents)
+        turn = random.randrange(len(agent.messages) // 2) * 2 + 1
+        match random.randrange(6):
+            case 0:
+                agent.tools[5:] = random.sample(agent.tools[5:], len(agent.tools) - 5)
+            case 1:
+                cut = random.randrange(len(agent.system))
+                agent.system = f"{agent.system[:cut]}{scene.now}{agent.system[cut:]}"
+            case 2:
+                del agent.messages[1:3]
+            case 3:
+                agent.messages[turn + 1]["content"][0]["content"] = "Trimmed."
+            case 4:
+                del agent.messages[turn:]
+        agent.call(scene.prose(300))
+        agent.send(after=20)
+    return scene.snapshots()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rearranged_prompts_are_judged_as_analyze_does_whichever_sender_brings_them(open_store, tmp_path, seed):
+    store, random, calls = open_store(tmp_path / "runs.db", "all"), Random(seed), rearranged_calls(seed)
+    senders = [EnvelopeEncoder("all"), EnvelopeEncoder("all")]
+    for call in sorted(calls, key=lambda call: call.time_us + random.uniform(0, 60e6)):
+        sender = random.choice(senders)
+        if random.random() < 0.2:
+            sender.forget()
+        if deliver(store, sender, [call]).missing:  # the other sender's run may have passed over a node
+            sender.forget()
+            assert deliver(store, sender, [call]).accepted == 1
+        judge_all(store)
+    assert rows(store, tables.findings)
+    assert_agrees_with_analyze(store, calls)
+    assert [snapshot.sections for _, snapshot in stored_snapshots(store)] == [call.sections for call in calls]
+    assert_nothing_dangles(store)
+    while prune(store, 2**60):
+        pass
+    assert not everything(store).keys() & {"nodes", "texts"}

@@ -74,6 +74,13 @@ def test_the_file_and_its_log_are_the_owners_alone_and_commits_are_synchronous(s
     assert [stat.S_IMODE(file.stat().st_mode) for file in files] == [0o600] * 3
 
 
+def test_a_commit_that_need_not_be_durable_leaves_the_next_one_synchronous(store):
+    setting, on, off = ("PRAGMA synchronous", 2, 1) if store.path else ("SHOW synchronous_commit", "on", "off")
+    for durable in (False, True):
+        with store.write(durable=durable) as connection:
+            assert connection.scalar(text(setting)) == (on if durable else off)
+
+
 def test_a_folder_is_not_a_database(tmp_path):
     with pytest.raises(DatabaseError, match="directory"):
         Store(tmp_path)

@@ -1,6 +1,9 @@
 """Failures of the database that pass: it is down, busy or out of disk. Any other is a fault of this program."""
 
+import logging
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import Engine, event, exc
 from sqlalchemy.engine import ExceptionContext
@@ -10,6 +13,8 @@ OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Time
 
 # By SQLSTATE: a limit on a statement, an internal error, and a statement in a transaction that has failed.
 _POSTGRESQL_FAULTS = ("54", "XX000", "25P02")
+
+log = logging.getLogger(__name__)
 
 
 def tell_faults_from_outages(engine: Engine) -> Engine:
@@ -29,3 +34,17 @@ def tell_faults_from_outages(engine: Engine) -> Engine:
 def outage_reason(error: Exception) -> str:
     """The driver's words, without the statement and its parameters, which can hold prompt text."""
     return " ".join(str(getattr(error, "orig", None) or error).split())
+
+
+@contextmanager
+def faults_logged(message: str, *arguments: object) -> Iterator[None]:
+    """Skips the rest of the block on a fault, so that one request cannot stop the work on all others.
+
+    An error of the database is raised, since it has ended the transaction.
+    """
+    try:
+        yield
+    except exc.SQLAlchemyError:
+        raise
+    except Exception:
+        log.exception(message, *arguments)

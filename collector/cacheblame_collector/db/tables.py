@@ -26,6 +26,7 @@ from cacheblame_collector.db.sums import (
 
 MINUTE_US = 60 * 1_000_000
 DAY_US = 24 * 60 * MINUTE_US
+END_OF_TIME_US = 100_000 * DAY_US  # later than any time that can be stored
 # Everything is rolled up once at each span, so a query must pick one for each stretch of time.
 SPANS_US = (MINUTE_US, 15 * MINUTE_US, 180 * MINUTE_US, DAY_US)
 TAG_SPANS_US = (15 * MINUTE_US, DAY_US)  # of the rollups by tag

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.bulk import Bulk
+from cacheblame_collector.db.tables import END_OF_TIME_US
 from cacheblame_collector.detection.history import Lookup
 from cacheblame_detector.baseline.history import DEPTH
 
-_END_OF_TIME = Position(2**62, 0)
+_END_OF_TIME = Position(END_OF_TIME_US, 0)
 _UNDER_KEY = "FROM lookups WHERE project = :project AND key = c0 AND (time_us, tiebreak) > (c1, c2)"
 _NEXT = f"{_UNDER_KEY} ORDER BY time_us, tiebreak LIMIT {DEPTH}"
 _BETWEEN = f"{_UNDER_KEY} AND (time_us, tiebreak) <= (c3, c4)"

@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cacheblame.model.events import Limits
 from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame_collector.db.loader import Loader
+from cacheblame_collector.db.outages import faults_logged
 from cacheblame_collector.db.projects import Project, decode_limits, read_project
 from cacheblame_collector.db.rows import IndexEntry, VerdictRow
 from cacheblame_collector.db.store import Store
@@ -146,11 +147,7 @@ class _Run:
 
 def _keys_of(snapshot: Snapshot) -> tuple[IndexKeys | None, list[int]]:
     """A request's keys, and those of them to prefetch."""
-    try:
+    with faults_logged("Could not tell the index keys of request %r", snapshot.id):
         keys = IndexKeys(snapshot)
         return keys, keys.likely()
-    except SQLAlchemyError:
-        raise
-    except Exception:  # judging will meet the same fault, and set the request aside
-        log.exception("Could not tell the index keys of request %r", snapshot.id)
-        return None, []
+    return None, []  # judging will meet the same fault, and set the request aside

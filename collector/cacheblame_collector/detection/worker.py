@@ -12,7 +12,7 @@ from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.projects import project_exists
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import pending, projects
+from cacheblame_collector.db.tables import END_OF_TIME_US, pending, projects
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.detection.claims import claim, release
 from cacheblame_collector.detection.history import Lookup, checksums_now
@@ -22,7 +22,6 @@ from cacheblame_collector.detection.verdicts import queue, record, stored_verdic
 from cacheblame_collector.incidents.review import IncidentReview
 
 _STEP = 2_000
-_END_OF_TIME_US = 2**62
 _FIRST_WAITING = select(func.min(pending.c.time_us)).where(pending.c.project == projects.c.project).scalar_subquery()
 _WAITING = select(projects.c.project).where(_FIRST_WAITING.is_not(None))
 
@@ -31,7 +30,7 @@ def judge_pending(store: Store, judge: Callable[[Task], Step] | None = None) -> 
     """Takes one step in each project that has work for this collector. Returns how many requests it judged."""
     judged = 0
     for name in _waiting_projects(store):
-        if task := Task(name, 0, _END_OF_TIME_US, _STEP) if store.path else claim(store, name, _STEP):
+        if task := Task(name, 0, END_OF_TIME_US, _STEP) if store.path else claim(store, name, _STEP):
             judged += commit_step(store, name, (judge or partial(judge_task, store))(task))
     return judged
 
@@ -40,7 +39,7 @@ def judge_all(store: Store) -> None:
     """Until nothing waits, whatever other collectors have claimed. Then it brings the incidents up to date."""
     while names := _waiting_projects(store):
         for name in names:
-            commit_step(store, name, judge_task(store, Task(name, 0, _END_OF_TIME_US, _STEP)))
+            commit_step(store, name, judge_task(store, Task(name, 0, END_OF_TIME_US, _STEP)))
     IncidentReview(store).step()
 
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, Row, Select, Table, and_, bindparam, exists, func, select, tuple_
 
 from cacheblame.parsing.times import parse_time, rfc3339
-from cacheblame_collector.db.tables import OTHER, findings, loss_rollups, projects, workload_rollups
+from cacheblame_collector.db.tables import END_OF_TIME_US, OTHER, findings, loss_rollups, projects, workload_rollups
 from cacheblame_collector.queries.fetching import fetcher
-from cacheblame_collector.queries.filters import END_OF_TIME_US, Condition, Filter, unindexed
+from cacheblame_collector.queries.filters import Condition, Filter, unindexed
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.sums import Sums, known_dollars, sums
 from cacheblame_detector.episodes import SLOT_US, Count, Episode, Stop, can_have_stopped, slot_of, stops

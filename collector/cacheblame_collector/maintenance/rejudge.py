@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, exists, select, tuple_, update
 
 from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_collector.db.outages import faults_logged
 from cacheblame_collector.db.projects import (
     lock_project,
     project_exists,
@@ -173,11 +174,9 @@ def _judge_again(transaction: ProjectTransaction, stored: Sequence[Stored]) -> i
 
 
 def _index_keys(snapshot: Snapshot) -> set[int]:
-    try:
+    with faults_logged("Could not tell the index keys of request %r", snapshot.id):
         return IndexKeys(snapshot).listed()
-    except Exception:  # judging will meet the same fault, and set the request aside
-        log.exception("Could not tell the index keys of request %r", snapshot.id)
-        return set()
+    return set()  # judging will meet the same fault, and set the request aside
 
 
 def _end_alerts_quietly(connection: Connection, name: str) -> None:

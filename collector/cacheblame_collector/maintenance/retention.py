@@ -1,15 +1,13 @@
 """Retention: deletes old requests and their text in small steps. Totals, and where each prompt changed, stay."""
 
-import logging
-
 import msgspec
 from sqlalchemy import Table, func, select, update
-from sqlalchemy.exc import SQLAlchemyError
 
 from cacheblame.model.snapshot import Position
 from cacheblame_collector.db.bulk import Values
 from cacheblame_collector.db.codecs import unpack_finding
 from cacheblame_collector.db.columns import POSITION
+from cacheblame_collector.db.outages import faults_logged
 from cacheblame_collector.db.projects import project_names, update_project
 from cacheblame_collector.db.requests import delete_requests, load_requests
 from cacheblame_collector.db.rows import FindingRow, TagRow
@@ -40,8 +38,6 @@ from cacheblame_collector.rollups.tags import delete_tags
 from cacheblame_detector.diff.unified import unified_text
 
 _STEP = 500
-
-log = logging.getLogger(__name__)
 
 
 def prune(store: Store, before_us: int) -> int:
@@ -149,13 +145,9 @@ def _keep_diffs(transaction: ProjectTransaction, positions: list[Position]) -> N
 
 
 def _diff(transaction: ProjectTransaction, position: Position) -> str:
-    try:
+    with faults_logged("Could not keep a diff of project %r", transaction.name):
         return unified_text(transaction.loader.finding_diff(position, with_text=False) or ())
-    except SQLAlchemyError:
-        raise
-    except Exception:  # one diff must not stop retention for good
-        log.exception("Could not keep a diff of project %r", transaction.name)
-        return ""
+    return ""
 
 
 def _json(value: object) -> str:

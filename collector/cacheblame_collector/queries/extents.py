@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection, func, select
 
-from cacheblame_collector.db.tables import SPANS_US, usage_rollups
+from cacheblame_collector.db.tables import END_OF_TIME_US, SPANS_US, usage_rollups
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.queries.filters import END_OF_TIME_US, Filter, matching, projects_in
+from cacheblame_collector.queries.filters import Filter, matching, projects_in
 from cacheblame_collector.queries.spans import Range, joined
 from cacheblame_collector.queries.sums import bucket_conditions
 

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, FromClause, or_, select
 
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.engines import is_sqlite
+from cacheblame_collector.db.tables import END_OF_TIME_US
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.rollups.tags import BUILT_IN_TAGS
 
@@ -18,8 +19,6 @@ TAGS: tuple[Tag, ...] = get_args(Tag)
 
 Condition = ColumnElement[bool]
 Match = Mapping[str, Collection[str] | None]  # the values that each column may have; None for any
-
-END_OF_TIME_US = 100_000 * tables.DAY_US  # later than any time that can be stored
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):
