@@ -13,7 +13,7 @@ from cacheblame_collector.maintenance.deletion import delete_project
 from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries import savings as queries
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.savings import replay, window, worker
+from cacheblame_collector.savings import replay, sample, window, worker
 from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.savings.forecast import forecast
@@ -41,6 +41,11 @@ def fill(store, *applications):
 
 def stored_forecast(store, **where):
     return msgspec.to_builtins(queries.savings(store, Filter(**where)))
+
+
+def replay_at_most(requests, monkeypatch):
+    for module in (window, replay):
+        monkeypatch.setattr(module, "MAX_REPLAYED", requests)
 
 
 @pytest.fixture
@@ -118,9 +123,22 @@ def test_a_project_that_is_deleted_during_its_replay_leaves_nothing(store):
 def test_a_busy_project_is_sampled_in_stretches_and_scaled_to_its_real_bill(sqlite_store, monkeypatch):
     busy = Application(conversations=500, turns=1, tools=0, seconds_apart=900, markers=(("system", 300),))
     whole = forecast(fill(sqlite_store, busy), sqlite_store.detector.prices)
-    monkeypatch.setattr(window, "MAX_REPLAYED", 250)
+    replay_at_most(250, monkeypatch)
     sampled = queries.savings(sqlite_store, Filter())
     assert sampled.replayed_share == approx(0.5, abs=0.01)
     assert [each.change for each in sampled.recommendations] == ["longer_lifetime"]
     assert (sampled.days, sampled.input_cost_usd) == (approx(whole.days), approx(whole.input_cost_usd, rel=0.05))
     assert sampled.monthly_saving_usd == approx(whole.monthly_saving_usd, rel=0.08)
+
+
+@pytest.mark.parametrize("named", [1_000, 1])
+def test_a_rare_job_beside_a_busy_one_is_forecast_as_if_nothing_were_sampled(store, monkeypatch, named):
+    busy = Application(conversations=400, turns=1, tools=0, system_size=5_000, seconds_apart=100, tags=())
+    rare = replace(EXTRACTION, conversations=12, seconds_apart=5, tags=())  # a minute, at the very start
+    whole = forecast(fill(store, busy, rare), store.detector.prices)
+    replay_at_most(100, monkeypatch)
+    monkeypatch.setattr(sample, "MAX_WORKLOADS", named)
+    sampled = queries.savings(store, Filter())
+    assert sum(each.replayed_requests for each in sampled.workloads) == 100
+    assert sampled.workloads[1] == whole.workloads[1] and whole.workloads[1].avoidable_share > 0.5
+    assert sampled.workloads[0].requests == approx(400, abs=4)

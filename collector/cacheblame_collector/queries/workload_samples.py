@@ -1,7 +1,7 @@
 """Some of the latest requests of every workload, however rarely it runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, select
@@ -15,7 +15,7 @@ from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_collector.queries.tags import tag_join
 from cacheblame_detector.episodes import SLOT_US
 
-_MAX_WORKLOADS = 1_000  # there can be one for each user, where each has a prompt of their own
+MAX_WORKLOADS = 1_000  # there can be one for each user, where each has a prompt of their own
 # The fewer the workloads, the more requests are taken of each.
 _SAMPLED_IN_ALL, _FEWEST_SAMPLED, _MOST_SAMPLED = 600, 4, 16
 _STRIDE = 10  # every tenth request is taken, so that the sample spans several conversations
@@ -26,7 +26,7 @@ class Samples(NamedTuple):
     left_out: int  # workloads past the limit
 
 
-class _Workload(NamedTuple):
+class Workload(NamedTuple):
     id: int
     source: str
     requests: int
@@ -35,10 +35,10 @@ class _Workload(NamedTuple):
 
 
 def sample_workloads(connection: Connection, project: str, where: Filter) -> Samples:
-    workloads = _workloads(connection, project, where)
-    kept = workloads[:_MAX_WORKLOADS]
+    workloads = workloads_in(connection, project, where)
+    kept = workloads[:MAX_WORKLOADS]
     size = min(max(_SAMPLED_IN_ALL // max(len(kept), 1), _FEWEST_SAMPLED), _MOST_SAMPLED)
-    latest = _latest(connection, project, where, kept, size * _STRIDE)
+    latest = latest_of_each(connection, project, where, dict.fromkeys(kept, size * _STRIDE))
     weights: dict[Position, float] = {}
     for workload in kept:
         if positions := sorted(latest[workload.id], reverse=True)[: size * _STRIDE]:
@@ -47,7 +47,7 @@ def sample_workloads(connection: Connection, project: str, where: Filter) -> Sam
     return Samples(weights, len(workloads) - len(kept))
 
 
-def _workloads(connection: Connection, project: str, where: Filter) -> list[_Workload]:
+def workloads_in(connection: Connection, project: str, where: Filter) -> list[Workload]:
     """Each source's busiest, then each source's second busiest, and so on.
 
     Rollups know neither custom tags nor conversations, so some of these may have no request within the filter.
@@ -69,7 +69,7 @@ def _workloads(connection: Connection, project: str, where: Filter) -> list[_Wor
         columns.bucket_us > max(since, first_us or 0) - SLOT_US,
         columns.bucket_us < min(until, end_us or 0),
     )
-    found = map(_Workload._make, fetch(connection, totals.group_by(columns.workload)))
+    found = map(Workload._make, fetch(connection, totals.group_by(columns.workload)))
     seen, ranks = Counter[str](), {}
     for workload in sorted(found, key=lambda each: (-each.requests, each.id)):
         seen[workload.source] += 1
@@ -77,10 +77,10 @@ def _workloads(connection: Connection, project: str, where: Filter) -> list[_Wor
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _latest(
-    connection: Connection, project: str, where: Filter, workloads: Sequence[_Workload], count: int
+def latest_of_each(
+    connection: Connection, project: str, where: Filter, counts: Mapping[Workload, int]
 ) -> dict[int, set[Position]]:
-    """At least the latest `count` requests of each workload, or all that it has.
+    """At least so many of the latest requests of each workload, or all that it has.
 
     Workloads have no index, so this goes back through time once, and stops asking for each when it has enough.
     """
@@ -97,10 +97,10 @@ def _latest(
     scan = fetcher(connection, statement.order_by(verdicts.c.time_us.desc()).limit(bindparam("most")))
     found: dict[int, set[Position]] = defaultdict(set)
     since, until = where.period
-    while wanted := [each for each in workloads if len(found[each.id]) < min(count, each.requests)]:
+    while wanted := [each for each, count in counts.items() if len(found[each.id]) < min(count, each.requests)]:
         since = max(since, min(each.since_us for each in wanted))
         until = min(until, max(each.until_us for each in wanted))
-        most = sum(min(count, each.requests) for each in wanted)  # so a full page completes at least one of them
+        most = sum(min(counts[each], each.requests) for each in wanted)  # so a full page completes at least one of them
         rows = scan(since=since, until=until, ids=[each.id for each in wanted], most=most)
         for row in rows:
             found[row.workload].add(position_of(row))

@@ -2,18 +2,23 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, delete, insert, select
 
-from cacheblame.model.snapshot import Snapshot
+from cacheblame.model.snapshot import Position, Snapshot
+from cacheblame_collector.db.columns import POSITION
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import findings, forecasts, projects, requests
 from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.savings.window import Window, stretches
+from cacheblame_collector.queries.references import position_of
+from cacheblame_collector.savings.sample import sample
+from cacheblame_collector.savings.window import MAX_REPLAYED, Window
 from cacheblame_detector.savings.forecast import Sample, forecast
 from cacheblame_detector.savings.report import TimeSpan
 from cacheblame_detector.savings.results import Savings
@@ -21,18 +26,26 @@ from cacheblame_detector.savings.results import Savings
 _LOADED_AT_ONCE = 2_000
 
 
+class _Miss(NamedTuple):
+    request_id: str
+    incident_id: str
+    cause: str
+
+
 def replay(store: Store, window: Window) -> Savings:
-    snapshots, misses = [], []
+    snapshots, misses = list[Snapshot](), list[_Miss]()
     with store.read() as connection:
+        weights = sample(connection, window, MAX_REPLAYED) if window.is_sampled else None
+        positions = sorted(_all_of(connection, window) if weights is None else weights)
         loader = Loader(connection, window.project)
-        for start_us, end_us, most in stretches(window):
-            snapshots += (stretch := _latest(loader, start_us, end_us, most))
-            during = findings.c.time_us.between(min((each.time_us for each in stretch), default=end_us), end_us)
-            columns = findings.c["request_id", "incident_id", "cause"]
-            misses += fetch(connection, select(*columns).where(findings.c.project == window.project, during))
+        for start in range(0, len(positions), _LOADED_AT_ONCE):
+            batch = positions[start : start + _LOADED_AT_ONCE]
+            snapshots += loader.snapshots(batch).values()
+            misses += map(_Miss._make, loader.bulk.select(findings, _Miss._fields, POSITION, batch))
     del loader
-    sample = _sample(store, window, snapshots) if window.is_sampled else None
-    return forecast(snapshots, store.detector.prices, misses, sample)
+    return forecast(
+        snapshots, store.detector.prices, misses, _scaled(store, window, snapshots, weights) if weights else None
+    )
 
 
 def replay_in_a_process(store: Store, window: Window) -> Savings:
@@ -52,28 +65,22 @@ def save(store: Store, window: Window, savings: Savings) -> None:
             )
 
 
-def _latest(loader: Loader, start_us: int, end_us: int, most: int) -> list[Snapshot]:
-    latest = (
-        select(requests.c.time_us, requests.c.tiebreak)
-        .where(requests.c.project == loader.bulk.project, requests.c.time_us.between(start_us, end_us))
-        .order_by(requests.c.time_us.desc(), requests.c.tiebreak.desc())
-        .limit(most)
-    )
-    positions = sorted((row.time_us, row.tiebreak) for row in fetch(loader.bulk.connection, latest))
-    batches = (positions[start : start + _LOADED_AT_ONCE] for start in range(0, len(positions), _LOADED_AT_ONCE))
-    return [snapshot for batch in batches for snapshot in loader.snapshots(batch).values()]
+def _all_of(connection: Connection, window: Window) -> Iterator[Position]:
+    during = requests.c.time_us.between(window.since_us, window.until_us)
+    statement = select(requests.c.time_us, requests.c.tiebreak).where(requests.c.project == window.project, during)
+    return map(position_of, fetch(connection, statement))
 
 
-def _sample(store: Store, window: Window, snapshots: list[Snapshot]) -> Sample:
-    """Scales the stretches up to the input tokens of the whole window."""
-    whole = traffic.summary(
-        store, Filter(project=window.project, since_us=window.since_us, until_us=window.until_us + 1)
-    )
-    tokens = whole.input_tokens + whole.cache_read_tokens + whole.cache_write_tokens
-    scale = tokens / (sum(snapshot.usage.prompt_tokens for snapshot in snapshots) or 1)
-    return Sample(
-        TimeSpan(window.since_us / 1e6, window.until_us / 1e6), {each.position: max(scale, 1) for each in snapshots}
-    )
+def _scaled(store: Store, window: Window, snapshots: list[Snapshot], weights: dict[Position, float]) -> Sample:
+    """Corrects the weights of the workloads that were cut short, so that all add up to the window's input tokens."""
+    where = Filter(project=window.project, since_us=window.since_us, until_us=window.until_us + 1)
+    totals = traffic.summary(store, where)
+    tokens = totals.input_tokens + totals.cache_read_tokens + totals.cache_write_tokens
+    left_out = tokens - sum(each.usage.prompt_tokens for each in snapshots)
+    estimate = sum((weights[each.position] - 1) * each.usage.prompt_tokens for each in snapshots)
+    factor = max(left_out, 0) / estimate if estimate else 1
+    period = TimeSpan(window.since_us / 1e6, window.until_us / 1e6)
+    return Sample(period, {position: 1 + (weight - 1) * factor for position, weight in weights.items()})
 
 
 def _lock_if_stored(connection: Connection, project: str) -> bool:

@@ -1,17 +1,14 @@
 """Which of a project's traffic is replayed, and whether that has changed."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame_collector.db.tables import DAY_US, loss_rollups, projects, requests, usage_rollups
+from cacheblame_collector.db.tables import DAY_US, loss_rollups, pending, projects, requests, usage_rollups
 
 MAX_REPLAYED = 50_000  # requests: about ten seconds and 200 MB
 _DAYS, _DAYS_WHEN_BUSY = 30, 7
-_MAX_STRETCHES = 5  # which a week spaces so that each falls at another time of day
-_MIN_STRETCH_US = DAY_US // 8  # it must hold pauses that are longer than the long lifetime
 
 
 class Window(NamedTuple):
@@ -39,13 +36,14 @@ _EXTENT = select(
     select(func.min(requests.c.time_us)).where(_of_project(requests)).scalar_subquery(),
     select(func.max(requests.c.time_us)).where(_of_project(requests)).scalar_subquery(),
     select(projects.c.detector_version).where(_of_project(projects)).scalar_subquery(),
+    select(pending.c.project).where(_of_project(pending)).exists(),
 )
 _TOTALS = select(*_daily(usage_rollups, "requests", "cost_usd"), *_daily(loss_rollups, "findings"))
 
 
 def window_of(connection: Connection, project: str) -> Window | None:
     """The last month up to its latest request, or the last week if it is busy. None if it has no requests."""
-    first_us, last_us, version = connection.execute(_EXTENT, {"project": project}).one()
+    first_us, last_us, version, is_judging = connection.execute(_EXTENT, {"project": project}).one()
     if last_us is None:
         return None
     for days in (_DAYS, _DAYS_WHEN_BUSY):
@@ -54,18 +52,6 @@ def window_of(connection: Connection, project: str) -> Window | None:
         count, cost, findings = (each or 0 for each in connection.execute(_TOTALS, parameters).one())
         if count <= MAX_REPLAYED:
             break
-    signature = fingerprint((since_us, last_us, version, int(count), round(cost, 6), int(findings)))
+    is_partial = bool(is_judging) and count > MAX_REPLAYED  # a sample is drawn from the requests that are judged
+    signature = fingerprint((since_us, last_us, version, int(count), round(cost, 6), int(findings), is_partial))
     return Window(project, since_us, last_us, int(count), signature)
-
-
-def stretches(window: Window) -> Iterator[tuple[int, int, int]]:
-    """A start, an end and a number: each stretch is that many of the latest requests between the two times.
-
-    Whole stretches of time are taken, because a sample of conversations makes a shared prefix look colder than it is.
-    """
-    length = window.until_us - window.since_us + 1
-    affordable_us = length * MAX_REPLAYED // max(window.requests, 1)
-    count = min(max(affordable_us // _MIN_STRETCH_US, 1), _MAX_STRETCHES) if window.is_sampled else 1
-    for number in range(count):
-        start, end = (window.since_us + length * each // count for each in (number, number + 1))
-        yield start, end - 1, MAX_REPLAYED // count
