@@ -2,129 +2,174 @@
 
 Each contender has a process of its own and makes its calls back to back, so that its background threads compete with
 its own calls and with nobody else's. The provider and the collector are other processes, and each call ends in 5 KB
-that were not sent before. The contenders take turns, a round of calls at a time, and flush at the end of each round.
+that were not sent before. Two processes differ by more than a hook adds, so each is its own control: in its turn it
+plays one round with its hook on and one with it off, in random order, and flushes after each.
 
 Latency is a round's mean time a call. CPU is the whole process's over the round and its flush. Each figure is the
-median, over the rounds, of the difference from the bare client's round. The last rows are not model calls.
+median difference between the two rounds, with its standard error. The last rows are not model calls.
 """
 
 import argparse
 import asyncio
-import json
 import multiprocessing
+import os
 import random
 import statistics
 import tempfile
 import time
+import traceback
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
 import cacheblame
+from cacheblame.client import client as hook
 from tests.support.agent_workload import agent_request
 from tests.support.sdks import SDKS, finish
 from tests.support.service import Service
 from tests.support.stub import provider_process
 
-REQUEST = agent_request(28)
-SYSTEM = json.dumps([REQUEST["tools"], REQUEST["system"]])
-TURNS = [json.dumps(message["content"]) for message in REQUEST["messages"]]
-ROUND_CALLS = 100
+HEADING = f"{'Milliseconds a call':34}{'bare':>8}  {'added by':12}{'latency':>14}{'CPU':>14}"
 serial = count(time.time_ns())
 
 
-def agent_call(client, stream):
-    *history, last = REQUEST["messages"]
+def agent_calls(turn=28):
+    request = agent_request(turn)
+    *history, last = request["messages"]
     [result] = last["content"]
-    fresh = last | {"content": [result | {"content": f"{next(serial)} {result['content']}"}]}
-    return client.messages.create(**REQUEST | {"messages": [*history, fresh]}, stream=stream)
+
+    def call(client, stream):
+        fresh = last | {"content": [result | {"content": f"{next(serial)} {result['content']}"}]}
+        return client.messages.create(**request | {"messages": [*history, fresh]}, stream=stream)
+
+    return call
 
 
-def text_call(call, client, stream):
-    """The same text as plain turns, for the other APIs."""
-    return call(client, SYSTEM, [*TURNS[:-1], f"{next(serial)} {TURNS[-1]}"], stream)
+def other_requests():
+    return lambda client, stream: client.models.list()
 
 
-def openllmetry(provider):
+def watch(connect, provider, collector):
+    bare, watched = connect(provider), cacheblame.watch(connect(provider), url=collector)
+    return lambda is_on: watched if is_on else bare, partial(cacheblame.flush, 60)
+
+
+def instrument(connect, provider, collector):
+    client = connect(provider)
+    cacheblame.instrument(url=collector)
+    options = hook.instrumented
+
+    def switch(is_on):
+        hook.instrumented = options if is_on else None
+        return client
+
+    return switch, partial(cacheblame.flush, 60)
+
+
+def openllmetry(connect, provider, collector):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.instrumentation.anthropic import AnthropicInstrumentor
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    tracing = TracerProvider()
+    client, tracing, instrumentor = connect(provider), TracerProvider(), AnthropicInstrumentor()
     tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{provider}/v1/traces")))
-    AnthropicInstrumentor().instrument(tracer_provider=tracing)
-    return tracing.force_flush
+
+    def switch(is_on):
+        if is_on != instrumentor.is_instrumented_by_opentelemetry:
+            instrumentor.instrument(tracer_provider=tracing) if is_on else instrumentor.uninstrument()
+        return client
+
+    return switch, tracing.force_flush
 
 
-async def contend(contender, name, provider, collector, pipe):
-    """Plays a round whenever the pipe names its kind, and answers with the seconds and CPU seconds a call."""
-    sdk = SDKS[name]
-    sdk = sdk._replace(call=agent_call if "Anthropic" in name else partial(text_call, sdk.call))
-    flush = openllmetry(provider) if contender == "OpenLLMetry" else partial(cacheblame.flush, 60)
-    client = sdk.connect(provider)
-    if contender == "watch":
-        client = cacheblame.watch(client, url=collector)
-    elif contender == "instrument":
-        cacheblame.instrument(url=collector)
-    while kind := pipe.recv():
+async def contend(contender, sdk_name, make_call, stream, calls, addresses, pipe):
+    """Plays a round whenever the pipe says whether its hook is on, and answers with the seconds and CPU a call."""
+    sdk = SDKS[sdk_name]._replace(call=make_call())
+    switch, flush = contender(sdk.connect, *addresses)
+    while (is_on := pipe.recv()) is not None:
+        client = switch(is_on)
         started, used = time.perf_counter(), time.process_time()
-        for _ in range(ROUND_CALLS):
-            if kind == "other request":
-                client.models.list()
-            else:
-                await finish(sdk, client, stream=kind == "streamed")
+        for _ in range(calls):
+            await finish(sdk, client, stream=stream)
         elapsed = time.perf_counter() - started
         assert flush()
         assert not cacheblame.dropped()
-        pipe.send((elapsed / ROUND_CALLS, (time.process_time() - used) / ROUND_CALLS))
+        pipe.send((elapsed / calls, (time.process_time() - used) / calls))
 
 
-def run_contender(*arguments):
-    asyncio.run(contend(*arguments))
+def start_contender(*arguments):
+    """Not with `multiprocessing.Process`, in which the hook sends more often. Returns the pipe to it."""
+    ours, theirs = multiprocessing.Pipe()
+    if not os.fork():
+        try:
+            ours.close()
+            asyncio.run(contend(*arguments, theirs))
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    theirs.close()
+    return ours
 
 
-def compare(name, contenders, kinds, rounds, provider, collector):
-    pipes, context = {}, multiprocessing.get_context("spawn")
-    for contender in ("bare", *contenders):
-        pipes[contender], theirs = context.Pipe()
-        context.Process(target=run_contender, args=(contender, name, provider, collector, theirs), daemon=True).start()
-        theirs.close()
-    for kind in kinds:
-        results = {contender: [] for contender in pipes}
-        for _ in range(rounds + 1):  # the first warms up
-            for contender in random.sample(list(pipes), len(pipes)):
-                pipes[contender].send(kind)
-                results[contender].append(pipes[contender].recv())
-        bare = statistics.median(seconds for seconds, _ in results["bare"][1:]) * 1000
-        for contender in contenders:
-            pairs = list(zip(results[contender], results["bare"], strict=True))[1:]
-            latency, cpu = (statistics.median(own[i] - other[i] for own, other in pairs) * 1000 for i in (0, 1))
-            print(f"{f'{name}, {kind}':34}{bare:8.2f}  {contender:12}{latency:+8.2f}{cpu:+8.2f}", flush=True)
-    for pipe in pipes.values():
+def compare(title, contenders, make_call, addresses, *, turns, calls, sdk="Anthropic", stream=False):
+    pipes = {each: start_contender(each, sdk, make_call, stream, calls, addresses) for each in contenders}
+    results = {(contender, is_on): [] for contender in contenders for is_on in (True, False)}
+    for _ in range(turns + 1):  # the first warms up
+        for contender, pipe in pipes.items():
+            for is_on in random.sample([True, False], 2):
+                pipe.send(is_on)
+                results[contender, is_on].append(pipe.recv())
+    for contender, pipe in pipes.items():
         pipe.send(None)
+        pairs = list(zip(results[contender, True], results[contender, False], strict=True))[1:]
+        bare = statistics.median(off[0] for _, off in pairs) * 1000
+        latency, cpu = (median_with_error([(on[i] - off[i]) * 1000 for on, off in pairs]) for i in (0, 1))
+        print(f"{title:34}{bare:8.2f}  {contender.__name__:12}{latency:>14}{cpu:>14}", flush=True)
+
+
+def median_with_error(values):
+    """The error comes from the spread between the quartiles, which one disturbed round does not widen."""
+    low, median, high = statistics.quantiles(values, method="inclusive")
+    return f"{median:+.2f} ±{0.93 * (high - low) / len(values) ** 0.5:.2f}"
+
+
+def with_peer(*contenders):
+    has_peer = find_spec("opentelemetry.instrumentation") and find_spec("opentelemetry.instrumentation.anthropic")
+    return [*contenders, openllmetry] if has_peer else contenders
+
+
+@contextmanager
+def collector_process():
+    with tempfile.TemporaryDirectory() as folder:
+        service = Service(Path(folder, "hook.db"), Path(folder, "log")).launch()
+        try:
+            yield service.wait_until_up().url
+        finally:
+            service.kill()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--sdk", action="append", choices=SDKS, help="instead of Anthropic")
-    parser.add_argument("--kind", action="append", choices=["plain", "streamed", "other request"])
+    parser.add_argument("--turns", type=int, default=11)
+    parser.add_argument("--kind", action="append", choices=["plain", "streamed", "other"])
     options = parser.parse_args()
-    has_peer = find_spec("opentelemetry.instrumentation") and find_spec("opentelemetry.instrumentation.anthropic")
-    with tempfile.TemporaryDirectory() as folder, provider_process() as provider:
-        service = Service(Path(folder, "hook.db"), Path(folder, "log")).launch()
-        try:
-            service.wait_until_up()
-            print(f"{'Milliseconds a call':34}{'bare':>8}  {'added by':12}{'latency':>8}{'CPU':>8}")
-            for name in options.sdk or ["Anthropic"]:
-                is_headline = name == "Anthropic"
-                contenders = ["watch", "instrument", *["OpenLLMetry"] * bool(is_headline and has_peer)]
-                kinds = options.kind or ["plain", "streamed", *["other request"] * is_headline]
-                compare(name, contenders, kinds, options.rounds, provider, service.url)
-        finally:
-            service.kill()
+    with provider_process() as provider, collector_process() as collector:
+        print(HEADING)
+        for kind in options.kind or ["plain", "streamed", "other"]:
+            # A round lasts longer than the hook lingers, so that little of its work is left for the flush.
+            compare(
+                kind,
+                with_peer(watch, instrument),
+                other_requests if kind == "other" else agent_calls,
+                (provider, collector),
+                turns=options.turns,
+                calls=100 if kind == "streamed" else 250,
+                stream=kind == "streamed",
+            )
 
 
 if __name__ == "__main__":

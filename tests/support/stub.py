@@ -182,9 +182,9 @@ def _converse_as_messages(request):
 
 
 @contextmanager
-def provider_process():
-    """Gives the URL of a stub that takes no time from this process."""
-    command = [sys.executable, "-m", __name__]
+def provider_process(words=100):
+    """Gives the URL of a stub that takes no time from this process. It answers with this many words."""
+    command = [sys.executable, "-m", __name__, str(words)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().strip()
@@ -194,6 +194,6 @@ def provider_process():
 
 if __name__ == "__main__":
     with Provider(remembered=0) as provider:
-        provider.text = " ".join(["word"] * 100)
+        provider.text = " ".join(["word"] * int(sys.argv[1]))
         print(provider.url, flush=True)
         threading.Event().wait()

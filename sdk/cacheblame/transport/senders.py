@@ -21,13 +21,13 @@ class Senders:
         self._outcomes, self._before_sigterm, self._at_exit = outcomes, before_sigterm, at_exit
         self._by_destination: dict[tuple[Collector, Content], Sender] = {}
         self._sigterm = SigtermDelay(self._is_delivering, self._flush_for_sigterm)
-        self._is_child = self._is_daemon = False  # as `multiprocessing` uses these words
+        self._is_child = self._is_pool_worker = False  # of `multiprocessing`
 
     def submit(self, collector: Collector, content: Content, record: Record) -> None:
         sender = self._by_destination.get((collector, content)) or self._start(collector, content)
-        # `terminate()` is how a runaway child is stopped, so that is never delayed. It is also how a daemon normally
-        # ends, such as a pool's worker the moment that it has answered. So a daemon sends each call before it goes on.
-        waits = self._is_daemon and sender.is_idle and sigterm_kills()
+        # `terminate()` is how a runaway child is stopped, so that is never delayed. It is also how a pool ends
+        # its workers, the moment that the last has answered. So a worker sends each call before it goes on.
+        waits = self._is_pool_worker and sender.is_idle and sigterm_kills()
         sender.submit(record)
         if waits:
             self.flush(_WORKER_SECONDS, retry=False)
@@ -69,6 +69,6 @@ class Senders:
             del self._by_destination[collector, content]
             raise
         if (multiprocessing := sys.modules.get("multiprocessing")) and multiprocessing.parent_process():
-            self._is_child, self._is_daemon = True, multiprocessing.current_process().daemon
+            self._is_child, self._is_pool_worker = True, "PoolWorker" in multiprocessing.current_process().name
             multiprocessing.util.Finalize(None, self._at_exit, exitpriority=0)  # it ends with os._exit, without atexit
         return sender
