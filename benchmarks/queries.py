@@ -214,7 +214,7 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "one conversation": get("conversations/agent-0-0"),
         "extent": partial(traffic.extent, store, Filter()),
         "tag values": partial(traffic.tag_values, store, None, where.period),
-        "open incidents": partial(incidents.count_incidents, store, where, states=["open", "regressed"]),
+        "open incidents": partial(incidents.count_by_state, store, where),
         "trends": partial(incidents.trends, store, where, ranked, slot_edges(since_us, END_US, most=32)),
         "event series": partial(budgets.event_series, store, where, edges),
         "metrics": lambda: service.http.get("/metrics").raise_for_status(),

@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 import click
 
+from cacheblame_cli.period import query_time
+
 if TYPE_CHECKING:
     from cacheblame_detector.pricing.prices import Prices
 
@@ -92,8 +94,10 @@ def filter_options(command: Command) -> Command:
     )(command)
     for name in ("source", "model", "environment"):
         command = click.option(f"--{name}", help=f"Only requests with this {name}.")(command)
-    until = click.option("--until", metavar="TIME", help="Only requests before this time.")
-    since = click.option("--since", metavar="TIME", help="Only requests from this time on, as in 2027-01-02T10:00Z.")
+    until = click.option("--until", type=query_time, metavar="TIME", help="Only requests before this time.")
+    since = click.option(
+        "--since", type=query_time, metavar="TIME", help="Only from then on: 2027-01-02T10:00Z, 12h or 7d."
+    )
     return since(until(command))
 
 

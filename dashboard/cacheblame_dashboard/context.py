@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.times import datetime_of, parse_time
 from cacheblame_collector.access.grant import Grant
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
@@ -16,7 +16,7 @@ from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.filters import TAGS, Filter
 from cacheblame_collector.queries.results import Extent
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_dashboard.period import Period, local_time, period_of
+from cacheblame_dashboard.period import Period, period_of
 from cacheblame_dashboard.urls import PageUrl
 
 
@@ -40,7 +40,7 @@ class PageContext:
         self.zone = zone
         self.project = self.grant.narrow(url.get("in") or url.get("project"))
         self._now_us = now_us()
-        self.now = local_time(self._now_us, zone)
+        self.now = datetime_of(self._now_us, zone)
 
     @cached_property
     def projects(self) -> list[str]:
@@ -76,7 +76,7 @@ class PageContext:
 
     def local(self, when: int | str) -> datetime:
         """A query's time, in microseconds or RFC 3339, on the viewer's clock."""
-        return local_time(when if isinstance(when, int) else parse_time(when), self.zone)
+        return datetime_of(when if isinstance(when, int) else parse_time(when), self.zone)
 
 
 def zone_named(name: str) -> tzinfo:

@@ -2,29 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
 
-from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US, parse_time
 from cacheblame_collector.queries.results import Extent
+from cacheblame_collector.queries.spans import round_down, round_up
 from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
-MINUTE = 60_000_000  # the grain of the rollups
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-
 PRESETS = {
-    "1h": ("Last hour", HOUR),
-    "24h": ("Last 24 hours", DAY),
-    "3d": ("Last 3 days", 3 * DAY),
-    "7d": ("Last 7 days", 7 * DAY),
-    "30d": ("Last 30 days", 30 * DAY),
-    "90d": ("Last 90 days", 90 * DAY),
+    "1h": ("Last hour", HOUR_US),
+    "24h": ("Last 24 hours", DAY_US),
+    "3d": ("Last 3 days", 3 * DAY_US),
+    "7d": ("Last 7 days", 7 * DAY_US),
+    "30d": ("Last 30 days", 30 * DAY_US),
+    "90d": ("Last 90 days", 90 * DAY_US),
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def local_time(time_us: int, zone: tzinfo) -> datetime:
-    return (_EPOCH + timedelta(microseconds=time_us)).astimezone(zone)
 
 
 @dataclass(frozen=True)
@@ -56,7 +47,7 @@ def _default(now_us: int, first: int, last: int, has_requests: Callable[[Period]
     """The last week, or less if that holds everything, or all time if the last week would miss the latest data."""
     week = _preset("7d", now_us)
     if not week.since_us <= last < week.until_us:
-        wrong_clock = last > now_us + 30 * DAY  # such a request must not stretch the range for years
+        wrong_clock = last > now_us + 30 * DAY_US  # such a request must not stretch the range for years
         return "7d" if wrong_clock and has_requests(week) else "all"
     return next((name for name in ("1h", "24h") if first >= _preset(name, now_us).since_us), "7d")
 
@@ -66,7 +57,8 @@ def _preset(name: str, now_us: int) -> Period:
 
 
 def _covering(name: str, since_us: int, until_us: int) -> Period:
-    return Period(name, since_us // MINUTE * MINUTE, -(-until_us // MINUTE) * MINUTE)
+    """In whole minutes, which are the grain of the rollups."""
+    return Period(name, round_down(since_us, MINUTE_US), round_up(until_us, MINUTE_US))
 
 
 def _time(url: PageUrl, name: str, default: int) -> int:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from cacheblame.parsing.times import DAY_US, MINUTE_US
 from cacheblame_detector.formatting import dollars, short_release
 
-SLOT_US = 15 * 60 * 1_000_000
-_DAY_US = 96 * SLOT_US
-RATE_WINDOW_US = 7 * _DAY_US  # the traffic this long before and after a stop gives its monthly saving
+SLOT_US = 15 * MINUTE_US
+RATE_WINDOW_US = 7 * DAY_US  # the traffic this long before and after a stop gives its monthly saving
 
 MIN_REQUESTS = 10
 # The healthy requests must be enough for this many findings at the episode's rate. By chance that happens under 1%.
@@ -156,7 +156,7 @@ class _Episode:
     def stops_in(self, healthy: list[Count], longest_pause: int) -> tuple[bool, str | None]:
         """Whether these requests show that it has stopped, and with which release."""
         needed = max(MIN_REQUESTS, _MISSED_FINDINGS * self.requests / self.findings, _PAUSES * longest_pause)
-        by_release, quiet_us = Counter[str](), _QUIET_US if self.is_regular else _DAY_US
+        by_release, quiet_us = Counter[str](), _QUIET_US if self.is_regular else DAY_US
         for count in healthy:
             by_release[count.release] += count.number
             if by_release.total() >= needed and count.slot_us - self.last_slot >= quiet_us:
@@ -174,5 +174,5 @@ class _Episode:
             lifetime = traffic.between(since_us, until_us + RATE_WINDOW_US)
             exposed = _total(count for count in lifetime if count.release in self.releases)
         else:  # a short burst that passed by itself says nothing of a month
-            exposed = self.requests if self.is_regular and until_us - self.first_slot >= _DAY_US else 0
-        return _total(around) * 30 * _DAY_US / span_us / exposed if exposed and span_us >= _DAY_US else None
+            exposed = self.requests if self.is_regular and until_us - self.first_slot >= DAY_US else 0
+        return _total(around) * 30 * DAY_US / span_us / exposed if exposed and span_us >= DAY_US else None

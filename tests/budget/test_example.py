@@ -5,10 +5,12 @@ import pytest
 
 from cacheblame.budget import Budget
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "budget.py"
+
 
 @pytest.fixture(scope="module")
 def example():
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "budget.py"))
+    return runpy.run_path(str(EXAMPLE))
 
 
 def kinds(report):
@@ -38,3 +40,10 @@ def test_the_example_prints_its_three_runs(example, capsys):
     example["main"]()
     runs = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines() if not line.startswith(" ")]
     assert runs == ["Unbudgeted", "Trimmed afterwards", "With cacheblame.budget"]
+
+
+def test_a_copy_of_the_first_releases_example_still_runs(tmp_path):
+    copy = tmp_path / "budget.py"
+    copy.write_text(EXAMPLE.read_text().replace("cacheblame.parsing.reader", "cacheblame.formats"))
+    example = runpy.run_path(str(copy))
+    assert "context_near_limit" in kinds(example["judge"](example["unbudgeted"])[1])

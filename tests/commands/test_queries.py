@@ -6,9 +6,11 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
+from cacheblame.parsing.times import HOUR_US, parse_time
 from cacheblame_cli.demo.releases import BAD, BEFORE, FIX
 from cacheblame_cli.demo.traffic import demo_snapshots
 from cacheblame_cli.main import main
+from cacheblame_collector.clock import now_us
 from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
@@ -125,6 +127,13 @@ def test_incidents_are_filtered_and_paged(run, report):
         "items"
     ]
     assert "with release 2.15.1, which saves about $" in run("incidents", effort["id"]).stdout
+
+
+def test_since_takes_a_time_ago(run, report):
+    latest_us = max(parse_time(each["last_seen"]) for each in report["incidents"])
+    hours = (now_us() - latest_us) // HOUR_US
+    assert run("incidents", "--since", f"{hours - 1}h").stdout == "No incidents.\n"
+    assert "explains one" in run("incidents", "--since", f"{hours + 2}h").stdout
 
 
 def test_diff_goes_from_the_baseline_or_from_the_first_request_to_the_second(run, report):

@@ -10,6 +10,7 @@ from cacheblame_collector.queries import savings
 from cacheblame_detector.formatting import dollars
 from tests.support.applications import Application
 from tests.support.dashboard import link_to, page_text, pages_of, view_at
+from tests.support.operating import talk
 
 CLOCK = Application(varies="clock", conversations=12, seconds_apart=10_000, tags=(("source", "<b>agent</b>"),))
 HEALTHY = Application(seed=1, tags=(("source", "healthy"),))
@@ -62,3 +63,9 @@ def test_traffic_without_a_price_is_ranked_and_never_shown_as_free(pages):
 def test_a_large_project_says_that_its_first_replay_is_under_way(pages, monkeypatch):
     monkeypatch.setattr(savings, "_AT_ONCE", 0)
     assert "The first replay is under way" in page_text(pages(HEALTHY), "/savings")
+
+
+def test_with_too_few_requests_the_best_cost_is_unknown(sqlite_store):
+    shown = page_text(pages_of(sqlite_store, talk("a", 3, edits=(1, 2))), "/savings")
+    assert "There are too few requests to tell" in shown
+    assert "At best unknown" in shown

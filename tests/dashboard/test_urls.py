@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US
 from cacheblame_collector.queries.results import Extent
 from cacheblame_dashboard.actions import FormError, read_limits
 from cacheblame_dashboard.links import to_conversation
-from cacheblame_dashboard.period import DAY, HOUR, MINUTE, period_of
+from cacheblame_dashboard.period import period_of
 from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 NOW = 1_798_891_260_000_000
@@ -34,24 +35,26 @@ def test_range_and_filters_follow_to_another_page_and_a_page_s_own_parameters_do
 @pytest.mark.parametrize(
     ("first", "last", "name"),
     [
-        (5 * MINUTE, 0, "1h"),
-        (5 * HOUR, HOUR, "24h"),
-        (90 * DAY, DAY, "7d"),
-        (200 * DAY, 100 * DAY, "all"),
-        (DAY, -DAY, "all"),
-        (DAY, -9_000 * DAY, "7d"),
-        (-8_000 * DAY, -9_000 * DAY, "all"),
+        (5 * MINUTE_US, 0, "1h"),
+        (5 * HOUR_US, HOUR_US, "24h"),
+        (90 * DAY_US, DAY_US, "7d"),
+        (200 * DAY_US, 100 * DAY_US, "all"),
+        (DAY_US, -DAY_US, "all"),
+        (DAY_US, -9_000 * DAY_US, "7d"),
+        (-8_000 * DAY_US, -9_000 * DAY_US, "all"),
     ],
 )
 def test_the_default_range_suits_the_data(first, last, name):
     assert default_period(NOW - first, NOW - last).name == name
 
 
-@given(st.integers(0, 2 * NOW), st.integers(0, 400 * DAY))
+@given(st.integers(0, 2 * NOW), st.integers(0, 400 * DAY_US))
 def test_the_default_range_holds_the_latest_request_with_a_credible_time(first, length):
     period = default_period(first, first + length)
     assert (
-        period.since_us <= (first if period.until_us + 29 * DAY < first + length else first + length) < period.until_us
+        period.since_us
+        <= (first if period.until_us + 29 * DAY_US < first + length else first + length)
+        < period.until_us
     )
 
 

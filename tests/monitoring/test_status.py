@@ -25,6 +25,13 @@ def counts(shortfalls):
     return {(each["project"], each["reason"]): each["count"] for each in shortfalls}
 
 
+def test_the_hit_rate_leaves_out_requests_that_do_not_report_their_reads(store):
+    client, silent = client_of(store), {"id": "silent", "usage": {"input_tokens": 900_000, "output_tokens": 5}}
+    send(client, [*talk("a", 2), silent])
+    values = scrape(client)
+    assert values["hit_rate", "default"] == values["recent_hit_rate", "default"] == pytest.approx(50_000 / 100_120)
+
+
 def test_metrics_agree_with_the_summary(store):
     client, project = client_of(store), 'sup"port\n\\'
     send(client, talk("a", 5, edits=(3,), project=project))

@@ -95,7 +95,7 @@ def test_an_incident_counts_what_it_lost_within_the_filter(fleet_store, incident
     calls = [call for call in chosen(CALLS, where) if call.cause]
     listed = every_item(lambda cursor: incidents.incidents(fleet_store, where, cursor=cursor, limit=9))
     assert {each.id: each.findings for each in listed} == Counter(incident_of[call.id] for call in calls)
-    assert incidents.count_incidents(fleet_store, where) == len(listed)
+    assert incidents.count_by_state(fleet_store, where).total() == len(listed)
     assert all((one.lost_usd or 0) >= (other.lost_usd or 0) - 1e-9 for one, other in pairwise(listed))
     for each in listed:
         own = [call for call in calls if incident_of[call.id] == each.id]
@@ -120,7 +120,7 @@ def test_incidents_are_paged_in_any_order(fleet_store, sort, descending):
 def test_a_search_ignores_case_and_has_no_wildcards(fleet_store):
     found = incidents.incidents(fleet_store, ALL, search="EFFORT staging").items
     assert {(each.cause, each.environment) for each in found} == {("settings_changed", "staging")}
-    assert [incidents.count_incidents(fleet_store, ALL, search=text) for text in ("%", "e_fort", "\0")] == [0, 0, 0]
+    assert not any(incidents.count_by_state(fleet_store, ALL, search=text) for text in ("%", "e_fort", "\0"))
 
 
 def test_an_incident_shows_its_occurrences_by_day_and_release(fleet_store, incident_of):

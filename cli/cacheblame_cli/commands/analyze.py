@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cacheblame_cli.files.period import local_time
 from cacheblame_cli.options import detector_options, json_option
+from cacheblame_cli.period import local_time
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from cacheblame.budget.saving import saved_note
 from cacheblame_cli.demo import shop
-from cacheblame_cli.demo.conversation import Call, ChatConversation, Conversation
-from cacheblame_cli.demo.releases import Release, release_at
+from cacheblame_cli.demo.conversation import OpenAIChat, SimulatedCall, SimulatedChat
+from cacheblame_cli.demo.releases import ShopRelease, release_at
 from cacheblame_cli.demo.rendering import Json
 
 Scenario = Literal["late_tool", "long_log", "parallel_logs", "no_match", "saved_output", "trimmed_result", "marathon"]
@@ -35,10 +35,10 @@ class ConversationStart(NamedTuple):
     demo_end_seconds: float
 
     @property
-    def release(self) -> Release:
+    def release(self) -> ShopRelease:
         return self.release_at(self.time_seconds)
 
-    def release_at(self, time_seconds: float) -> Release:
+    def release_at(self, time_seconds: float) -> ShopRelease:
         return release_at(self.demo_end_seconds - time_seconds, self.environment)
 
     def tags(self, source: str, prefix: str) -> dict[str, str]:
@@ -46,16 +46,16 @@ class ConversationStart(NamedTuple):
         return {"environment": self.environment, "release": self.release.name, "source": source, "conversation": name}
 
 
-def coding_session(start: ConversationStart, scenario: Scenario | None = None) -> list[Call]:
+def coding_session(start: ConversationStart, scenario: Scenario | None = None) -> list[SimulatedCall]:
     """An engineer works with the assistant. After each tool call a side request writes a note for the status line."""
     random, release = start.random, start.release
     system = [_text(shop.prompt("handbook")), _text(shop.prompt("assistant", note_rule=release.note_rule)) | _ONE_HOUR]
     settings = _settings("claude-opus-4-5", system, _CODING_TOOLS) | _ONE_HOUR | {"output_config": {"effort": "high"}}
-    session = Conversation(random, start.time_seconds, start.tags("code-assistant", "session"), settings)
+    session = SimulatedChat(random, start.time_seconds, start.tags("code-assistant", "session"), settings)
     session.user_says(
         f"{random.choice(shop.TASKS).format(random.choice(shop.SERVICES))}\n\n{session.sample_text(10_000, 14_000)}"
     )
-    subagents: list[Call] = []
+    subagents: list[SimulatedCall] = []
     steps = random.randint(18, 19)
     for step in range(1, steps + 1):
         # A release reaches a running session unless it would change that session's system prompt.
@@ -84,7 +84,7 @@ def coding_session(start: ConversationStart, scenario: Scenario | None = None) -
     return session.calls + subagents
 
 
-def _run_scenario(scenario: Scenario, session: Conversation) -> None:
+def _run_scenario(scenario: Scenario, session: SimulatedChat) -> None:
     match scenario:
         case "late_tool":
             tools = session.settings["tools"] + shop.anthropic_tools("query_warehouse")
@@ -114,7 +114,7 @@ def _run_scenario(scenario: Scenario, session: Conversation) -> None:
             session.calls[-1] = session.calls[-1]._replace(compacted=True)
 
 
-def _subagent(parent: Conversation) -> list[Call]:
+def _subagent(parent: SimulatedChat) -> list[SimulatedCall]:
     """An explorer, or a test runner that is sent the whole handbook although it does not need it."""
     random = parent.random
     tools: tuple[str, ...]
@@ -124,7 +124,7 @@ def _subagent(parent: Conversation) -> list[Call]:
         rules = shop.prompt("handbook") + shop.prompt("test_runner")
         source, model, tools = "test-runner", "claude-sonnet-4-6", ("run_tests", "read_file")
     tags = parent.tags | {"source": source, "agent": f"{source}-{random.getrandbits(16):04x}"}
-    agent = Conversation(random, parent.now_seconds, tags, _settings(model, [_text(rules)], tools) | _FIVE_MINUTES)
+    agent = SimulatedChat(random, parent.now_seconds, tags, _settings(model, [_text(rules)], tools) | _FIVE_MINUTES)
     agent.user_says(f"Look into the {random.choice(shop.SERVICES)} service.\n{agent.sample_text(200, 400)}")
     for _ in range(random.randint(3, 5)):
         agent.call_tool(random.choice(tools), agent.sample_text(800, 3_000))
@@ -133,10 +133,10 @@ def _subagent(parent: Conversation) -> list[Call]:
     return agent.calls
 
 
-def support_chat(start: ConversationStart, slow_customer: bool = False) -> list[Call]:
+def support_chat(start: ConversationStart, slow_customer: bool = False) -> list[SimulatedCall]:
     """A slow customer answers after the five-minute cache has lapsed."""
     random = start.random
-    chat = Conversation(random, start.time_seconds, start.tags("support-chat", "ticket"), {})
+    chat = SimulatedChat(random, start.time_seconds, start.tags("support-chat", "ticket"), {})
     chat.tags["brand"] = _BRANDS[int(start.time_seconds // 60) % len(_BRANDS)]  # a custom tag, to split the cost by
 
     def prepare() -> None:
@@ -154,10 +154,10 @@ def support_chat(start: ConversationStart, slow_customer: bool = False) -> list[
     return chat.calls
 
 
-def pull_request_review(start: ConversationStart) -> list[Call]:
+def pull_request_review(start: ConversationStart) -> list[SimulatedCall]:
     random = start.random
     settings = {"model": "gpt-5.4", "reasoning_effort": "medium", "tools": shop.openai_tools(*_READING_TOOLS)}
-    review = ChatConversation(random, start.time_seconds, start.tags("pr-review", "pull"), settings)
+    review = OpenAIChat(random, start.time_seconds, start.tags("pr-review", "pull"), settings)
     review.messages.append({"role": "developer", "content": shop.prompt("reviewer") + shop.prompt("handbook")})
     review.user_says(
         f"Review this change to the {random.choice(shop.SERVICES)} service.\n{review.sample_text(2_000, 6_000)}"

@@ -2,13 +2,13 @@
 
 from cacheblame_cli.demo import shop
 from cacheblame_cli.demo.agents import ConversationStart
-from cacheblame_cli.demo.conversation import Call
+from cacheblame_cli.demo.conversation import SimulatedCall
 from cacheblame_cli.demo.rendering import Json
 
 _TRIAGE_FIXED_DAYS_AGO = 5
 
 
-def invoice_check(start: ConversationStart) -> Call:
+def invoice_check(start: ConversationStart) -> SimulatedCall:
     """One message holds the invoice, and behind it the rules that never change. Nothing is marked."""
     lines = range(start.random.randint(20, 50))
     invoice = "\n".join(f"Item {start.random.getrandbits(40)}: {start.random.randrange(900)} euros" for _ in lines)
@@ -16,7 +16,7 @@ def invoice_check(start: ConversationStart) -> Call:
     return _call(start, "invoice-check", "claude-opus-4-1", {"messages": [{"role": "user", "content": text}]})
 
 
-def review_triage(start: ConversationStart) -> Call:
+def review_triage(start: ConversationStart) -> SimulatedCall:
     """Calls come about half an hour apart. Some days ago, the job followed the advice to cache for an hour."""
     is_fixed = start.demo_end_seconds - start.time_seconds < _TRIAGE_FIXED_DAYS_AGO * 86_400
     marker = {"cache_control": {"type": "ephemeral", "ttl": "1h"}} if is_fixed else {}
@@ -26,7 +26,7 @@ def review_triage(start: ConversationStart) -> Call:
     return _call(start, "review-triage", "claude-sonnet-4-6", prompt)
 
 
-def _call(start: ConversationStart, source: str, model: str, prompt: Json) -> Call:
+def _call(start: ConversationStart, source: str, model: str, prompt: Json) -> SimulatedCall:
     request = {"model": model, "max_tokens": 1_000, **prompt}
     tags = {"environment": start.environment, "source": source}
-    return Call(start.time_seconds, request, [{"type": "text", "text": "Nothing needs attention."}], tags)
+    return SimulatedCall(start.time_seconds, request, [{"type": "text", "text": "Nothing needs attention."}], tags)

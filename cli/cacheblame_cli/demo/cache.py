@@ -13,7 +13,7 @@ from cacheblame_cli.demo.rendering import (
     BYTES_PER_TOKEN,
     OPENAI_LIFETIME_SECONDS,
     Json,
-    Piece,
+    PromptPiece,
     anthropic_prompt,
     openai_prompt,
 )
@@ -95,7 +95,7 @@ class PromptCache:
         }
 
     def _at_breakpoints(
-        self, pieces: list[Piece], reachable: set[int], minimum: int, seed: int, now: float, readable_at: float
+        self, pieces: list[PromptPiece], reachable: set[int], minimum: int, seed: int, now: float, readable_at: float
     ) -> tuple[int, Counter[int]]:
         """The tokens read, and those written for each lifetime."""
         keys = _cumulative_keys([piece.data for piece in pieces], seed)
@@ -109,7 +109,7 @@ class PromptCache:
                 cached = max(cached, end)
         return read, written
 
-    def _at_intervals(self, pieces: list[Piece], seed: int, now: float, readable_at: float) -> int:
+    def _at_intervals(self, pieces: list[PromptPiece], seed: int, now: float, readable_at: float) -> int:
         """The tokens read from a cache that keeps every prefix in whole steps, and reports no writes."""
         step = _INTERVAL_TOKENS * BYTES_PER_TOKEN
         sizes = [piece.tokens * BYTES_PER_TOKEN for piece in pieces]
@@ -157,7 +157,7 @@ def _cumulative_keys(parts: list[bytes], seed: int) -> list[int]:
     return list(accumulate(parts, lambda key, part: xxh3_64_intdigest(part, key), initial=seed))[1:]
 
 
-def _lookback(pieces: list[Piece], point: int) -> Iterator[int]:
+def _lookback(pieces: list[PromptPiece], point: int) -> Iterator[int]:
     """Where a breakpoint looks for an entry. A run of tool calls, or of their results, is one position."""
     positions, previous = 0, ""
     for index in range(point, -1, -1):
@@ -171,7 +171,7 @@ def _lookback(pieces: list[Piece], point: int) -> Iterator[int]:
         yield index
 
 
-def _openai_breakpoints(pieces: list[Piece], mode: str | None) -> set[int]:
+def _openai_breakpoints(pieces: list[PromptPiece], mode: str | None) -> set[int]:
     """Adds the implicit breakpoint to `pieces`, and says where the request looks for an entry."""
     reachable = {index for index, piece in enumerate(pieces) if piece.lifetime_seconds}
     endings = [index for index, piece in enumerate(pieces) if piece.kind == "ending"]

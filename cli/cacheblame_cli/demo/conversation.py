@@ -9,7 +9,7 @@ from cacheblame_cli.demo import shop
 from cacheblame_cli.demo.rendering import Json
 
 
-class Call(NamedTuple):
+class SimulatedCall(NamedTuple):
     time_seconds: float
     request: Json
     reply: list[Json] | Json  # as `Provider.answer` takes it
@@ -18,7 +18,7 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Conversation:
+class SimulatedChat:
     """In the form of Anthropic's Messages API. `settings` is the request without its messages."""
 
     random: Random
@@ -26,7 +26,7 @@ class Conversation:
     tags: dict[str, str]
     settings: Json
     messages: list[Json] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[SimulatedCall] = field(default_factory=list)
 
     def wait(self, least_seconds: float, most_seconds: float) -> None:
         self.now_seconds += self.random.uniform(least_seconds, most_seconds)
@@ -51,7 +51,7 @@ class Conversation:
         parent = self.calls[-1].request
         request = parent | settings | {"messages": [*parent["messages"], {"role": "user", "content": question}]}
         reply = [{"type": "text", "text": answer}]
-        self.calls.append(Call(self.now_seconds, request, reply, self.tags | {"source": source}))
+        self.calls.append(SimulatedCall(self.now_seconds, request, reply, self.tags | {"source": source}))
         self.wait(2, 3)
 
     def sample_text(self, least: int, most: int) -> str:
@@ -62,11 +62,13 @@ class Conversation:
         self.messages.append({"role": "assistant", "content": reply})
 
     def _record(self, reply: list[Json] | Json) -> None:
-        self.calls.append(Call(self.now_seconds, {"messages": [*self.messages], **self.settings}, reply, self.tags))
+        self.calls.append(
+            SimulatedCall(self.now_seconds, {"messages": [*self.messages], **self.settings}, reply, self.tags)
+        )
         self.wait(5, 12)
 
 
-class ChatConversation(Conversation):
+class OpenAIChat(SimulatedChat):
     """In the form of OpenAI's Chat Completions API."""
 
     def model_says(self, text: str) -> None:

@@ -37,7 +37,7 @@ class InvalidRequestError(ValueError):
     """What the provider answers with status 400."""
 
 
-class Piece(NamedTuple):
+class PromptPiece(NamedTuple):
     """A block of the prompt, or the settings that enter the cache key at that point, which cost no tokens."""
 
     data: bytes
@@ -46,7 +46,7 @@ class Piece(NamedTuple):
     lifetime_seconds: int = 0  # of its breakpoint, if it is one
 
 
-def anthropic_prompt(request: Json, betas: Sequence[str] = ()) -> list[Piece]:
+def anthropic_prompt(request: Json, betas: Sequence[str] = ()) -> list[PromptPiece]:
     tools = [tool for tool in request.get("tools") or () if not tool.get("defer_loading")]
     web_tools = [tool for tool in tools if (tool.get("type") or "").startswith(_WEB_TOOLS)]
     system = _blocks(request.get("system"))
@@ -71,9 +71,9 @@ def anthropic_prompt(request: Json, betas: Sequence[str] = ()) -> list[Piece]:
     ]
     pieces = [
         *(_piece("tools", tool) for tool in tools if tool not in web_tools),
-        Piece(_encode(system_settings)),
+        PromptPiece(_encode(system_settings)),
         *(_piece("system", block) for block in web_tools + system),
-        Piece(_encode(message_settings)),
+        PromptPiece(_encode(message_settings)),
         *(_piece(role, block) for role, block in turns),
     ]
     if automatic := request.get("cache_control"):
@@ -86,7 +86,7 @@ def anthropic_prompt(request: Json, betas: Sequence[str] = ()) -> list[Piece]:
     return pieces
 
 
-def openai_prompt(request: Json) -> list[Piece]:
+def openai_prompt(request: Json) -> list[PromptPiece]:
     """Reads a Chat Completions or Responses request. A piece of kind "ending" can take the implicit breakpoint."""
     settings = [*map(request.get, _OPENAI_SETTINGS), (request.get("reasoning") or {}).get("effort")]
     items = request.get("messages") or request.get("input") or []
@@ -95,7 +95,7 @@ def openai_prompt(request: Json) -> list[Piece]:
     if request.get("instructions"):
         items = [{"role": "developer", "content": request["instructions"]}, *items]
     tools = [tool for tool in request.get("tools") or () if not tool.get("defer_loading")]
-    pieces = [Piece(_encode(settings)), *(_piece("tools", tool) for tool in tools)]
+    pieces = [PromptPiece(_encode(settings)), *(_piece("tools", tool) for tool in tools)]
     for item in items:
         body = "output" if isinstance(item.get("output"), str | list) else "content"
         pieces.append(_piece("item", {name: item[name] for name in item if name not in (body, "type")}))
@@ -103,7 +103,7 @@ def openai_prompt(request: Json) -> list[Piece]:
             data = _encode(part.get("text") or _unmarked(part))
             lifetime = OPENAI_LIFETIME_SECONDS if part.get("prompt_cache_breakpoint") else 0
             tokens = _MEDIA_TOKENS if "image_url" in part else len(data) // BYTES_PER_TOKEN
-            pieces.append(Piece(data, tokens, "part", lifetime))
+            pieces.append(PromptPiece(data, tokens, "part", lifetime))
         if body == "output" or item.get("role") in ("user", "tool", "developer", "system"):
             pieces[-1] = pieces[-1]._replace(kind="ending")
     return pieces
@@ -120,7 +120,7 @@ def _visible_blocks(request: Json) -> Iterator[tuple[str, Json]]:
         yield from ((role, block) for block in blocks if number >= forgotten or block.get("type") not in _THINKING)
 
 
-def _piece(role: str, block: Json) -> Piece:
+def _piece(role: str, block: Json) -> PromptPiece:
     kind = block.get("type") or "tool"
     if kind in _THINKING or block.get("text") == "":
         kind = "unmarkable"
@@ -134,10 +134,10 @@ def _piece(role: str, block: Json) -> Piece:
     data = _encode((role, envelope))
     media = [len(_encode(part["source"])) for part in (block, *nested) if part.get("type") in ("image", "document")]
     tokens = (len(data) - sum(media)) // BYTES_PER_TOKEN + len(media) * _MEDIA_TOKENS
-    return Piece(data, tokens, kind, _lifetime(marker) if marker else 0)
+    return PromptPiece(data, tokens, kind, _lifetime(marker) if marker else 0)
 
 
-def _mark_last(pieces: list[Piece], lifetime_seconds: int) -> None:
+def _mark_last(pieces: list[PromptPiece], lifetime_seconds: int) -> None:
     for index in reversed(range(len(pieces))):
         if pieces[index].kind not in ("settings", "unmarkable"):
             if pieces[index].lifetime_seconds not in (0, lifetime_seconds):

@@ -10,7 +10,7 @@ from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader
 from cacheblame_cli.demo.agents import ConversationStart, Scenario, coding_session, pull_request_review, support_chat
 from cacheblame_cli.demo.back_office import invoice_check, review_triage
-from cacheblame_cli.demo.conversation import Call
+from cacheblame_cli.demo.conversation import SimulatedCall
 from cacheblame_cli.demo.provider import Provider
 from cacheblame_cli.demo.releases import DAY_SECONDS
 
@@ -49,7 +49,7 @@ def demo_snapshots(now_seconds: float, days: int = 7) -> list[Snapshot]:
     return snapshots
 
 
-def _calls(now_seconds: float, days: int) -> Iterator[Call]:
+def _calls(now_seconds: float, days: int) -> Iterator[SimulatedCall]:
     starts = partial(_starts, now_seconds - days * DAY_SECONDS, now_seconds)
     scenarios = dict(_SCENARIOS)
     for start in starts("coding", per_day=4):

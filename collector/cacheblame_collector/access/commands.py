@@ -19,11 +19,14 @@ def program(local: bool) -> str:
 
 
 def package(local: bool) -> str:
-    """What to give to `pip install`: the checkout that the collector was installed from."""
+    """What to give to `pip install`: the checkout, wheel or git URL that the collector was installed from."""
     origin = msgspec.json.decode(distribution("cacheblame").read_text("direct_url.json") or "{}")
-    if local and "dir_info" in origin:
-        return shlex.quote(url2pathname(urlsplit(origin["url"]).path))
-    return "PATH/TO/CACHEBLAME"
+    if not (local and origin):
+        return "PATH/TO/CACHEBLAME"
+    if repository := origin.get("vcs_info"):
+        return shlex.quote(f"{repository['vcs']}+{origin['url']}@{repository['commit_id']}")
+    url = urlsplit(origin["url"])
+    return shlex.quote(url2pathname(url.path) if url.scheme == "file" else origin["url"])
 
 
 def key_command(store: Store, role: str, local: bool) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from sqlalchemy import Select, select
 
-from cacheblame.parsing.times import parse_time, rfc3339
+from cacheblame.parsing.times import HOUR_US, parse_time, rfc3339
 from cacheblame_collector.alerts.log import pending_deliveries, record_alert
 from cacheblame_collector.alerts.messages import Alert, page_link, project_alert
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.projects import lock_project, project_exists, project_names
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts
+from cacheblame_collector.db.tables import DAY_US, alerts
 from cacheblame_collector.queries import incidents, traffic
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.paging import every
@@ -22,16 +22,16 @@ from cacheblame_detector.summary import Summary
 
 WEEK_US = 7 * DAY_US
 _FIRST_MONDAY_US = 4 * DAY_US
-_DELAY_US = 9 * 60 * MINUTE_US  # after the week ends at midnight UTC, so that late records are in
+_DELAY_US = 9 * HOUR_US  # after the week ends at midnight UTC, so that late records are in
 _LISTED = 3
 _FIGURES = {"cost_usd": "Spend", "lost_usd": "Lost", "hit_rate": "Hit rate"}
 
 
 def digest(store: Store, alerting: Alerting, project: str, until_us: int, now_us: int) -> Alert:
     """Of the seven days before `until_us`."""
-    week = Filter(project=project, since_us=until_us - WEEK_US, until_us=until_us)
+    week = _week(project, until_us)
     totals = traffic.summary(store, week)
-    before = traffic.summary(store, Filter(project=project, since_us=until_us - 2 * WEEK_US, until_us=week.since_us))
+    before = traffic.summary(store, _week(project, until_us - WEEK_US))
     first, last = rfc3339(until_us - WEEK_US), rfc3339(until_us)
     return project_alert(
         "digest",
@@ -73,12 +73,7 @@ class Digests:
             was_on = self._started_us < due_us or connection.scalar(earlier) is not None
             if not was_on or connection.execute(_sent(project, until_us)).first():
                 return False
-        return (
-            traffic.summary(
-                self._store, Filter(project=project, since_us=until_us - WEEK_US, until_us=until_us)
-            ).requests
-            > 0
-        )
+        return traffic.summary(self._store, _week(project, until_us)).requests > 0
 
     def _send(self, project: str, until_us: int, now_us: int) -> bool:
         alert = digest(self._store, self._alerting, project, until_us, now_us)
@@ -90,6 +85,10 @@ class Digests:
                 return False
             record_alert(connection, alert, pending_deliveries(self._alerting.targets_of(project)), until_us, now_us)
         return True
+
+
+def _week(project: str, until_us: int) -> Filter:
+    return Filter(project=project, since_us=until_us - WEEK_US, until_us=until_us)
 
 
 def _sent(project: str, until_us: int) -> Select[int]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
 
-from cacheblame.parsing.times import parse_time
+from cacheblame.parsing.times import HOUR_US, parse_time
 from cacheblame_collector.alerts.messages import Event
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, pending, verdicts, workload_rollups
@@ -13,7 +13,6 @@ from cacheblame_detector.episodes import SLOT_US, Episode, slot_of
 
 _SUSTAINED_FINDINGS = 10  # within an hour, and spread over a quarter of one
 _HEALTHY_REQUESTS = 5  # silence alone is no recovery: the application may only be idle
-_HOUR_US = 60 * MINUTE_US
 
 IncidentRow = Row[*tuple[Any, ...]]
 
@@ -29,14 +28,14 @@ class FindingWindow(NamedTuple):
 
     @property
     def sustained(self) -> bool:
-        return self.findings >= _SUSTAINED_FINDINGS and self.until_us - self.since_us >= _HOUR_US / 4
+        return self.findings >= _SUSTAINED_FINDINGS and self.until_us - self.since_us >= HOUR_US / 4
 
     @property
     def usd_per_hour(self) -> float | None:
         if self.lost_usd is None or self.findings < 2:  # one finding has no pace: it is the whole of the hour's loss
             return self.lost_usd
         duration_us = (self.until_us - self.since_us) * self.findings / (self.findings - 1)
-        return self.lost_usd * _HOUR_US / max(duration_us, MINUTE_US)
+        return self.lost_usd * HOUR_US / max(duration_us, MINUTE_US)
 
 
 class Transition(NamedTuple):
@@ -65,7 +64,7 @@ def _opening(connection: Connection, alerting: Alerting, incident: IncidentRow, 
     # What was found before there was anywhere to send it is old news.
     untold = and_(_live(incident), findings.c.time_us > told_until_us, findings.c.found_us > now_us - DAY_US)
     last = _last(connection, untold)
-    window = _window(connection, untold & (findings.c.time_us > last.time_us - _HOUR_US)) if last else None
+    window = _window(connection, untold & (findings.c.time_us > last.time_us - HOUR_US)) if last else None
     if window is None or not (incident.owner == "app" or window.sustained):
         return Wait()
     if min_usd := alerting.min_usd_of(incident.project):

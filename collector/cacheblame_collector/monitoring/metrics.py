@@ -7,6 +7,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import ColumnElement, Connection, Table, func, select
 
+from cacheblame.parsing.times import HOUR_US
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
@@ -26,7 +27,7 @@ from cacheblame_collector.monitoring.waits import Waits
 from cacheblame_collector.queries.filters import projects_in
 
 MAX_PROJECTS = 100  # the busiest have a label of their own
-_PROMPT_KINDS = ("input", "cache_read", "cache_write")
+_TOKEN_KINDS = ("input", "cache_read", "cache_write", "output")
 _REFUSALS = {
     400: "unreadable",
     401: "unauthorized",
@@ -112,21 +113,23 @@ class _Sums:
 
 def _traffic(sums: _Sums) -> Iterator[Metric]:
     ever = sums.of_span(usage_rollups, DAY_US)
-    lately = sums.of_span(usage_rollups, MINUTE_US) & (usage_rollups.c.bucket_us > now_us() - 60 * MINUTE_US)
-    tokens = {kind: sums.usage(f"{kind}_tokens", ever) for kind in (*_PROMPT_KINDS, "output")}
-    recent = {kind: sums.usage(f"{kind}_tokens", lately) for kind in _PROMPT_KINDS}
+    lately = sums.of_span(usage_rollups, MINUTE_US) & (usage_rollups.c.bucket_us > now_us() - HOUR_US)
+    tokens = {kind: sums.usage(f"{kind}_tokens", ever) for kind in _TOKEN_KINDS}
     by_kind = {(*labels, kind): count for kind, series in tokens.items() for labels, count in series.items()}
     yield _family("requests_total", "Model calls stored.", sums.requests, "project")
     yield _family("tokens_total", "Their tokens; input is the uncached part.", by_kind, "project", "kind")
-    yield _family("hit_rate", "Cache reads over all input tokens, in all time.", _hit_rates(tokens), "project")
-    yield _family("recent_hit_rate", "The same in the past hour.", _hit_rates(recent), "project")
+    yield _family("hit_rate", "Cache reads over input tokens, in all time.", _hit_rates(sums, ever), "project")
+    yield _family("recent_hit_rate", "The same in the past hour.", _hit_rates(sums, lately), "project")
     yield _family("cost_usd", "What the calls with a known price cost.", sums.usage("cost_usd", ever), "project")
     yield _family("unpriced_requests", "Calls with no known price.", sums.usage("unpriced_requests", ever), "project")
 
 
-def _hit_rates(tokens: dict[str, Series]) -> Series:
-    prompts = {labels: sum(tokens[kind][labels] for kind in _PROMPT_KINDS) for labels in tokens["input"]}
-    return {labels: tokens["cache_read"][labels] / prompt for labels, prompt in prompts.items() if prompt}
+def _hit_rates(sums: _Sums, period: ColumnElement[bool]) -> Series:
+    """As in the API, it leaves out the requests that did not report what they read."""
+    columns, reads = usage_rollups.c, sums.usage("cache_read_tokens", period)
+    sent = columns.input_tokens + columns.cache_read_tokens + columns.cache_write_tokens
+    measured = sums.of(usage_rollups, func.sum(sent - columns.unmeasured_tokens), period)
+    return {labels: reads[labels] / tokens for labels, tokens in measured.items() if tokens}
 
 
 def _losses(sums: _Sums) -> Iterator[Metric]:

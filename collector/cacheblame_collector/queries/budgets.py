@@ -8,7 +8,6 @@ from sqlalchemy import BigInteger, func, select
 from cacheblame.model.events import EVENT_KINDS, EventKind, Limits
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.projects import read_limits
-from cacheblame_collector.db.projects import set_limits as set_limits
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import RESULT_SPANS_US, SIZE_CLASSES
 from cacheblame_collector.queries.events import EVENT_ROWS, event_of

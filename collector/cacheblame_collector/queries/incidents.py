@@ -1,5 +1,6 @@
 """Incidents, with what they lost within a filter."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
@@ -68,18 +69,11 @@ def incidents(
     return Page([_incident(row, expiries.get(row.id)) for row in rows], cursor)
 
 
-def count_incidents(
-    store: Store,
-    where: Filter,
-    *,
-    states: Collection[str] = (),
-    cause: str | None = None,
-    owner: str | None = None,
-    search: str = "",
-) -> int:
+def count_by_state(store: Store, where: Filter, *, cause: str | None = None, search: str = "") -> Counter[str]:
     with store.read() as connection:
-        statement = _chosen(connection, where, {"state": states or None, "cause": causes_of(cause, owner)}, search)
-        return connection.scalar(select(func.count()).select_from(statement.subquery())) or 0
+        states = _chosen(connection, where, {"cause": one(cause)}, search).with_only_columns(_INCIDENTS.c.state)
+        rows = connection.execute(states.add_columns(func.count().label("number")).group_by(_INCIDENTS.c.state))
+        return Counter({row.state: row.number for row in rows})
 
 
 def trends(store: Store, where: Filter, incident_ids: Sequence[str], edges: Sequence[int]) -> dict[str, list[int]]:

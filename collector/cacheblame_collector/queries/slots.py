@@ -4,9 +4,9 @@ from bisect import bisect_right
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import count
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from cacheblame.parsing.times import datetime_of, microseconds_of
+
 _MONDAY = datetime(1969, 12, 29)  # noqa: DTZ001 (a reading of the wall clock)
-_MICROSECOND = timedelta(microseconds=1)
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _STEPS = (
     *(timedelta(minutes=minutes) for minutes in (1, 5, 15, 30)),
@@ -19,9 +19,9 @@ def slot_edges(since_us: int, until_us: int, zone: tzinfo = UTC, most: int = 100
     """Cuts a range into about `most` slots or fewer, at round times in `zone`. The ends stay where they are."""
     if until_us <= since_us:
         return [since_us]
-    span = (until_us - since_us) * _MICROSECOND
+    span = timedelta(microseconds=until_us - since_us)
     step = next((step for step in _STEPS if span <= step * most), _STEPS[-1])
-    wall = (_EPOCH + since_us * _MICROSECOND).astimezone(zone).replace(tzinfo=None)
+    wall = datetime_of(since_us, zone).replace(tzinfo=None)
     wall -= (wall - _MONDAY) % step
     edges = []
     for number in count():
@@ -30,8 +30,7 @@ def slot_edges(since_us: int, until_us: int, zone: tzinfo = UTC, most: int = 100
             edge = wall.replace(tzinfo=zone).astimezone(UTC) + number * step
         else:
             edge = (wall + number * step).replace(tzinfo=zone)
-        edge_us = (edge - _EPOCH) // _MICROSECOND
-        if edge_us >= until_us:
+        if (edge_us := microseconds_of(edge)) >= until_us:
             break
         edges.append(edge_us)
     edges = sorted(set(edges))

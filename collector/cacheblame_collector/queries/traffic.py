@@ -63,15 +63,11 @@ def series(store: Store, where: Filter, edges: Sequence[int]) -> list[Slot]:
     ]
 
 
-def breakdown(store: Store, where: Filter, tag: Tag) -> list[Share]:
-    """Costliest first. Where a day has more values than rollups keep apart, the rest are summed under OTHER."""
-    with store.read() as connection:
-        totals = _totals(connection, where, by=[tag])
-    return shares_of({value: each for (value,), each in totals.items()})
+def breakdown(store: Store, where: Filter, name: str) -> list[Share]:
+    """By any tag, costliest first. The requests that lack it are under the empty value.
 
-
-def tag_breakdown(store: Store, where: Filter, name: str) -> list[Share]:
-    """By any tag, costliest first. The requests that lack it are under the empty value."""
+    Where a day has more values of a built-in tag than rollups keep apart, the rest are summed under OTHER.
+    """
     with store.read() as connection:
         if name in BUILT_IN_TAGS:
             return shares_of({value: each for (value,), each in _totals(connection, where, by=[name]).items()})

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from cacheblame_collector.incidents import states
@@ -10,6 +10,7 @@ from cacheblame_collector.queries import findings, incidents
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.routes.dependencies import AnyGrant, TheStore
+from cacheblame_collector.routes.first_release import as_known_to
 from cacheblame_collector.routes.parameters import Cursor, Limit, Project, ReadProject, Search, Where
 from cacheblame_collector.routes.responses import answer, api_router, returns
 from cacheblame_detector.grouping import State
@@ -44,6 +45,7 @@ def finding_diff(project: ReadProject, store: TheStore, request_id: str) -> str:
 def list_incidents(
     where: Where,
     store: TheStore,
+    request: Request,
     state: Annotated[list[State] | None, Query()] = None,
     cause: Cause | None = None,
     owner: Owner | None = None,
@@ -66,13 +68,13 @@ def list_incidents(
         cursor=cursor,
         limit=limit,
     )
-    return answer(page)
+    return answer(as_known_to(request, page))
 
 
 @router.get("/incidents/{id}", responses=returns(IncidentDetail))
-def show_incident(where: Where, store: TheStore, id: str) -> Response:
+def show_incident(where: Where, store: TheStore, request: Request, id: str) -> Response:
     """One incident, with its latest finding and its losses by release."""
-    return answer(incidents.incident(store, where, id))
+    return answer(as_known_to(request, incidents.incident(store, where, id)))
 
 
 @router.get("/incidents/{id}/diff", response_class=PlainTextResponse)

@@ -48,7 +48,7 @@ def series(where: Where, store: TheStore, zone: Zone, slots: Annotated[int, Quer
 @router.get("/breakdown", responses=returns(Items[Share]))
 def breakdown(where: Where, store: TheStore, by: _By) -> Response:
     """Totals for each value of a tag, costliest first. The requests that lack it are under the empty value."""
-    return answer(Items(traffic.tag_breakdown(store, where, by.removeprefix(SPLIT))))
+    return answer(Items(traffic.breakdown(store, where, by.removeprefix(SPLIT))))
 
 
 @router.get("/tags", responses=returns(Items[str]))

@@ -17,7 +17,7 @@ from cacheblame_dashboard.parts.controls import no_match, scope_controls, search
 from cacheblame_dashboard.parts.elements import box, legend, meter, name
 from cacheblame_dashboard.parts.listings import subject, summary_columns, when
 from cacheblame_dashboard.parts.paging import PAGE_ROWS, cursor_pager
-from cacheblame_dashboard.parts.tables import Column, Order, table
+from cacheblame_dashboard.parts.tables import Column, Sorting, table
 from cacheblame_detector.formatting import short_release
 
 
@@ -46,7 +46,7 @@ def draw(context: PageContext) -> View:
     ]
     listing = box(
         "card flush",
-        table(columns, page.items, no_match(url, "No conversation matches."), Order(url, sort, None)),
+        table(columns, page.items, no_match(url, "No conversation matches."), Sorting(url, sort, None)),
         cursor_pager(url, page.next),
     )
     key = [*INPUT_KINDS.values(), *([amounts.UNMEASURED] * any(row.summary.unmeasured_tokens for row in page.items))]

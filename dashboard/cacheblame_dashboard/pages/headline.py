@@ -166,12 +166,11 @@ def _tiles(context: PageContext, now: Summary, before: Summary | None, caveat: s
         for period in (context.period, context.period.previous)
     )
     note = f"{active:,} had a loss" + (f", against {active_before:,} before{caveat}" if before else " in this range")
+    by_state = incidents.count_by_state(context.store, context.where)
     return box(
         "tiles",
         figure("Hit rate", amounts.hit_rate),
         figure("Spend", amounts.spend),
         figure("Lost to misses", amounts.lost),
-        tile(
-            "Open incidents", exact(incidents.count_incidents(context.store, context.where, states=OPEN_STATES)), note
-        ),
+        tile("Open incidents", exact(sum(by_state[state] for state in OPEN_STATES)), note),
     )

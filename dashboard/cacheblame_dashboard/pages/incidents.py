@@ -15,7 +15,7 @@ from cacheblame_dashboard.parts.controls import filter_menu, no_match, scope_con
 from cacheblame_dashboard.parts.elements import box, switch, text
 from cacheblame_dashboard.parts.listings import incident_columns, state_buttons, when
 from cacheblame_dashboard.parts.paging import Paging
-from cacheblame_dashboard.parts.tables import Column, Order, table
+from cacheblame_dashboard.parts.tables import Column, Sorting, table
 from cacheblame_dashboard.urls import PageUrl
 from cacheblame_detector.formatting import CAUSE_NAMES
 from cacheblame_detector.grouping import State
@@ -61,10 +61,12 @@ class Selection:
             limit=limit,
         )
 
-    def count(self, tab: str) -> int:
-        return incidents.count_incidents(
-            self.context.store, self.context.where, states=_TABS[tab], cause=self.cause, search=self.search
+    def counts(self) -> dict[str, int]:
+        """For each tab."""
+        by_state = incidents.count_by_state(
+            self.context.store, self.context.where, cause=self.cause, search=self.search
         )
+        return {tab: sum(by_state[state] for state in states or by_state) for tab, states in _TABS.items()}
 
 
 def _default_sort(context: PageContext) -> incidents.Sort:
@@ -73,7 +75,7 @@ def _default_sort(context: PageContext) -> incidents.Sort:
 
 def draw(context: PageContext) -> View:
     url, selection = context.url, Selection.of(context)
-    counts = {tab: selection.count(tab) for tab in _TABS}
+    counts = selection.counts()
     paging = Paging(url, counts[selection.tab])
     rows = selection.page(limit=paging.size, offset=paging.start).items
     tabs = [
@@ -96,7 +98,7 @@ def draw(context: PageContext) -> View:
         columns.append(Column("Actions", lambda row: state_buttons(context, row), "number"))
     listing = box(
         "card flush",
-        table(columns, rows, no_match(url, "No incident matches."), Order(url, selection.sort, selection.descending)),
+        table(columns, rows, no_match(url, "No incident matches."), Sorting(url, selection.sort, selection.descending)),
         paging.pager("incident"),
     )
     return View("Incidents", [toolbar, listing], scope_controls(context))

@@ -36,7 +36,7 @@ def draw(context: PageContext) -> View:
         waiting = ("The first replay is under way", "Its results will appear here by themselves.")
         empty = ("Nothing to replay", "No stored traffic matches these filters.")
         return View("Savings", [notice(*(empty if forecast.up_to_date else waiting))], controls)
-    title = what_is_avoidable(forecast) if forecast.recommendations else "Nothing is known to be avoidable"
+    title = what_is_avoidable(forecast) if forecast.recommendations else wording.avoidable(forecast).capitalize()
     newer = "" if forecast.up_to_date else " Newer traffic will be in the next replay."
     banner = box("card answer", box("", html.H2(title), html.P(f"From {wording.coverage(forecast)}.{newer}")))
     body = [banner, _bills(forecast), _details(context, forecast), _workloads(context, forecast.workloads)]
@@ -55,12 +55,14 @@ def _workload_view(context: PageContext, whole: LiveSavings, workload_id: str) -
 
 def _bills(forecast: Savings) -> Component:
     monthly = f"{dollars(forecast.monthly_saving_usd)} a month" if forecast.monthly_saving_usd else None
+    is_known = not wording.has_too_few_requests(forecast)
+    best, share = (forecast.best_input_cost_usd, forecast.avoidable_share) if is_known else (None, None)
     return box(
         "tiles",
         tile("With caching off", dollars(forecast.uncached_input_cost_usd), "Input tokens at the full price"),
         tile("As it is", dollars(forecast.input_cost_usd), "Input tokens as billed"),
-        tile("At best", dollars(forecast.best_input_cost_usd), "With every recommendation followed"),
-        tile("Avoidable", percent(forecast.avoidable_share, 0), monthly or "Of the input bill"),
+        tile("At best", dollars(best), "With every recommendation followed"),
+        tile("Avoidable", percent(share, 0), monthly or "Of the input bill"),
     )
 
 

@@ -13,7 +13,7 @@ from cacheblame_dashboard.parts.controls import menu, no_match, scope_controls, 
 from cacheblame_dashboard.parts.elements import box, link, name, notice, text
 from cacheblame_dashboard.parts.listings import summary_columns
 from cacheblame_dashboard.parts.paging import Paging
-from cacheblame_dashboard.parts.tables import Column, Order, table
+from cacheblame_dashboard.parts.tables import Column, Sorting, table
 
 _SORTS = ("cost_usd", "lost_usd", "requests")
 _HOW = 'To see what each customer or feature costs, tag its calls, as in cacheblame.context(customer="acme").'
@@ -29,7 +29,7 @@ def draw(context: PageContext) -> View:
     if tag is None:
         return View("Tags", [notice("No custom tags in this range", _HOW)], scope_controls(context))
     sort, search = url.choice("sort", _SORTS) or "cost_usd", (url.get("q") or "").strip().casefold()
-    shares = traffic.tag_breakdown(context.store, context.where, tag)
+    shares = traffic.breakdown(context.store, context.where, tag)
     shares = sorted(
         (each for each in shares if search in each.value.casefold()),
         key=lambda each: -(getattr(each.summary, sort) or 0),
@@ -44,7 +44,7 @@ def draw(context: PageContext) -> View:
         *summary_columns(lambda share: share.summary, sortable=True),
     ]
     paging = Paging(url, len(shares))
-    rows = table(columns, paging.of(shares), no_match(url, "No value matches."), Order(url, sort, None))
+    rows = table(columns, paging.of(shares), no_match(url, "No value matches."), Sorting(url, sort, None))
     choices = (link(each, url.changed({"by": each, "q": None}), current=each == tag) for each in names)
     toolbar = box("controls", menu("Tag", tag, *choices), search_box(url, "Search values"))
     return View("Tags", [toolbar, box("card flush", rows, paging.pager("value"))], scope_controls(context))

@@ -29,13 +29,13 @@ class Column(Generic[Row]):
 
 
 @dataclass(frozen=True)
-class Order:
+class Sorting:
     url: PageUrl
     by: str
     descending: bool | None  # None: the list can only be had in descending order
 
 
-def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: Child, order: Order | None = None) -> Component:
+def table(columns: Sequence[Column[Row]], rows: Sequence[Row], empty: Child, order: Sorting | None = None) -> Component:
     """A column whose cells are all None is left out."""
     if not rows:
         return blank(empty)
@@ -53,7 +53,7 @@ def _cell(column: Column[Row], value: Child) -> Component:
     )
 
 
-def _heading(column: Column[Row], order: Order | None) -> Component:
+def _heading(column: Column[Row], order: Sorting | None) -> Component:
     if not (order and column.sort):
         return html.Th(column.title, className=column.class_name, scope="col")
     chosen = column.sort == order.by

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from dash.development.base_component import Component
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.queries import budgets
 from cacheblame_collector.queries.results import Release, Slot
 from cacheblame_dashboard import formatting
@@ -13,7 +14,6 @@ from cacheblame_dashboard.labels import BLUE, EVENTS, GREY, VERMILION
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.charts import COUNT_AXIS, Spec, chart, chart_text, hovers, wall_clock
 from cacheblame_dashboard.parts.elements import Child, blank, box, card, legend
-from cacheblame_dashboard.period import DAY
 from cacheblame_detector.formatting import counted, dollars, percent, short_release
 
 _MAX_RELEASE_LINES = 40
@@ -106,7 +106,7 @@ def _slot_note(context: PageContext, slot: Slot) -> list[str]:
 
 def _span(context: PageContext, since_us: int, until_us: int) -> str:
     since, until = context.local(since_us), context.local(until_us)
-    end = f"{until:%H:%M}" if until_us - since_us < DAY else formatting.minute(until, context.now)
+    end = f"{until:%H:%M}" if until_us - since_us < DAY_US else formatting.minute(until, context.now)
     return f"{formatting.minute(since, context.now)} to {end}"
 
 

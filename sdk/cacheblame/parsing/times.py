@@ -1,15 +1,27 @@
 """Times as people write them, in microseconds since 1970."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
+MINUTE_US = 60_000_000
+HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
 LATEST_US = 7_258_118_400_000_000  # the year 2200
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LOGGED_LENGTH = len("2027-01-02T10:00:00.000Z")  # as agents write it in each row of a log, so it has a short way
 _from_iso = datetime.fromisoformat
 
 
+def datetime_of(time_us: int, zone: tzinfo = UTC) -> datetime:
+    return (_EPOCH + timedelta(microseconds=time_us)).astimezone(zone)
+
+
+def microseconds_of(moment: datetime) -> int:
+    """A moment without a zone is in the machine's."""
+    return round(moment.timestamp() * 1_000_000)
+
+
 def rfc3339(time_us: int) -> str:
-    return (_EPOCH + timedelta(microseconds=time_us)).isoformat().replace("+00:00", "Z")
+    return datetime_of(time_us).isoformat().replace("+00:00", "Z")
 
 
 def parse_time(value: object) -> int:
@@ -32,7 +44,7 @@ def _from_text(text: str) -> int:
     if text[4:5] != "-" and text.replace(".", "", 1).isdigit():
         return _from_count(float(text) if "." in text else int(text))
     moment = _from_iso(text.upper())
-    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1_000_000)
+    return microseconds_of(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def _from_count(count: object) -> int:

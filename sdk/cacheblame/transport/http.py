@@ -17,6 +17,7 @@ from cacheblame.transport.addresses import base_url, pool_options
 from cacheblame.transport.envelope import EnvelopeEncoder, Receipt, Rejection
 from cacheblame.zstd import zstd
 
+USER_AGENT = "cacheblame/0.2"  # by the number, a collector knows that it may use names that 0.1.0 lacks
 DEFAULT_URL = "http://127.0.0.1:8471"
 BATCH_RECORDS = 500
 _BATCH_BYTES = 4 * 2**20
@@ -71,7 +72,7 @@ class Collector:
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise CollectorError("The collector's key is not valid: it has characters that no key has")
-        self._headers = [("User-Agent", "cacheblame"), *([("Authorization", f"Bearer {key}")] if key else [])]
+        self._headers = [("User-Agent", USER_AGENT), *([("Authorization", f"Bearer {key}")] if key else [])]
         self._timeouts = {"connect": min(timeout, 5), "read": timeout, "write": timeout}
         self._patience_seconds = patience_seconds
         self._answered = False

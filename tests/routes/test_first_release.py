@@ -1,0 +1,31 @@
+"""The `incidents` command of version 0.1.0 is given only the causes and owners that it knows."""
+
+import msgspec
+import pytest
+
+from cacheblame.transport.http import USER_AGENT
+from cacheblame_collector.detection.worker import judge_all
+from tests.support.dashboard import conversation, pages_of
+
+
+@pytest.mark.parametrize(
+    ("sender", "billed_as", "names"),
+    [
+        ("cacheblame", "cache_creation_input_tokens", ("unexplained", "unknown")),
+        ("cacheblame", "input_tokens", ("marker_missing", "app")),
+        (USER_AGENT, "cache_creation_input_tokens", ("provider_miss", "provider")),
+        (USER_AGENT, "input_tokens", ("marker_ignored", "app")),
+    ],
+)
+def test_a_miss_has_names_that_the_command_knows(sqlite_store, sender, billed_as, names):
+    calls = list(map(msgspec.json.decode, conversation("evicted", [{}] * 3, hours_ago=1).splitlines()))
+    usage = calls[-1]["response"]["usage"]
+    unread = {"input_tokens": 0, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 5}
+    calls[-1]["response"]["usage"] = unread | {billed_as: usage["cache_read_input_tokens"] + 50}
+    client = pages_of(sqlite_store, [])
+    client.post("/api/v1/exchanges", json=calls).raise_for_status()
+    judge_all(sqlite_store)
+    client.headers["User-Agent"] = sender
+    (listed,) = client.get("/api/v1/incidents").json()["items"]
+    shown = client.get(f"/api/v1/incidents/{listed['id']}").json()
+    assert {(each["cause"], each["owner"]) for each in (listed, shown, shown["latest"])} == {names}
