@@ -20,8 +20,8 @@ from tests.support.dashboard import conversation, pages_of
 def test_a_miss_has_names_that_the_command_knows(sqlite_store, sender, billed_as, names):
     calls = list(map(msgspec.json.decode, conversation("evicted", [{}] * 3, hours_ago=1).splitlines()))
     usage = calls[-1]["response"]["usage"]
-    unread = {"input_tokens": 0, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 5}
-    calls[-1]["response"]["usage"] = unread | {billed_as: usage["cache_read_input_tokens"] + 50}
+    usage[billed_as] += usage["cache_read_input_tokens"]
+    usage["cache_read_input_tokens"] = 0
     client = pages_of(sqlite_store, [])
     client.post("/api/v1/exchanges", json=calls).raise_for_status()
     judge_all(sqlite_store)
