@@ -12,8 +12,10 @@ from cacheblame.model.fingerprints import fingerprint
 _CHUNK = re.compile(r"[^\n]{0,200}\n|[^\n]{1,400}?(?:[.!?;] |\u3002)|[^\n]{1,400}")
 # A message is cut into pieces that are too long to guess from their checksums.
 _SHORTEST_PIECE, _LONGEST_PIECE = 256, 640
-_PIECE_ENDS = (re.compile(r"\n|[.!?;] |\u3002"), re.compile(r"[,\s]"))  # after a sentence, or else after a word
+# After a line or a sentence, or else after a word. Starting with one class of characters makes the search faster.
+_PIECE_ENDS = (re.compile(r"[\n.!?;\u3002](?:(?<=[\n\u3002])| )"), re.compile(r"[,\s]"))
 _SHORTEST_IN_PIECES = 2_000  # no provider caches less
+_NO_CHECKSUM = 2**32
 _PACKED = struct.Struct("<IH")
 _ENDS_LINE = 0x8000
 _WITHIN_LINE = bytes(range(_ENDS_LINE >> 8))  # the high bytes of sizes that end no line
@@ -50,10 +52,14 @@ def _pieces(text: str) -> Iterator[str]:
     start = 0
     while len(text) - start >= _LONGEST_PIECE + _SHORTEST_PIECE:
         first, last = start + _SHORTEST_PIECE, start + _LONGEST_PIECE
+        end, lowest = last, _NO_CHECKSUM
         for pattern in _PIECE_ENDS:
-            if ends := [found.end() for found in pattern.finditer(text, first, last)]:
+            for found in pattern.finditer(text, first, last):
+                place = found.end()
+                if (checksum := zlib.crc32(text[place - 24 : place].encode())) < lowest:
+                    end, lowest = place, checksum
+            if lowest < _NO_CHECKSUM:
                 break
-        end = min(ends, key=lambda end: zlib.crc32(text[end - 24 : end].encode()), default=last)
         yield text[start:end]
         start = end
     yield text[start:]
