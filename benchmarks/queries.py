@@ -27,8 +27,8 @@ import msgspec
 
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
 from cacheblame_collector.queries import budgets, incidents, traffic

@@ -34,9 +34,9 @@ from benchmarks.ingest import (
 from cacheblame.model.prompt import EMPTY, Block, Marker, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.parsing.reader import Reader
+from cacheblame.parsing.times import DAY_US, MINUTE_US
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.maintenance.retention import prune

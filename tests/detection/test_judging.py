@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from cacheblame.model.events import Limits
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
@@ -93,7 +94,7 @@ def test_values_past_the_days_cap_share_one_rollup(store, monkeypatch):
     monkeypatch.setattr(buckets, "MAX_VALUES", 2)
     for number in range(5):
         take(store, [plain(number, release=f"r{number}")])
-    days = [row for row in rows(store, tables.usage_rollups) if row.span_us == tables.DAY_US]
+    days = [row for row in rows(store, tables.usage_rollups) if row.span_us == DAY_US]
     assert {row.release: row.requests for row in days} == {"r0": 1, "r1": 1, tables.OTHER: 3}
     assert_totals_equal_rows(store)
 

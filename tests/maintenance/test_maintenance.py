@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
-from cacheblame.parsing.times import rfc3339
+from cacheblame.parsing.times import DAY_US, rfc3339
 from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame_cli.main import main
 from cacheblame_collector.db import tables
@@ -45,7 +45,7 @@ def prune_all(store, before_us):
 
 def lasting(store):
     rollups = (tables.usage_rollups, tables.loss_rollups, tables.event_rollups)
-    days = [[row for row in rows(store, table) if row.span_us == tables.DAY_US] for table in rollups]
+    days = [[row for row in rows(store, table) if row.span_us == DAY_US] for table in rollups]
     incidents = rows(store, tables.incidents)
     return days, [(row.findings, row.lost_usd, row.first_seen_us, row.last_seen_us, row.location) for row in incidents]
 
@@ -188,7 +188,7 @@ def test_rollups_level_off_under_retention_and_totals_of_any_period_stay(store):
         send(client, [talk(f"at-{time}", 1, start=time, release=f"r{month}")[0] for time in times])
         judge_all(store)
         prune_all(store, (times[-1] - 24 * hour) * 10**6)
-        sizes.append(sum(row.span_us != tables.DAY_US for row in rows(store, tables.usage_rollups)))
+        sizes.append(sum(row.span_us != DAY_US for row in rows(store, tables.usage_rollups)))
     assert sizes[0] == sizes[1] == sizes[2]
 
     def requests(**period):

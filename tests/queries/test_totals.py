@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from cacheblame_collector.db.tables import DAY_US, OTHER
+from cacheblame.parsing.times import DAY_US
+from cacheblame_collector.db.tables import OTHER
 from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, findings, incidents, requests, traffic

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from pytest import approx
 from sqlalchemy import select
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame.transport.envelope import Receipt
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.codecs import unpack_depths, unpack_finding, unpack_numbers
@@ -153,7 +154,7 @@ def _assert_rollup(store, table, entries, spans_us=tables.SPANS_US):
     admitted = {row[:4] for row in rows(store, tables.label_values)}
     expected = defaultdict(Counter)
     for row, names, amounts in entries:
-        day = (row.project, row.time_us - row.time_us % tables.DAY_US)
+        day = (row.project, row.time_us - row.time_us % DAY_US)
         labels = [getattr(row, name) for name in LABELS]
         kept = [
             v if not v or (*day, name, v) in admitted else tables.OTHER for name, v in zip(LABELS, labels, strict=True)

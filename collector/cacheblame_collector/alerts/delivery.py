@@ -8,12 +8,13 @@ import httpx2
 import msgspec
 from sqlalchemy import Row, bindparam, exists, select, update
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame.transport.addresses import is_loopback
 from cacheblame_collector.alerts.log import Delivery, LoggedAlert, record_alert
 from cacheblame_collector.alerts.messages import Alert, Target, body_for
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, alerts, deliveries, projects
+from cacheblame_collector.db.tables import alerts, deliveries, projects
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 5

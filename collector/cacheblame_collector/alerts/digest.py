@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from sqlalchemy import Select, select
 
-from cacheblame.parsing.times import HOUR_US, parse_time, rfc3339
+from cacheblame.parsing.times import DAY_US, HOUR_US, parse_time, rfc3339
 from cacheblame_collector.alerts.log import pending_deliveries, record_alert
 from cacheblame_collector.alerts.messages import Alert, page_link, project_alert
 from cacheblame_collector.alerts.settings import Alerting
 from cacheblame_collector.db.projects import lock_project, project_exists, project_names
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, alerts
+from cacheblame_collector.db.tables import alerts
 from cacheblame_collector.queries import incidents, traffic
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.paging import every

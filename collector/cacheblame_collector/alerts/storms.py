@@ -5,10 +5,11 @@ from collections import Counter
 import msgspec
 from sqlalchemy import Connection, func, select, update
 
+from cacheblame.parsing.times import DAY_US, MINUTE_US
 from cacheblame_collector.alerts.log import pending_deliveries, record_alert
 from cacheblame_collector.alerts.messages import Alert, Event, page_link, project_alert
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US, alerts
+from cacheblame_collector.db.tables import alerts
 from cacheblame_detector.formatting import counted, loss
 from cacheblame_detector.summary import known_sum
 

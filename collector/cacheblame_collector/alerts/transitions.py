@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
 
-from cacheblame.parsing.times import HOUR_US, parse_time
+from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US, parse_time
 from cacheblame_collector.alerts.messages import Event
 from cacheblame_collector.alerts.settings import Alerting
-from cacheblame_collector.db.tables import DAY_US, MINUTE_US, findings, pending, verdicts, workload_rollups
+from cacheblame_collector.db.tables import findings, pending, verdicts, workload_rollups
 from cacheblame_collector.incidents.episodes import episode_from, episodes_of, its_traffic
 from cacheblame_detector.episodes import SLOT_US, Episode, slot_of
 

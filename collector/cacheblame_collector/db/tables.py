@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import fields
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, column
 
+from cacheblame.parsing.times import DAY_US, MINUTE_US
 from cacheblame_collector.db.columns import capped, dollars, number, partial_index, position, project, text
 from cacheblame_collector.db.columns import metadata as metadata
 from cacheblame_collector.db.rows import LABELS
@@ -24,8 +25,6 @@ from cacheblame_collector.db.sums import (
     WorkloadSums,
 )
 
-MINUTE_US = 60 * 1_000_000
-DAY_US = 24 * 60 * MINUTE_US
 END_OF_TIME_US = 100_000 * DAY_US  # later than any time that can be stored
 # Everything is rolled up once at each span, so a query must pick one for each stretch of time.
 SPANS_US = (MINUTE_US, 15 * MINUTE_US, 180 * MINUTE_US, DAY_US)

@@ -7,6 +7,7 @@ import msgspec
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
@@ -82,7 +83,7 @@ def _verdict_row(entry: IndexEntry, verdict: Verdict, depths: dict[int, int]) ->
 
 def _finding_row(origin: Origin, snapshot: Snapshot, verdict: VerdictRow, finding: Finding, body: bytes) -> FindingRow:
     # An alert covers all findings up to its latest, so one dated in the future would silence its incident until then.
-    from_the_future = snapshot.time_us > now_us() + tables.DAY_US
+    from_the_future = snapshot.time_us > now_us() + DAY_US
     return FindingRow(
         *origin.labels,
         time_us=verdict.time_us,

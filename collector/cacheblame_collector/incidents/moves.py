@@ -12,20 +12,13 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, and_, exists, func, select, update
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.bulk import Bulk, added, replaced, update_with
 from cacheblame_collector.db.codecs import pack_findings, unpack_finding
 from cacheblame_collector.db.rows import FindingRow
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.sums import LossSums
-from cacheblame_collector.db.tables import (
-    DAY_US,
-    findings,
-    incident_moves,
-    incidents,
-    loss_rollups,
-    tag_loss_rollups,
-    verdicts,
-)
+from cacheblame_collector.db.tables import findings, incident_moves, incidents, loss_rollups, tag_loss_rollups, verdicts
 from cacheblame_collector.db.transaction import project_transaction
 from cacheblame_collector.incidents.episodes import reviewed
 from cacheblame_detector.results import DETECTOR_VERSION

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from cacheblame.model.snapshot import DEFAULT_PROJECT, Position, Snapshot
 from cacheblame.otlp.nesting import Arrival, Span, resolve
+from cacheblame.parsing.times import MINUTE_US
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.bulk import Bulk
@@ -16,7 +17,7 @@ from cacheblame_collector.db.requests import load_requests, remove_requests
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.transaction import project_transaction
 
-_KEPT_US = 60 * tables.MINUTE_US  # the spans of one call end together, and exporters retry for minutes
+_KEPT_US = 60 * MINUTE_US  # the spans of one call end together, and exporters retry for minutes
 _BY_TRACE = ("trace_id",)
 
 

@@ -7,12 +7,10 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from sqlalchemy import ColumnElement, Connection, Table, func, select
 
-from cacheblame.parsing.times import HOUR_US
+from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import (
-    DAY_US,
-    MINUTE_US,
     OTHER,
     deliveries,
     incidents,

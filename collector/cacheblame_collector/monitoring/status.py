@@ -6,9 +6,9 @@ import msgspec
 from sqlalchemy import Connection, Select, Table, func, select
 
 from cacheblame.model.content import Content
-from cacheblame.parsing.times import rfc3339
+from cacheblame.parsing.times import DAY_US, rfc3339
 from cacheblame_collector.access.grant import Grant, Role
-from cacheblame_collector.db.tables import DAY_US, outcomes, projects, requests, set_aside, usage_rollups
+from cacheblame_collector.db.tables import outcomes, projects, requests, set_aside, usage_rollups
 from cacheblame_collector.monitoring.outcomes import Outcome
 
 

@@ -27,8 +27,9 @@ from sqlalchemy import (
     union_all,
 )
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db import tables
-from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US, TAG_SPANS_US
+from cacheblame_collector.db.tables import OTHER, SPANS_US, TAG_SPANS_US
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Condition, Filter, Match, matching, one, within
 from cacheblame_collector.queries.rollup_sources import RollupSource, same_request

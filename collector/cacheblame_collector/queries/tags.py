@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import FromClause, Table, exists
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.rows import tag_id
-from cacheblame_collector.db.tables import DAY_US, TAG_SPANS_US, request_tags
+from cacheblame_collector.db.tables import TAG_SPANS_US, request_tags
 from cacheblame_collector.queries.filters import Condition, Filter
 from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_collector.queries.spans import round_up

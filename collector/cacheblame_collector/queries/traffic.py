@@ -8,9 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US, OTHER, SPANS_US
+from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.extents import outermost_minutes
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import TAGS, Filter, Tag, matching, one, projects_in, within

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import BigInteger, Connection, bindparam, func, select
 
 from cacheblame.model.snapshot import Position
-from cacheblame_collector.db.tables import DAY_US, OTHER, requests, usage_rollups, verdicts, workload_rollups
+from cacheblame.parsing.times import DAY_US
+from cacheblame_collector.db.tables import OTHER, requests, usage_rollups, verdicts, workload_rollups
 from cacheblame_collector.queries.fetching import fetch, fetcher
 from cacheblame_collector.queries.filters import Filter, matching
 from cacheblame_collector.queries.references import position_of

@@ -8,10 +8,11 @@ from msgspec.structs import astuple
 from sqlalchemy import Table
 
 from cacheblame.model.fingerprints import fingerprint
+from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.bulk import Bulk, Values, added, update_with
 from cacheblame_collector.db.rows import LABELS
 from cacheblame_collector.db.sums import S, total
-from cacheblame_collector.db.tables import DAY_US, OTHER, label_values
+from cacheblame_collector.db.tables import OTHER, label_values
 
 MAX_VALUES = 200  # of one label, in one project and day
 

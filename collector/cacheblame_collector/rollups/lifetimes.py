@@ -2,7 +2,8 @@
 
 from itertools import pairwise
 
-from cacheblame_collector.db.tables import DAY_US, SPANS_US, TAG_SPANS_US
+from cacheblame.parsing.times import DAY_US
+from cacheblame_collector.db.tables import SPANS_US, TAG_SPANS_US
 
 _BUCKETS_KEPT = 200  # of each span before the oldest request: about 3 hours, 2 days and 25 days
 

@@ -9,7 +9,8 @@ from itertools import pairwise
 from sqlalchemy import Connection, select
 
 from cacheblame.model.snapshot import Position
-from cacheblame_collector.db.tables import DAY_US, verdicts
+from cacheblame.parsing.times import DAY_US
+from cacheblame_collector.db.tables import verdicts
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.references import position_of

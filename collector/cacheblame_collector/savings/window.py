@@ -5,7 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame_collector.db.tables import DAY_US, loss_rollups, pending, projects, requests, usage_rollups
+from cacheblame.parsing.times import DAY_US
+from cacheblame_collector.db.tables import loss_rollups, pending, projects, requests, usage_rollups
 
 MAX_REPLAYED = 50_000  # requests: about ten seconds and 200 MB
 _DAYS, _DAYS_WHEN_BUSY = 30, 7
