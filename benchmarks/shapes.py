@@ -2,8 +2,8 @@
 
 - Broken traffic: each shape is sent healthy and broken, 30 to a POST, which for the largest is the hook's 4 MiB. CPU
   is that of the collector's processes until all is judged. The first POST, which brings the prompt, is left out.
-  Meanwhile another project posts one snapshot at a time, and the median of its waits is shown. The collector has
-  been running for a while, so none of them pays for starting its judging process.
+  During the second half another project posts one snapshot at a time, and the mean of its waits is shown. CPU and
+  disk are those of the first half.
 - Long histories: live conversations of a given length each take five more turns. The collector is restarted first,
   and the first POST, which holds one turn of each conversation, is timed.
 - Retention: 40 days of traffic, a request every five minutes, with one day kept. This runs in this process.
@@ -60,20 +60,22 @@ def broken_traffic(name, postgres, title, bodies):
             start = time.perf_counter()
             post(service, bodies_of([msgspec.json.encode(record)])[0])
             waits.append(time.perf_counter() - start)
-            if finished.wait(0.1):
+            if finished.wait(0.01):
                 return
 
     with collector(postgres) as service:
         timed(service, bodies[:1])
-        before, waits, finished = disk_bytes(service.database), [], threading.Event()
+        before, half = disk_bytes(service.database), len(bodies) // 2 + 1
+        requests, _, cpu = timed(service, bodies[1:half])
+        disk, wire = (disk_bytes(service.database) - before) / requests, sum(map(len, bodies[1:half])) / requests
+        waits, finished = [], threading.Event()
         (thread := threading.Thread(target=neighbour)).start()
-        requests, _, cpu = timed(service, bodies[1:])
+        timed(service, bodies[half:], until_judged=False)
         finished.set()
         thread.join()
-        disk, wire = (disk_bytes(service.database) - before) / requests, sum(map(len, bodies[1:])) / requests
     click.echo(
         f"{f'{name}: {title}':<58}{cpu / requests * 1e6:>9,.0f}{disk:>9,.0f}{wire:>9,.0f}"
-        f"{statistics.median(waits) * 1e3:>12.0f}"
+        f"{statistics.mean(waits) * 1e3:>12.0f}"
     )
 
 
@@ -149,7 +151,7 @@ def retention(name, postgres, days):
 
 @click.command()
 @click.option("--part", "parts", type=click.Choice(["broken", "histories", "retention"]), multiple=True)
-@click.option("--requests", default=330, help="Of each shape of broken traffic.")
+@click.option("--requests", default=630, help="Of each shape of broken traffic.")
 @click.option("--history", "sizes", type=(int, int), multiple=True, metavar="CONVERSATIONS MESSAGES")
 @database_option
 def main(parts, requests, sizes, chosen):
@@ -162,7 +164,7 @@ def main(parts, requests, sizes, chosen):
                     broken_traffic(name, postgres, shape if broken else "the next row, but healthy", bodies)
     if "histories" in (parts or "histories"):
         click.echo(f"\n{'After a restart':<58}{'CPU, us':>9}{'first POST, ms':>16}{'peak MB':>9}")
-        for conversations, length in sizes or [(100, 40), (100, 2_000), (200, 4_000)]:
+        for conversations, length in sizes or [(100, 40), (100, 2_000), (1_000, 2_000), (200, 4_000)]:
             traffic = live_conversations(conversations, length)
             for name, postgres in databases(chosen):
                 long_histories(name, postgres, f"{conversations:,} conversations of {length:,} messages", *traffic)

@@ -15,6 +15,7 @@ from pathlib import Path
 import click
 import uvicorn
 
+from cacheblame.parsing.times import DAY_US
 from cacheblame.transport.addresses import is_loopback
 from cacheblame_cli.http_protocol import LimitedHeaders
 from cacheblame_collector.access.keys import Keyring
@@ -25,7 +26,6 @@ from cacheblame_collector.child import LOG_FORMAT, InChild, tune_garbage_collect
 from cacheblame_collector.clock import now_us
 from cacheblame_collector.db.sqlite import empty_log
 from cacheblame_collector.db.store import Store
-from cacheblame_collector.db.tables import DAY_US
 from cacheblame_collector.detection.judging import judge_task
 from cacheblame_collector.detection.worker import judge_pending
 from cacheblame_collector.incidents.review import IncidentReview
