@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
 
 from cacheblame_collector.queries.errors import CursorError, NotFoundError
+from cacheblame_collector.routes.first_release import is_first_release
 
 T = TypeVar("T")
 _Responses = dict[int | str, dict[str, Any]]
@@ -32,7 +33,8 @@ class _ApiRoute(APIRoute):
         known = dict(_query_parameters(self.dependant))
 
         async def handler(request: Request) -> Response:
-            _refuse_unknown(request.query_params, known)
+            if not is_first_release(request):
+                _refuse_unknown(request.query_params, known)
             try:
                 return await handle(request)
             except NotFoundError as error:
