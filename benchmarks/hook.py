@@ -1,12 +1,14 @@
 """Latency and CPU that the hook adds to a 200 KB call, beside OpenLLMetry if that is installed.
 
 Each contender has a process of its own and makes its calls back to back, so that its background threads compete with
-its own calls and with nobody else's. The provider and the collector are other processes, and each call ends in 5 KB
-that were not sent before. Two processes differ by more than a hook adds, so each is its own control: in its turn it
-plays one round with its hook on and one with it off, in random order, and flushes after each.
+its own calls and with nobody else's. Each call ends in 5 KB that were not sent before. The provider is another process,
+and a third discards what the contenders send, so that no collector's work takes their cores. `own handler` is `watch`
+in a program that handles SIGTERM, as uvicorn does, where the hook sends far more often.
 
-Latency is a round's mean time a call. CPU is the whole process's over the round and its flush. Each figure is the
-median difference between the two rounds, with its standard error. The last rows are not model calls.
+Two processes differ by more than a hook adds, so each is its own control: in its turn it plays one round with its hook
+on and one with it off, in random order, and flushes after each. Latency is a round's mean time a call. CPU is the whole
+process's over the round and its flush. Each figure is the median difference between the two rounds, with its standard
+error. The last row is for a request that is not a model call.
 """
 
 import argparse
@@ -14,21 +16,18 @@ import asyncio
 import multiprocessing
 import os
 import random
+import signal
 import statistics
-import tempfile
 import time
 import traceback
-from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from itertools import count
-from pathlib import Path
 
 import cacheblame
 from cacheblame.client import client as hook
 from tests.support.agent_workload import agent_request
 from tests.support.sdks import SDKS, finish
-from tests.support.service import Service
 from tests.support.stub import provider_process
 
 HEADING = f"{'Milliseconds a call':34}{'bare':>8}  {'added by':12}{'latency':>14}{'CPU':>14}"
@@ -51,14 +50,19 @@ def other_requests():
     return lambda client, stream: client.models.list()
 
 
-def watch(connect, provider, collector):
-    bare, watched = connect(provider), cacheblame.watch(connect(provider), url=collector)
+def watch(connect, provider, sink):
+    bare, watched = connect(provider), cacheblame.watch(connect(provider), url=sink)
     return lambda is_on: watched if is_on else bare, partial(cacheblame.flush, 60)
 
 
-def instrument(connect, provider, collector):
+def own_handler(*arguments):
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    return watch(*arguments)
+
+
+def instrument(connect, provider, sink):
     client = connect(provider)
-    cacheblame.instrument(url=collector)
+    cacheblame.instrument(url=sink)
     options = hook.instrumented
 
     def switch(is_on):
@@ -68,14 +72,14 @@ def instrument(connect, provider, collector):
     return switch, partial(cacheblame.flush, 60)
 
 
-def openllmetry(connect, provider, collector):
+def openllmetry(connect, provider, sink):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.instrumentation.anthropic import AnthropicInstrumentor
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     client, tracing, instrumentor = connect(provider), TracerProvider(), AnthropicInstrumentor()
-    tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{provider}/v1/traces")))
+    tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{sink}/v1/traces")))
 
     def switch(is_on):
         if is_on != instrumentor.is_instrumented_by_opentelemetry:
@@ -128,7 +132,7 @@ def compare(title, contenders, make_call, addresses, *, turns, calls, sdk="Anthr
         pairs = list(zip(results[contender, True], results[contender, False], strict=True))[1:]
         bare = statistics.median(off[0] for _, off in pairs) * 1000
         latency, cpu = (median_with_error([(on[i] - off[i]) * 1000 for on, off in pairs]) for i in (0, 1))
-        print(f"{title:34}{bare:8.2f}  {contender.__name__:12}{latency:>14}{cpu:>14}", flush=True)
+        print(f"{title:34}{bare:8.2f}  {contender.__name__.replace('_', ' '):12}{latency:>14}{cpu:>14}", flush=True)
 
 
 def median_with_error(values):
@@ -142,34 +146,17 @@ def with_peer(*contenders):
     return [*contenders, openllmetry] if has_peer else contenders
 
 
-@contextmanager
-def collector_process():
-    with tempfile.TemporaryDirectory() as folder:
-        service = Service(Path(folder, "hook.db"), Path(folder, "log")).launch()
-        try:
-            yield service.wait_until_up().url
-        finally:
-            service.kill()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=11)
-    parser.add_argument("--kind", action="append", choices=["plain", "streamed", "other"])
-    options = parser.parse_args()
-    with provider_process() as provider, collector_process() as collector:
+    parser.add_argument("--turns", type=int, default=9)
+    turns = parser.parse_args().turns
+    with provider_process() as provider, provider_process() as sink:
         print(HEADING)
-        for kind in options.kind or ["plain", "streamed", "other"]:
-            # A round lasts longer than the hook lingers, so that little of its work is left for the flush.
-            compare(
-                kind,
-                with_peer(watch, instrument),
-                other_requests if kind == "other" else agent_calls,
-                (provider, collector),
-                turns=options.turns,
-                calls=100 if kind == "streamed" else 250,
-                stream=kind == "streamed",
-            )
+        # A round lasts longer than the hook lingers, so that little of its work is left for the flush.
+        play = partial(compare, addresses=(provider, sink), turns=turns)
+        play("plain", with_peer(watch, instrument, own_handler), agent_calls, calls=250)
+        play("streamed", with_peer(watch), agent_calls, calls=150, stream=True)
+        play("other request", [instrument], other_requests, calls=250)
 
 
 if __name__ == "__main__":

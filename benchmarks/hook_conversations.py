@@ -7,16 +7,14 @@ two background threads, which read and send, over ten calls of each conversation
 
 import argparse
 import json
-import tempfile
 import threading
 import time
 from itertools import count
-from pathlib import Path
 
 import httpx2
 
 import cacheblame
-from tests.support.service import Service
+from tests.support.service import collector_process
 
 ROUNDS = 10
 serial = count()
@@ -57,15 +55,11 @@ def main():
     parser.add_argument("--conversations", type=int, nargs="+", default=[50, 100, 200, 400])
     parser.add_argument("--messages", type=int, default=200)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        service = Service(Path(folder, "hook.db"), Path(folder, "log")).launch()
-        try:
-            cacheblame.instrument(url=service.wait_until_up().url)
-            print(f"{'Live conversations':20}{'ms a call':>10}")
-            for conversations in options.conversations:
-                print(f"{conversations:<20}{measure(conversations, options.messages) * 1000:10.2f}", flush=True)
-        finally:
-            service.kill()
+    with collector_process() as collector:
+        cacheblame.instrument(url=collector)
+        print(f"{'Live conversations':20}{'ms a call':>10}")
+        for conversations in options.conversations:
+            print(f"{conversations:<20}{measure(conversations, options.messages) * 1000:10.2f}", flush=True)
 
 
 if __name__ == "__main__":

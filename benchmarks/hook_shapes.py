@@ -1,7 +1,7 @@
 """What `watch` adds to calls of other sizes, shapes and SDKs, beside OpenLLMetry where the SDK is Anthropic's.
 
-The method is that of `hook`, with fewer and shorter rounds, so trust the CPU before the latency. The shapes of broken
-traffic are those of `shapes`. No two calls are the same.
+The method is that of `hook`, with fewer rounds. They are so short that much of the background work falls into the
+flush, so quote the CPU and not the latency. The broken traffic is that of `shapes`. No two calls are the same.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import random
 from functools import partial
 from itertools import count
 
-from benchmarks.hook import HEADING, agent_calls, collector_process, compare, serial, watch, with_peer
+from benchmarks.hook import HEADING, agent_calls, compare, serial, watch, with_peer
 from tests.support.agent_workload import MODEL, library_source
 from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
 from tests.support.sdks import SDKS
@@ -99,13 +99,13 @@ def main():
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--shape", action="append", choices=SHAPES)
     options = parser.parse_args()
-    with provider_process() as provider, provider_process(4_000) as talkative, collector_process() as collector:
+    with provider_process() as provider, provider_process(4_000) as talkative, provider_process() as sink:
         print(HEADING)
         for title in options.shape or SHAPES:
             (make_call, calls), stream = SHAPES[title], "stream" in title
             sdk = title if title in SDKS else "Anthropic"
             contenders = with_peer(watch) if "Anthropic" in sdk else [watch]
-            addresses = (talkative if stream else provider, collector)
+            addresses = (talkative if stream else provider, sink)
             compare(title, contenders, make_call, addresses, turns=options.turns, calls=calls, sdk=sdk, stream=stream)
 
 

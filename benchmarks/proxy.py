@@ -12,9 +12,9 @@ import statistics
 import threading
 import time
 
-from benchmarks.hook import collector_process
 from tests.support.agent_workload import agent_request
 from tests.support.proxy import running_proxy
+from tests.support.service import collector_process
 from tests.support.stub import provider_process
 
 BODY, LARGE_BODY = (json.dumps(agent_request(turn) | {"stream": True}).encode() for turn in (28, 380))

@@ -12,10 +12,10 @@ import subprocess
 import sys
 import time
 
-from benchmarks.hook import agent_calls, collector_process
+from benchmarks.hook import agent_calls
 from tests.support.sdks import anthropic_client
 from tests.support.servers import unserved_socket
-from tests.support.service import CACHEBLAME
+from tests.support.service import CACHEBLAME, collector_process
 from tests.support.stub import provider_process
 
 PROGRAM = "import time; started = time.time(); from benchmarks.run import program; program(started, {}, {})"

@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx2
 
@@ -85,3 +87,14 @@ class Service:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+@contextmanager
+def collector_process():
+    """Gives the URL of a collector with an empty database, for a benchmark of something else."""
+    with TemporaryDirectory() as folder:
+        service = Service(Path(folder, "cacheblame.db"), Path(folder, "log")).launch()
+        try:
+            yield service.wait_until_up().url
+        finally:
+            service.kill()

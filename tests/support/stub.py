@@ -104,8 +104,10 @@ class _ProviderHandler(Handler):
     def do_POST(self):
         received = self._receive()
         path = unquote(self.path.partition("?")[0])
-        if path == "/v1/traces":  # for the benchmarks' peer to export to
+        if path == "/v1/traces":  # this and the next discard what the benchmarks' hooks send
             return self.reply(200, b"", {"Content-Type": "application/x-protobuf"})
+        if path == "/api/v1/snapshots":
+            return self._send_json(200, {"accepted": 1}, {"Accept-Encoding": "gzip, zstd"})
         if self.server.failures:
             return self._send_error(self.server.failures.popleft(), "scripted failure")
         try:
