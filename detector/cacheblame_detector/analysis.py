@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import tzinfo
-from itertools import islice
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -28,6 +27,8 @@ from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
 from cacheblame_detector.summary import Summary
 from cacheblame_detector.totals import Tally, Totals
+
+EXAMPLES = 3  # of an incident's findings
 
 
 class RequestEvent(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,15 +90,20 @@ def analyze(
     limits: Limits = DEFAULT_LIMITS,
     predict: bool = False,
     period: TimeRange = ALL_TIME,
+    every_diff: bool = True,
     start: Callable[[Callable[[], Judged]], Callable[[], Judged]] = lambda work: work,
 ) -> Analysis:
-    """`start` may run the judging elsewhere, beside the rest. It returns a function that waits for the result."""
+    """Without `every_diff`, only each incident's first `EXAMPLES` findings and its costliest are sure to have a diff.
+
+    `start` may run the judging elsewhere, beside the rest. It returns a function that waits for the result.
+    """
     if predict:  # a mock's ids and usage mean nothing
         calls = in_order(replace(each, usage=Usage(), steps=(), summed=False) for each in snapshots)
     else:
         calls = in_order(distinct_calls(snapshots))
     span = period.slice_of(calls)
-    wait = start(lambda: _gather(islice(verdicts(calls, detector, limits, predict), span.start, span.stop)))
+    needs_diff = (lambda _: True) if every_diff else _Examples()
+    wait = start(lambda: _gather(verdicts(calls[: span.stop], detector, limits, predict, span.start, needs_diff)))
     replays = Replays(calls[span], detector.prices)
     tally = Tally(calls[span], (lambda _: None) if predict else detector.prices.cost_usd, period.zone)
     judged = wait()
@@ -147,17 +153,43 @@ def event_causes(kind: str, cause: str) -> bool:
 
 
 def verdicts(
-    calls: list[Snapshot], detector: Detector, limits: Limits = DEFAULT_LIMITS, predict: bool = False
+    calls: Sequence[Snapshot],
+    detector: Detector,
+    limits: Limits = DEFAULT_LIMITS,
+    predict: bool = False,
+    first: int = 0,
+    needs_diff: Callable[[Finding], bool] = lambda _: True,
 ) -> Iterator[tuple[Snapshot, Verdict]]:
-    """Each call with its verdict. The calls must be in order of position."""
+    """Each call from the one at index `first` on, with its verdict. The calls must be in order of position."""
     histories: dict[str, MemoryHistory] = defaultdict(MemoryHistory)
-    for snapshot in calls:
-        history = histories[snapshot.project]
+    for index, snapshot in enumerate(calls):
+        history, keys = histories[snapshot.project], IndexKeys(snapshot)
         history.keep_texts(snapshot)
-        keys = IndexKeys(snapshot)
-        verdict = detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits, keys)
+        if index >= first:
+            verdict = (
+                detector.predict(snapshot, history) if predict else detector.judge(snapshot, history, limits, keys)
+            )
+            if verdict.finding and verdict.baseline and needs_diff(verdict.finding):
+                diff = build_diff(verdict.baseline, snapshot, history.text)
+                verdict = replace(verdict, finding=verdict.finding.with_diff(diff))
+            yield snapshot, verdict
         history.add(snapshot, keys.listed())
-        if verdict.finding and verdict.baseline:
-            diff = build_diff(verdict.baseline, snapshot, history.text)
-            verdict = replace(verdict, finding=verdict.finding.with_diff(diff))
-        yield snapshot, verdict
+
+
+class _Examples:
+    """Picks the findings that a report for people can show: each incident's first few, and its costliest."""
+
+    def __init__(self) -> None:
+        self._seen = Counter[str]()
+        self._costliest: dict[str, tuple[float, int]] = {}
+
+    def __call__(self, finding: Finding) -> bool:
+        id = finding.incident_id
+        self._seen[id] += 1
+        if is_costliest := id not in self._costliest or costliness(finding) > self._costliest[id]:
+            self._costliest[id] = costliness(finding)
+        return is_costliest or self._seen[id] <= EXAMPLES
+
+
+def costliness(finding: Finding) -> tuple[float, int]:
+    return finding.cost_usd or 0, finding.lost_tokens

@@ -85,7 +85,8 @@ class SnippetChecks:
 
     def _suggested(self, snapshots, fault):
         briefs = briefs_of(snapshots)
-        brief = briefs.brief(briefs.worth_showing()[0])
+        own = [each.id for each in briefs.incidents.values() if each.owner == "app"]
+        brief = briefs.brief([*own, *briefs.recommendations][0])
         assert brief.snippet, (fault, brief.title)
         assert brief.cause.startswith({"clock": "system", "order": "tools", "no markers": "marker"}[fault])
         return brief.snippet.code

@@ -40,14 +40,6 @@ class CapturedBriefs:
         example = self._example(finding.request_id, finding.baseline_id, finding.time)
         return incident_brief(incident, finding, example, self._release_before(incident))
 
-    def worth_showing(self) -> list[str]:
-        """The application's incidents, and the recommendations that do not only repeat one of them."""
-        own = [each.id for each in self.incidents.values() if each.owner == "app"]
-        further = (
-            each for each in self.recommendations.values() if each.markers or not set(each.incident_ids) & {*own}
-        )
-        return [*own, *(each.id for each in further)]
-
     def suspect(self, id: str) -> Suspect | None:
         """The likeliest line, if the current folder is in a repository that has one."""
         if id not in self._suspects:

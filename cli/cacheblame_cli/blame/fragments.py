@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from cacheblame_cli.blame.checkout import Checkout, File
@@ -34,8 +35,13 @@ class Hit(NamedTuple):
 
     @property
     def letters(self) -> int:
-        # A character of Chinese or Japanese says about as much as three letters.
-        return sum(3 if char >= "\u2e80" else 1 for char in self.text if char.isalpha())
+        return _letters(self.text)
+
+
+@lru_cache(maxsize=4_096)
+def _letters(text: str) -> int:
+    # A character of Chinese or Japanese says about as much as three letters.
+    return sum(3 if char >= "\u2e80" else 1 for char in text if char.isalpha())
 
 
 def fragments_of(file: File, text: str) -> set[str]:
@@ -48,25 +54,23 @@ def fragments_of(file: File, text: str) -> set[str]:
 
 class FragmentIndex:
     def __init__(self, files: Iterable[File]) -> None:
-        self._files = list(files)
-        self._by_prefix: dict[str, list[tuple[str, File]]] = defaultdict(list)
-        for file in self._files:
-            for fragment in fragments_of(file, file.text):
-                self._by_prefix[fragment[:_PREFIX]].append((fragment, file))
+        self._fragments = {file: tuple(fragments_of(file, file.text)) for file in files}
+        self._by_prefix: dict[str, list[str]] = defaultdict(list)
+        for fragment in set().union(*self._fragments.values()):
+            self._by_prefix[fragment[:_PREFIX]].append(fragment)
 
     def hits(self, passage: Passage) -> dict[File, list[Hit]]:
         """For each file, its fragments that occur in the passage, each where it is nearest to the change."""
         text = passage.text.replace("\n", " ")  # a template's lines may have been joined, or wrapped anew
-        nearest: dict[str, Hit | None] = {}
+        prefixes = {text[at : at + _PREFIX] for at in range(len(text) - _PREFIX + 1)}
+        present = (each for prefix in prefixes for each in self._by_prefix.get(prefix, ()) if each in text)
+        nearest = {fragment: hit for fragment in present if (hit := _nearest(fragment, text, passage))}
         hits: dict[File, list[Hit]] = defaultdict(list)
-        for prefix in sorted({text[at : at + _PREFIX] for at in range(len(text) - _PREFIX + 1)}):
-            for fragment, file in self._by_prefix.get(prefix, ()):
-                if fragment not in nearest:
-                    nearest[fragment] = _nearest(fragment, text, passage)
-                if hit := nearest[fragment]:
-                    hits[file].append(hit)
+        for file, fragments in self._fragments.items():
+            if own := nearest.keys() & fragments:
+                hits[file] = [nearest[fragment] for fragment in sorted(own)]
         if core := _core(passage):
-            for file in self._files:
+            for file in self._fragments:
                 if core.text in file.text:
                     hits[file].append(core)
         return hits
@@ -79,17 +83,13 @@ def fragment_index(checkout: Checkout) -> FragmentIndex:
 
 def occurrences(file: File, hit: Hit, *, whole: bool) -> Iterator[int]:
     """The offsets of a hit in its file. With `whole`, only where it is a fragment, and not a part of a longer one."""
-    offset = -1
-    for _ in range(_MAX_OCCURRENCES):
-        if (offset := file.text.find(hit.text, offset + 1)) < 0:
-            return
-        if not whole or hit.text in fragments_of(file, file.lines[file.line_at(offset) - 1]):
-            yield offset
+    ending = f"(?=[^\\S\\n]*+(?:{_CUT.pattern}|\\Z))" if whole and len(hit.text) < _END else ""  # a quick first test
+    for match in islice(re.finditer(re.escape(hit.text) + ending, file.text), _MAX_OCCURRENCES):
+        if not whole or hit.text in fragments_of(file, file.lines[file.line_at(match.start()) - 1]):
+            yield match.start()
 
 
 def _nearest(fragment: str, text: str, passage: Passage) -> Hit | None:
-    if fragment not in text:
-        return None
     found = [Hit(fragment, *match.span()) for match in re.finditer(re.escape(fragment), text)]
     whole_words = [hit for hit in found if len(fragment) >= _END or not _splits_a_word(hit, text, passage)]
 

@@ -10,6 +10,7 @@ from cacheblame_cli.blame.fragments import FragmentIndex, Hit, occurrences
 from cacheblame_cli.blame.passages import Passage
 
 _TELLING_LETTERS = 12  # fewer, such as "Date:", turn up in code that has nothing to do with the prompt
+_COMMON_FILES = 50  # a word or two that more files have says nothing about any of them
 _FULL_SUPPORT = 120  # letters of the passage that a template must explain to get the whole score
 _REACHES = (0, 1, 25)  # lines on each side of a hit: the closer other hits are, the likelier they share its template
 # Words between the change and a hit that is not telling: in a file that takes part in the call, and in any other.
@@ -50,9 +51,12 @@ def find_templates(index: FragmentIndex, passage: Passage, is_run: FileTest, is_
     hits_by_file = index.hits(passage)
     files_with = Counter(hit for file, hits in hits_by_file.items() if is_run(file) for hit in hits)
     telling = set(filter(_is_telling, files_with))
+    labels = {hit for hit in set().union(*hits_by_file.values()) if _fills_line([hit], passage)}
     for file, hits in hits_by_file.items():
-        anchors = telling.union(hit for hit in hits if _fills_line([hit], passage))
+        anchors = telling.union(labels.intersection(hits))
         for hit in hits:
+            if files_with[hit] > _COMMON_FILES and hit not in telling and not is_related(file):
+                continue
             distance = passage.distance(hit.start, hit.end)
             is_in_reach = _is_telling(hit) or distance <= (_SHORT_REACH if is_related(file) else _VALUE_WORDS)
             if not (hit.letters and is_in_reach) or any(_is_between(other, hit, passage) for other in anchors):

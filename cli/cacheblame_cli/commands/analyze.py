@@ -74,7 +74,7 @@ def report_on(
     from cacheblame_cli.terminal import open_console, print_json
     from cacheblame_detector.analysis import TimeRange
 
-    report = analyze_with_status(snapshots, detector, TimeRange(*period))
+    report = analyze_with_status(snapshots, detector, TimeRange(*period), every_diff=as_json or bool(diffs))
     origins = FindingOrigins(readings, report.findings)
     if diffs:
         write_diffs(report.findings, diffs)

@@ -77,20 +77,26 @@ def _of_files(
     paths: Sequence[Path], ids: Sequence[str], detector: "Detector", most: int | None
 ) -> tuple[list["Brief"], int]:
     """The briefs to print, and how many there are."""
-    from cacheblame_cli.blame.sources import read_briefs
+    from cacheblame_cli.blame.sources import read_briefs, worth_showing
 
     briefs, _ = read_briefs(paths, detector)
     known = [*briefs.incidents, *briefs.recommendations]
     if unknown := [each for each in ids if each not in known]:
         raise click.ClickException(f"The captures have no incident or recommendation {unknown[0]}.")
-    chosen = ids or (known if most is None else briefs.worth_showing())
+    own = [each.id for each in briefs.incidents.values() if each.owner == "app"]
+    chosen = ids or (known if most is None else worth_showing(own, briefs.recommendations.values()))
     return [briefs.brief(each) for each in chosen[:most]], len(chosen)
 
 
 def _of_collector(query: Query, ids: Sequence[str], most: int | None) -> tuple[list["Brief"], int]:
-    from cacheblame_cli.blame.sources import fetch_brief
+    import msgspec
+
+    from cacheblame_cli.blame.sources import fetch_brief, worth_showing
+    from cacheblame_detector.savings.results import Recommendation
 
     if not ids:
         incidents = query("incidents", state=["open", "regressed"], owner="app", limit=1000)["items"]
-        ids = [each["id"] for each in (*incidents, *query("savings")["recommendations"])]
+        recommendations = msgspec.convert(query("savings")["recommendations"], list[Recommendation])
+        own = [each["id"] for each in incidents]
+        ids = [*own, *(each.id for each in recommendations)] if most is None else worth_showing(own, recommendations)
     return [fetch_brief(query, each) for each in ids[:most]], len(ids)

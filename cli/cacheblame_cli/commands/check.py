@@ -63,7 +63,7 @@ def command(
     from cacheblame_cli.terminal import open_console, print_json
 
     readings = load_inputs(paths)
-    result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable)
+    result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable, every_diff=as_json)
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
     recommendations = result.savings.recommendations if result.savings else ()
     briefs = CapturedBriefs(

@@ -15,20 +15,26 @@ from cacheblame_cli.terminal import open_console
 from cacheblame_detector.analysis import ALL_TIME, Analysis, TimeRange, analyze
 from cacheblame_detector.detector import Detector
 
-MANY_REQUESTS = 2_000  # enough for the wait to be noticed
+MANY_REQUESTS = 500  # enough for the wait to be noticed
 
 T = TypeVar("T")
 
 
 def analyze_with_status(
-    snapshots: Sequence[Snapshot], detector: Detector, period: TimeRange = ALL_TIME, *, predict: bool = False
+    snapshots: Sequence[Snapshot],
+    detector: Detector,
+    period: TimeRange = ALL_TIME,
+    *,
+    predict: bool = False,
+    every_diff: bool = False,
 ) -> Analysis:
     """`analyze`, on two cores and with a spinner if there are many requests."""
+    run = partial(analyze, snapshots, detector, predict=predict, period=period, every_diff=every_diff)
     if len(snapshots) <= MANY_REQUESTS:
-        return analyze(snapshots, detector, predict=predict, period=period)
+        return run()
     console = open_console(stderr=True)
     with console.status("Judging") if console.is_terminal else nullcontext():
-        return analyze(snapshots, detector, predict=predict, period=period, start=in_background)
+        return run(start=in_background)
 
 
 def in_background(work: Callable[[], T]) -> Callable[[], T]:

@@ -1,5 +1,6 @@
 """Decides whether `check` passes, and prints why."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from cacheblame_cli.files.background import analyze_with_status
 from cacheblame_cli.files.inputs import UnusableInputError
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
+from cacheblame_detector.analysis import EXAMPLES
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
@@ -40,7 +42,8 @@ def check(
     detector: Detector,
     allow: frozenset[str],
     min_hit_rate: float | None,
-    max_avoidable: float | None = None,
+    max_avoidable: float | None,
+    every_diff: bool,
 ) -> CheckResult:
     """Raises `UnusableInputError` if the input could not be read, so that an empty check never passes."""
     snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
@@ -56,7 +59,7 @@ def check(
         (min_hit_rate, max_avoidable) != (None, None) or not any(snapshot.all_messages for snapshot in snapshots)
     ):
         raise UnusableInputError("No request in the input reports how many tokens it read from the cache.")
-    report = analyze_with_status(snapshots, detector, predict=predicted)
+    report = analyze_with_status(snapshots, detector, predict=predicted, every_diff=every_diff)
     incidents = [each for each in report.incidents if each.owner == "app" and each.cause not in allow]
     findings = [each for each in report.findings if each.owner == "app" and each.cause not in allow]
     reasons = []
@@ -75,14 +78,16 @@ def check(
 
 def print_result(console: Console, result: CheckResult, briefs: CapturedBriefs) -> None:
     shown: set[tuple[str, str]] = set()
+    seen = Counter[str]()
     for finding in result.findings:
-        if (finding.incident_id, finding.diff) not in shown:
+        seen[finding.incident_id] += 1
+        if seen[finding.incident_id] <= EXAMPLES and (finding.incident_id, finding.diff) not in shown:
             shown.add((finding.incident_id, finding.diff))
             print_finding(console, finding)
             print_suspect(console, briefs.suspect(finding.incident_id))
             console.print()
     if repeats := len(result.findings) - len(shown):
-        console.print(f"Not printed: {counted(repeats, 'finding')} with the same incident and diff as one above.")
+        console.print(f"Not printed: {counted(repeats, 'finding')} of the same incidents. --json lists them all.")
     if result.savings:
         print_top_recommendations(console, result.savings, briefs)
     facts = [counted(result.summary.requests, "request")]

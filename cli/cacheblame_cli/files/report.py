@@ -12,9 +12,9 @@ from cacheblame_cli.files.origins import FindingOrigin, FindingOrigins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_facts, print_finding, printable
-from cacheblame_detector.analysis import Analysis
+from cacheblame_detector.analysis import Analysis, costliness
 from cacheblame_detector.episodes import describe
-from cacheblame_detector.formatting import counted, dollars, percent
+from cacheblame_detector.formatting import counted, dollars, loss, percent
 from cacheblame_detector.grouping import Incident
 from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged
 from cacheblame_detector.summary import Summary
@@ -34,7 +34,7 @@ def print_report(
     _print_summary(console, report.summary)
     _print_verdict(console, report)
     findings = defaultdict(list)
-    for finding in sorted(report.findings, key=lambda each: (-(each.cost_usd or 0), -each.lost_tokens)):
+    for finding in sorted(report.findings, key=costliness, reverse=True):
         findings[finding.incident_id].append(finding)
     for rank, incident in enumerate(report.incidents[: None if everything else _LISTED], 1):
         costliest, *others = findings[incident.id]
@@ -80,8 +80,7 @@ def _print_summary(console: Console, summary: Summary) -> None:
 def _print_verdict(console: Console, report: Analysis) -> None:
     blind = [(reason, report.not_flagged[reason]) for reason in _INCONCLUSIVE if reason in report.not_flagged]
     if report.findings:
-        drops = counted(sum(finding.drop for finding in report.findings), "drop")
-        heading = f"{counted(len(report.incidents), 'incident')}, {counted(len(report.findings), 'finding')} ({drops})"
+        heading = f"{counted(len(report.incidents), 'incident')}, {counted(len(report.findings), 'finding')}"
         console.print(f"\n{heading}", style="bold")
     elif blind:
         console.print("\nNo cache miss was found, but some requests could not be judged.", style="yellow")
@@ -94,7 +93,9 @@ def _print_verdict(console: Console, report: Analysis) -> None:
 
 
 def _print_heading(console: Console, rank: int, incident: Incident) -> None:
-    lost = f"{incident.lost_tokens:,} tokens" if incident.lost_usd is None else dollars(incident.lost_usd)
+    lost = f"{incident.lost_tokens:,} tokens"
+    if incident.lost_usd is not None:
+        lost = loss(incident.lost_usd, incident.unpriced_findings)
     figures = f"{lost} lost in {counted(incident.findings, 'miss')}"
     if incident.owner == "expected":
         figures = counted(incident.findings, "time")
@@ -117,7 +118,7 @@ def _print_other_findings(console: Console, findings: Sequence[Finding], origins
     lines = []
     for each in findings:
         origin = origins.of(each)
-        read = f"read {each.read_tokens:,} of {each.expected_tokens:,}{', a drop' * each.drop}"
+        read = f"read {each.read_tokens:,} of {each.expected_tokens:,}"
         cells = ((each.time or "")[:19], each.request_id, read, origin.session, origin.repository, _file(origin))
         lines.append(f"  {dollars(each.cost_usd):>8}  {printable('  '.join(filter(None, cells)))}")
     if lines:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from cacheblame.model.content import Content
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.batch_order import BatchOrder
+from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import read_exchange
 from cacheblame.parsing.jsontext import parse, parse_as
@@ -34,6 +36,7 @@ _CLAUDE_CODE_FIELDS = {"sessionId", "parentUuid", "leafUuid", "messageId"}
 _CLAUDE_CODE_MESSAGES = ("user", "assistant")
 _CODEX_TYPES = ("session_meta", "turn_context", "event_msg", "response_item", "compacted")
 _RECORDING_FIELDS = {"log", "startedDateTime", "interactions", "http_interactions", "entries"}
+_shared_chains = cache(Chains)  # files repeat each other's tools and prompts, which are then parsed and kept once
 
 
 class RowReader:
@@ -45,7 +48,7 @@ class RowReader:
         self.log: LogReader | None = None  # the reader that took the latest row of an agent's log
         self._content = content
         self._file = RecordingFile(folder, default_time_us)
-        self._exchanges = Reader(content)
+        self._exchanges = Reader(content, _shared_chains(content))
         self._claude_code = ClaudeCodeReader(default_time_us)
         self._codex = CodexReader(default_time_us)
         self._pi = PiReader(default_time_us)

@@ -51,9 +51,10 @@ _MAX_OPEN_CALLS = 2_000
 class Reader:
     """Remembers what it has read, so that a request costs what is new in it. For one thread at a time."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content, chains: Chains | None = None) -> None:
+        """Readers with the same `content` may share their `chains`."""
         self._content = content
-        self._chains = Chains(content)
+        self._chains = chains or Chains(content)
         # The tools that recent responses called: a request that continues one holds the results without the calls.
         self._open_calls: dict[str, dict[int, str]] = {}
 
