@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from pytest import approx
 
+from cacheblame.parsing.reader import Reader
 from cacheblame_collector.db import tables
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import ingest
@@ -18,7 +19,8 @@ from cacheblame_collector.savings.worker import Forecaster
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.savings.forecast import forecast
 from tests.support.applications import Application
-from tests.support.stored import rows
+from tests.support.broken_traffic import many_tools
+from tests.support.stored import rows, take
 
 CLOCK = Application(varies="clock", tags=(("source", "agent"), ("environment", "production")))
 EXTRACTION = Application(
@@ -41,6 +43,11 @@ def fill(store, *applications):
 
 def stored_forecast(store, **where):
     return msgspec.to_builtins(queries.savings(store, Filter(**where)))
+
+
+def replayed(store):
+    with store.read() as connection:
+        return replay.replay(store, window.window_of(connection, "default"))
 
 
 def replay_at_most(requests, monkeypatch):
@@ -124,11 +131,23 @@ def test_a_busy_project_is_sampled_in_stretches_and_scaled_to_its_real_bill(sqli
     busy = Application(conversations=500, turns=1, tools=0, seconds_apart=900, markers=(("system", 300),))
     whole = forecast(fill(sqlite_store, busy), sqlite_store.detector.prices)
     replay_at_most(250, monkeypatch)
-    sampled = queries.savings(sqlite_store, Filter())
+    sampled = replayed(sqlite_store)
     assert sampled.replayed_share == approx(0.5, abs=0.01)
     assert [each.change for each in sampled.recommendations] == ["longer_lifetime"]
     assert (sampled.days, sampled.input_cost_usd) == (approx(whole.days), approx(whole.input_cost_usd, rel=0.05))
     assert sampled.monthly_saving_usd == approx(whole.monthly_saving_usd, rel=0.08)
+
+
+def test_prompts_that_would_fill_the_memory_are_sampled_and_never_replayed_for_a_reader(sqlite_store, monkeypatch):
+    snapshots = list(map(Reader("prompts").read, many_tools(300, broken=True, tools=20)))
+    take(sqlite_store, snapshots)
+    for limit in ("_MAX_BYTES", "_FEW_BYTES"):
+        monkeypatch.setattr(replay, limit, 1_500_000)
+    assert not queries.savings(sqlite_store, Filter()).up_to_date
+    sampled, whole = replayed(sqlite_store), forecast(snapshots, sqlite_store.detector.prices)
+    assert 0.1 < sampled.replayed_share < 0.5
+    assert sampled.recommendations[0].title == whole.recommendations[0].title == "Send the tools in a fixed order"
+    assert sampled.input_cost_usd == approx(whole.input_cost_usd, rel=0.02)
 
 
 @pytest.mark.parametrize("named", [1_000, 1])
@@ -138,7 +157,7 @@ def test_a_rare_job_beside_a_busy_one_is_forecast_as_if_nothing_were_sampled(sto
     whole = forecast(fill(store, busy, rare), store.detector.prices)
     replay_at_most(100, monkeypatch)
     monkeypatch.setattr(sample, "MAX_WORKLOADS", named)
-    sampled = queries.savings(store, Filter())
+    sampled = replayed(store)
     assert sum(each.replayed_requests for each in sampled.workloads) == 100
     assert sampled.workloads[1] == whole.workloads[1] and whole.workloads[1].avoidable_share > 0.5
     assert sampled.workloads[0].requests == approx(400, abs=4)

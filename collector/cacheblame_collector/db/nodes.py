@@ -22,6 +22,7 @@ from cacheblame_collector.db.texts import TextLoader
 
 _WHOLE_CHAIN = 2**31
 _SHORTEST_READ = 16  # rows of one chain
+_BLOCK_BYTES = 600  # in memory, with its node
 _ANCESTORS = """WITH RECURSIVE chain(id, remaining) AS ({given} UNION
     SELECT (SELECT parent FROM nodes WHERE project = :project AND id = chain.id), remaining - {step}
     FROM chain WHERE id <> 0 AND remaining > 1
@@ -35,6 +36,7 @@ class NodeLoader:
         self._bulk, self._texts = bulk, texts
         self.rows: dict[int, NodeRow] = {}
         self.completed: list[int] = []  # the rows whose totals were worked out here, for a writer to save
+        self.whole_bytes = 0  # roughly the memory that the whole chains take
         self._fresh: list[NodeRow] = []  # read since `fetch_pieces` was last called
         self._lazy: dict[int, Node] = {0: EMPTY}
         self._whole: dict[int, Node] = {0: EMPTY}
@@ -66,7 +68,8 @@ class NodeLoader:
                 unbuilt.append(row := self.rows[key])
                 key = row.parent
             for row in reversed(unbuilt):
-                self._whole[row.id] = reduce(Node, self.contents(row), self._whole[row.parent])
+                self._whole[row.id] = reduce(Node, contents := self.contents(row), self._whole[row.parent])
+                self.whole_bytes += sum(map(_bytes_in_memory, chain.from_iterable(contents)))
         return self._whole
 
     def lazy(self, node_id: int, walked: int = 0) -> Node:
@@ -106,6 +109,10 @@ class NodeLoader:
 
 def pieces_of(row: NodeRow) -> list[int]:
     return [key for key in unpack_numbers(row.held) if key < 0] if row.held else []
+
+
+def _bytes_in_memory(block: Block) -> int:
+    return _BLOCK_BYTES + len(block.chunks) + len(block.pieces)
 
 
 class _LazyNode(Node):

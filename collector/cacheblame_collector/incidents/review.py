@@ -108,7 +108,7 @@ class IncidentReview:
         ]
         if ids and not unseen:
             return ids
-        loader = Loader(connection, incident["project"])
+        loader = Loader(connection, incident["project"], depth=1)
         latest = _LATEST.where(findings.c.project == loader.bulk.project, findings.c.incident_id == incident["id"])
         row = connection.execute(latest).first()
         if row is None or not (request := loader.snapshot(Position(row.time_us, row.tiebreak))):

@@ -39,9 +39,9 @@ def _forecasts(store: Store, project: str | None) -> Iterator[tuple[Savings | No
         row = stored.get(window.project)
         if row and row.signature == window.signature:
             yield _decoded(row.body), True
-        elif window.requests <= budget:
+        elif window.requests <= budget and (replayed := _replayed(store, window)):
             budget -= window.requests
-            yield _replayed(store, window), True
+            yield replayed, True
         else:
             yield _decoded(row.body) if row else None, False
 
@@ -51,7 +51,7 @@ def _decoded(body: str) -> Savings:
 
 
 @lru_cache(maxsize=16)
-def _replayed(store: Store, window: Window) -> Savings:
-    from cacheblame_collector.savings.replay import replay  # which itself uses queries
+def _replayed(store: Store, window: Window) -> Savings | None:
+    from cacheblame_collector.savings.replay import replay_if_small  # which itself uses queries
 
-    return replay(store, window)
+    return replay_if_small(store, window)

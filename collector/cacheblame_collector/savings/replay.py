@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -23,7 +23,10 @@ from cacheblame_detector.savings.forecast import Sample, forecast
 from cacheblame_detector.savings.report import TimeSpan
 from cacheblame_detector.savings.results import Savings
 
-_LOADED_AT_ONCE = 2_000
+_LOADED_AT_ONCE = 50
+# Of prompts in memory. Long histories and prompts that keep changing reach these with few requests.
+_MAX_BYTES = 200_000_000
+_FEW_BYTES = 30_000_000
 
 
 class _Miss(NamedTuple):
@@ -32,26 +35,38 @@ class _Miss(NamedTuple):
     cause: str
 
 
+class _Traffic(NamedTuple):
+    snapshots: list[Snapshot]
+    misses: list[_Miss]
+    is_whole: bool  # false if loading stopped at the limit on memory
+
+
 def replay(store: Store, window: Window) -> Savings:
-    snapshots, misses = list[Snapshot](), list[_Miss]()
+    """Replays a sample if the window has too many requests, or their prompts would take too much memory."""
+    most = MAX_REPLAYED
     with store.read() as connection:
-        weights = sample(connection, window, MAX_REPLAYED) if window.is_sampled else None
-        positions = sorted(_all_of(connection, window) if weights is None else weights)
-        loader = Loader(connection, window.project)
-        for start in range(0, len(positions), _LOADED_AT_ONCE):
-            batch = positions[start : start + _LOADED_AT_ONCE]
-            snapshots += loader.snapshots(batch).values()
-            misses += map(_Miss._make, loader.bulk.select(findings, _Miss._fields, POSITION, batch))
-    del loader
-    return forecast(
-        snapshots, store.detector.prices, misses, _scaled(store, window, snapshots, weights) if weights else None
-    )
+        while True:
+            weights = sample(connection, window, most) if window.requests > most else None
+            snapshots, misses, is_whole = _load(connection, window, weights, _MAX_BYTES)
+            if is_whole:
+                break
+            most = min(len(snapshots) * 3 // 4, min(most, window.requests) // 2)
+            del snapshots
+    scaled = _scaled(store, window, snapshots, weights) if weights else None
+    return forecast(snapshots, store.detector.prices, misses, scaled)
+
+
+def replay_if_small(store: Store, window: Window) -> Savings | None:
+    """For a window of few requests. None if their prompts would take much time and memory all the same."""
+    with store.read() as connection:
+        snapshots, misses, is_whole = _load(connection, window, None, _FEW_BYTES)
+    return forecast(snapshots, store.detector.prices, misses) if is_whole else None
 
 
 def replay_in_a_process(store: Store, window: Window) -> Savings:
     if hasattr(os, "nice"):
         os.nice(19)  # ingest and judging come first
-    gc.disable()  # it makes many objects and no garbage, and the process ends with it
+    gc.disable()  # it makes many objects and no cycles, and the process ends with it
     return replay(store, window)
 
 
@@ -63,6 +78,18 @@ def save(store: Store, window: Window, savings: Savings) -> None:
             connection.execute(
                 insert(forecasts), {"project": window.project, "signature": window.signature, "body": body}
             )
+
+
+def _load(connection: Connection, window: Window, chosen: Iterable[Position] | None, most_bytes: int) -> _Traffic:
+    positions = sorted(_all_of(connection, window) if chosen is None else chosen)
+    loader, snapshots, misses = Loader(connection, window.project), list[Snapshot](), list[_Miss]()
+    for start in range(0, len(positions), _LOADED_AT_ONCE):
+        if loader.nodes.whole_bytes > most_bytes:
+            return _Traffic(snapshots, misses, is_whole=False)
+        batch = positions[start : start + _LOADED_AT_ONCE]
+        snapshots += loader.snapshots(batch).values()
+        misses += map(_Miss._make, loader.bulk.select(findings, _Miss._fields, POSITION, batch))
+    return _Traffic(snapshots, misses, is_whole=True)
 
 
 def _all_of(connection: Connection, window: Window) -> Iterator[Position]:

@@ -19,10 +19,6 @@ class Window(NamedTuple):
     requests: int  # at most: retention may have deleted some of the first day's
     signature: int  # changes whenever the forecast could
 
-    @property
-    def is_sampled(self) -> bool:
-        return self.requests > MAX_REPLAYED
-
 
 def _of_project(table: Table) -> ColumnElement[bool]:
     return table.c.project == bindparam("project")
@@ -53,6 +49,6 @@ def window_of(connection: Connection, project: str) -> Window | None:
         count, cost, findings = (each or 0 for each in connection.execute(_TOTALS, parameters).one())
         if count <= MAX_REPLAYED:
             break
-    is_partial = bool(is_judging) and count > MAX_REPLAYED  # a sample is drawn from the requests that are judged
-    signature = fingerprint((since_us, last_us, version, int(count), round(cost, 6), int(findings), is_partial))
+    # A sample is drawn from the requests that are judged, so it can change when judging catches up.
+    signature = fingerprint((since_us, last_us, version, int(count), round(cost, 6), int(findings), bool(is_judging)))
     return Window(project, since_us, last_us, int(count), signature)

@@ -10,7 +10,7 @@ from cacheblame_collector.db.outages import OUTAGES
 from cacheblame_collector.db.projects import project_names
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.tables import forecasts
-from cacheblame_collector.savings.replay import replay, replay_in_a_process, save
+from cacheblame_collector.savings.replay import replay_if_small, replay_in_a_process, save
 from cacheblame_collector.savings.window import Window, window_of
 
 _log = logging.getLogger(__name__)
@@ -65,5 +65,5 @@ class Forecaster:
         self._child.close()
 
     def _replay(self, window: Window) -> None:
-        is_small = window.requests <= _IN_THIS_PROCESS
-        save(self._store, window, replay(self._store, window) if is_small else self._child.once(window))
+        savings = replay_if_small(self._store, window) if window.requests <= _IN_THIS_PROCESS else None
+        save(self._store, window, savings or self._child.once(window))
