@@ -2,13 +2,15 @@
 
 The traffic is plain snapshots over 30 days. By default it has 8 sources and 10 releases. With `--crowded` it has 150
 sources, 300 releases, 10,000 customers and about 1,000 incidents, and every twentieth request belongs to one
-conversation. Each figure is a median, over HTTP. A page is the server's time to draw it, without the browser's.
+conversation. Each figure is a median, over HTTP. A page is the server's time to draw it, without the browser's. A
+command is a whole process, with its start-up.
 """
 
 import argparse
 import gc
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import threading
@@ -27,7 +29,7 @@ import msgspec
 
 from cacheblame.parsing.plain_snapshot import read_plain
 from cacheblame.parsing.reader import Reader
-from cacheblame.parsing.times import DAY_US
+from cacheblame.parsing.times import DAY_US, HOUR_US
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.detection.worker import judge_all
 from cacheblame_collector.ingest.snapshots import Batch, ingest
@@ -39,7 +41,7 @@ from cacheblame_migrations import upgrade
 from tests.support.agent_workload import agent_exchanges
 from tests.support.dashboard import payload, server_callbacks
 from tests.support.postgres import Postgres
-from tests.support.service import Service
+from tests.support.service import CACHEBLAME, Service
 
 END_US = 1_798_000_123 * 10**6  # on no boundary of a bucket
 MODELS = ("claude-sonnet-4-5", "claude-haiku-4-5", "claude-opus-4-5")
@@ -173,6 +175,9 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         place = {"url": f"{path}?from={since_us}&to={END_US}&{query}", "zone": "Asia/Kolkata"}
         return lambda: service.http.post("/_dash-update-component", json=payload(draw, place)).raise_for_status()
 
+    def command(*arguments: str) -> Callable[[], object]:
+        return partial(subprocess.run, [CACHEBLAME, *arguments, "--url", service.url], check=True, capture_output=True)
+
     since_us = END_US - round(days * DAY_US * 0.9)
     period = {"since": since_us, "until": END_US}
     where = Filter(since_us=since_us, until_us=END_US)
@@ -180,6 +185,7 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
     ranked = [each["id"] for each in service.get("/api/v1/incidents", limit=25)["items"]]
     finding = service.get("/api/v1/findings", cause="system_changed", limit=1)["items"][0]["request_id"]
     turns = [each["id"] for each in service.get("/api/v1/conversations/agent-0-0")["requests"]]
+    longest = service.get("/api/v1/conversations", sort="requests", limit=1)["items"][0]["id"]
     return {
         "summary": get("summary"),
         "summary, range": get("summary", **period),
@@ -187,6 +193,8 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "series, half-hour zone": get("series", **period, zone="Asia/Kolkata"),
         "series, one source": get("series", **period, zone="America/New_York", source="agent-1"),
         "breakdown": get("breakdown", **period, by="source"),
+        "breakdown by customer": get("breakdown", **period, by="tag:customer"),
+        "summary, one customer": get("summary", **period, tag="customer:corp7"),
         "losses": get("losses", **period),
         "releases": get("releases"),
         "compare": get("compare", before="v3", after="v4"),
@@ -212,6 +220,10 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "conversations, old release": get("conversations", release="v0"),
         "conversations, search": get("conversations", search="agent-0-1"),
         "one conversation": get("conversations/agent-0-0"),
+        "longest conversation": get(f"conversations/{longest}"),
+        "brief": get(f"briefs/{ranked[0]}"),
+        "digest": get("alerts/digest"),
+        "export of 3 hours, CSV": get("export/requests", since=END_US - 3 * HOUR_US, until=END_US),
         "extent": partial(traffic.extent, store, Filter()),
         "tag values": partial(traffic.tag_values, store, None, where.period),
         "open incidents": partial(incidents.count_by_state, store, where),
@@ -225,8 +237,15 @@ def queries(service: Service, store: Store, days: float) -> dict[str, Callable[[
         "whole page: one incident": page(f"/incidents/{ranked[0]}"),
         "whole page: conversations": page("/conversations"),
         "whole page: one conversation": page("/conversation", "id=agent-0-0"),
+        "whole page: longest conversation": page("/conversation", f"id={longest}"),
+        "whole page: tags": page("/tags"),
         "whole page: budgets": page("/budgets"),
         "whole page: releases": page("/releases"),
+        "command: incidents": command("incidents"),
+        "command: one incident": command("incidents", ranked[0]),
+        "command: savings": command("savings"),
+        "command: costs": command("costs", "--by", "release"),
+        "command: compare": command("compare", "--release", "v3", "v4"),
     }
 
 
@@ -256,7 +275,7 @@ def main() -> None:
     parser.add_argument("sizes", nargs="*", type=int, default=[100_000, 1_000_000], help="requests stored")
     parser.add_argument("--days", type=float, default=30, help="the time that they are spread over")
     parser.add_argument("--rate", type=int, default=500, help="requests a second to ingest meanwhile")
-    parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--crowded", dest="variety", action="store_const", const=CROWDED, default=Variety())
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--postgresql", action="store_true", help="instead of SQLite")
