@@ -1,4 +1,8 @@
-"""`cacheblame analyze` on generated Claude Code logs, beside ccusage where npx can install it."""
+"""`cacheblame analyze` on generated Claude Code logs, beside ccusage where npx can install it.
+
+Each program runs three times, in turns, with the logs in the page cache, and its best time counts, start-up included.
+A further run takes the peak memory of its processes together, in which a page that they share counts once.
+"""
 
 import argparse
 import json
@@ -69,25 +73,20 @@ def cpu_seconds_of_children() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def measure(name: str, command: list[str], size: int, env: dict[str, str]) -> tuple[dict, float]:
-    """Prints the rate, start-up included, and the peak memory of the command's processes together.
+def run_once(command: list[str], env: dict[str, str]) -> tuple[float, float, dict]:
+    """The seconds that it took, those of CPU, and its JSON output."""
+    started, cpu_before = time.perf_counter(), cpu_seconds_of_children()
+    output = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
+    return time.perf_counter() - started, cpu_seconds_of_children() - cpu_before, json.loads(output)
 
-    Returns its JSON output and the seconds that it took.
-    """
-    with tempfile.TemporaryFile() as output:
-        started, cpu_before, peak = time.perf_counter(), cpu_seconds_of_children(), 0
-        process = psutil.Popen(command, stdout=output, env=env)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-            time.sleep(0.05)
-        seconds = time.perf_counter() - started
-        if process.returncode:
-            sys.exit(f"{name} failed")
-        cpu = cpu_seconds_of_children() - cpu_before
-        print(f"{name:18} {size / 1e6 / seconds:5.0f} MB/s {seconds:6.2f} s {cpu:6.2f} s of CPU {peak / 1e6:5.0f} MB")
-        output.seek(0)
-        return json.load(output), seconds
+
+def peak_bytes(command: list[str], env: dict[str, str]) -> int:
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, env=env), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.02)
+    return peak
 
 
 def install_ccusage(env: dict[str, str]) -> str | None:
@@ -109,14 +108,19 @@ def main() -> None:
         # Neither program may see this user's own logs or settings.
         inherited = {name: value for name, value in os.environ.items() if name.upper().startswith(("NPM_", "NODE_"))}
         env = inherited | {"PATH": os.environ["PATH"], "HOME": str(home), "CLAUDE_CONFIG_DIR": str(logs)}
-        cacheblame = str(Path(sys.executable).with_name("cacheblame"))
-        report, ours = measure("cacheblame", [cacheblame, "analyze", str(logs), "--json"], size, env)
-        summary = report["summary"]
-        assert summary["requests"] == requests
+        commands = {"cacheblame": [str(Path(sys.executable).with_name("cacheblame")), "analyze", str(logs), "--json"]}
         if ccusage := install_ccusage(env):
-            report, theirs = measure(CCUSAGE, [ccusage, "claude", "daily", "--offline", "--json"], size, env)
-            assert report["totals"]["cacheReadTokens"] == summary["cache_read_tokens"]
-            print(f"cacheblame reads at {theirs / ours:.2f} of ccusage's rate")
+            commands[CCUSAGE] = [ccusage, "claude", "daily", "--offline", "--json"]
+        rounds = [{name: run_once(command, env) for name, command in commands.items()} for _ in range(3)]
+        best = {name: min((each[name] for each in rounds), key=lambda run: run[0]) for name in commands}
+        for name, (seconds, cpu, _) in best.items():
+            peak = peak_bytes(commands[name], env) / 1e6
+            print(f"{name:18} {size / 1e6 / seconds:5.0f} MB/s {seconds:6.2f} s {cpu:6.2f} s of CPU {peak:5.0f} MB")
+        summary = best["cacheblame"][2]["summary"]
+        assert summary["requests"] == requests
+        if ccusage:
+            assert best[CCUSAGE][2]["totals"]["cacheReadTokens"] == summary["cache_read_tokens"]
+            print(f"cacheblame reads at {best[CCUSAGE][0] / best['cacheblame'][0]:.2f} of ccusage's rate")
         else:
             print(f"{CCUSAGE} could not be installed")
 

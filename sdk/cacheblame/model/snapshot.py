@@ -1,8 +1,10 @@
 """The snapshot: what every source becomes, and all that the detector sees of a call."""
 
-from collections import Counter
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import compress
+from operator import attrgetter, eq
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -15,6 +17,7 @@ from cacheblame.model.vocabulary import CompactionLevel as CompactionLevel
 from cacheblame.parsing.times import LATEST_US
 
 MAX_COST_USD = 1e6  # of one call
+_start = attrgetter("time_us")
 
 Microseconds = Annotated[int, msgspec.Meta(ge=0, le=LATEST_US)]  # since 1970 in UTC
 
@@ -141,9 +144,12 @@ class Snapshot(msgspec.Struct, omit_defaults=True, dict=True):
 
 def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     """By position, which is worked out only for calls that started at the same time."""
-    snapshots = list(snapshots)
-    starts = Counter([each.time_us for each in snapshots])
-    return sorted(snapshots, key=lambda each: each.position if starts[each.time_us] > 1 else (each.time_us,))
+    ordered = sorted(snapshots, key=_start)
+    starts = list(map(_start, ordered))
+    for start in set(compress(starts, map(eq, starts, starts[1:]))):
+        tied = slice(bisect_left(starts, start), bisect_right(starts, start))
+        ordered[tied] = sorted(ordered[tied], key=attrgetter("position"))
+    return ordered
 
 
 def digest(value: object) -> str:
