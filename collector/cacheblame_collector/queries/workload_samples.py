@@ -85,14 +85,16 @@ def latest_of_each(
 
     Workloads have no index, so this goes back through time once, and stops asking for each when it has enough.
     """
+    its_request = select(requests.c.project).where(
+        same_request(requests, verdicts), *matching(requests, where.row_match)
+    )
     statement = select(*verdicts.c["time_us", "tiebreak", "workload"]).where(
         verdicts.c.project == project,
         verdicts.c.time_us >= bindparam("since"),
         verdicts.c.time_us < bindparam("until"),
         verdicts.c.workload.in_(bindparam("ids", expanding=True)),
-        select(requests.c.project)
-        .where(same_request(requests, verdicts), *matching(requests, where.row_match))
-        .exists(),
+        # As EXISTS, PostgreSQL would make this a join, and read all of the project's requests for it.
+        its_request.scalar_subquery().is_not(None),
         *tag_join(verdicts, where, [project]).conditions,
     )
     scan = fetcher(connection, statement.order_by(verdicts.c.time_us.desc()).limit(bindparam("most")))
