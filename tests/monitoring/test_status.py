@@ -62,7 +62,7 @@ def test_project_labels_are_bounded_and_totals_still_add_up(sqlite_store, monkey
 
 
 def test_the_manual_lists_exactly_the_metrics_there_are(sqlite_store):
-    manual = (Path(__file__).parents[2] / "docs/running.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     served = re.findall(r"# TYPE (\S+)", client_of(sqlite_store).get("/metrics").text)
     assert set(served) == set(re.findall(r"`(cacheblame_\w+)`", manual))
 
