@@ -196,6 +196,16 @@ def test_node_is_seen_at_a_provider_and_keeps_a_base_url_from_its_own_file(provi
     assert json.loads(done.stdout)["summary"]["requests"] == 1
 
 
+def test_a_node_process_that_outlives_the_command_still_reaches_its_upstream(run, provider, tmp_path):
+    (tmp_path / "daemon.mjs").write_text("""
+        import {existsSync} from "node:fs";
+        while (existsSync(process.env.CACHEBLAME_RUN_SPOOL)) await new Promise((resolve) => setTimeout(resolve, 20));
+        console.log((await fetch(`${process.env.ANTHROPIC_BASE_URL}/v1/models`)).status);
+    """)
+    process = run(f"os.system('{find_program('node')} daemon.mjs &')")
+    assert process.communicate(timeout=120)[0] == "200\n"
+
+
 def test_only_claude_code_is_given_a_base_url_that_was_not_set(provider, tmp_path):
     for name in ("claude", "agent"):
         (tmp_path / name).write_text('#!/bin/sh\necho "url=$ANTHROPIC_BASE_URL$OPENAI_BASE_URL"')

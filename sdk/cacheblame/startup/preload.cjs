@@ -2,15 +2,29 @@
 // through the proxy. It acts once the program has chosen that address, so no call can end up at another server.
 "use strict";
 
-const providers = Object.entries(JSON.parse(process.env.CACHEBLAME_RUN_PROVIDERS || "{}"));
+const read = (variable) => JSON.parse(process.env[variable] || "{}");
+// Each of these is a list of pairs: an upstream's own URL, and the proxy's URL for it.
+const providers = Object.entries(read("CACHEBLAME_RUN_PROVIDERS"));
+const redirects = Object.values(read("CACHEBLAME_RUN_REDIRECTS"));
+const toDirect = [...providers, ...redirects].map(([own, proxy]) => [proxy, own.replace(/\/+$/, "")]);
 const original = globalThis.fetch;
 
-if (original && providers.length) {
+function replaced(url, pairs) {
+  const [from, to] = pairs.find(([start]) => url.startsWith(`${start}/`)) ?? [];
+  return from && to + url.slice(from.length);
+}
+
+if (original && toDirect.length) {
   globalThis.fetch = function fetch(resource, options) {
     const url = typeof resource === "string" || resource instanceof URL ? String(resource) : "";
-    const [provider, proxy] = providers.find(([address]) => url.startsWith(`${address}/`)) ?? [];
     // A dispatcher is the program's own way to reach the provider, such as through another proxy.
-    const isRedirected = provider && String(options?.method).toUpperCase() === "POST" && !options.dispatcher;
-    return original(isRedirected ? proxy + url.slice(provider.length) : resource, options);
+    const mayRedirect = String(options?.method).toUpperCase() === "POST" && !options.dispatcher;
+    const proxied = (mayRedirect && replaced(url, providers)) || url;
+    const direct = replaced(proxied, toDirect);
+    if (!direct) return original(resource, options);
+    // The proxy ends with the command, and this process may live on. A refused connection has sent nothing.
+    return original(proxied, options).catch((error) =>
+      error?.cause?.code === "ECONNREFUSED" ? original(direct, options) : Promise.reject(error),
+    );
   };
 }
