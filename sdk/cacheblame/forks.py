@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cacheblame.parsing.sdk_objects import Json, as_sent
+from cacheblame.parsing.sdk_objects import as_sent
+from cacheblame.parsing.values import Json
 from cacheblame.providers.models import MAX_MARKERS, cache_rules
 
 

@@ -65,6 +65,6 @@ def _collector(url: str | None, key: str | None) -> "Collector":
     from cacheblame.transport.http import DEFAULT_URL, Collector, CollectorError
 
     try:
-        return Collector(url or DEFAULT_URL, key, patience_seconds=0, timeout=15)
+        return Collector(url or DEFAULT_URL, key, timeout=15)
     except CollectorError as error:
         raise ValueError(str(error)) from None

@@ -14,8 +14,8 @@ import pytest
 from sqlalchemy import select
 
 from cacheblame.parsing.reader import Reader
-from cacheblame.transport.envelope import EnvelopeEncoder
 from cacheblame.transport.http import Collector
+from cacheblame.transport.uploader import Uploader
 from cacheblame_collector.db.tables import requests
 from cacheblame_collector.detection.worker import judge_all
 from tests.support.agent_workload import agent_exchanges
@@ -148,10 +148,11 @@ def test_two_collectors_judge_as_one_and_the_survivor_takes_over(start_service, 
     for number, turn in enumerate(turns[:10]):
         send(services[number % 2].http, turn)
     # A sender refers to what it sent before, whichever collector took that.
-    encoder, reader = EnvelopeEncoder("prompts"), Reader("prompts")
+    uploader, reader = Uploader(Collector(services[0].url), "prompts"), Reader("prompts")
     agent = [reader.read(exchange) for exchange in agent_exchanges(turns=6)]
     for number, snapshot in enumerate(agent):
-        assert Collector(services[number % 2].url).send(encoder, [snapshot]).accepted == 1
+        uploader._collector = Collector(services[number % 2].url)  # as behind a load balancer
+        assert uploader.send([snapshot]).accepted == 1
     services[0].settle()
     wait_for(lambda: "delivered" in services[0].http.get("/api/v1/alerts").text)
 

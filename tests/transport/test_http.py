@@ -4,8 +4,8 @@ import pytest
 from cacheblame.model.prompt import EMPTY, Block, Node
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.transport.addresses import pool_options
-from cacheblame.transport.envelope import EnvelopeEncoder
-from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
+from cacheblame.transport.http import Collector, CollectorError
+from cacheblame.transport.uploader import BATCH_RECORDS, Uploader
 
 SYSTEM = Node(EMPTY, (Block(1, "text", "system[0]", 10),))
 
@@ -15,11 +15,11 @@ def snapshots(count):
 
 
 def test_a_receipt_covers_every_batch_and_resent_record(scripted_collector):
-    encoder, count = EnvelopeEncoder("prompts"), 2 * BATCH_RECORDS + 1
-    encoder.pack(next(snapshots(1)))  # it now takes the collector to have the system prompt
+    uploader, count = Uploader(Collector(scripted_collector.url), "prompts"), 2 * BATCH_RECORDS + 1
+    uploader._encoder.pack(next(snapshots(1)))  # it now takes the collector to have the system prompt
     scripted_collector.rejects = lambda snapshot: snapshot.id in ("3", str(count - 1))
 
-    receipt = Collector(scripted_collector.url).send(encoder, snapshots(count))
+    receipt = uploader.send(snapshots(count))
 
     assert (receipt.accepted, receipt.missing) == (count - 2, [])
     assert [rejection.index for rejection in receipt.rejected] == [3, count - 1]
@@ -28,18 +28,18 @@ def test_a_receipt_covers_every_batch_and_resent_record(scripted_collector):
 
 def test_a_busy_collector_is_tried_again(scripted_collector):
     scripted_collector.script.append((503, {}))
-    assert Collector(scripted_collector.url).send(EnvelopeEncoder("none"), snapshots(2)).accepted == 2
+    assert Uploader(Collector(scripted_collector.url), "none").send(snapshots(2)).accepted == 2
 
 
 def test_an_address_where_nothing_listens_is_named_at_once(no_collector):
     with pytest.raises(CollectorError, match=f"No answer from the collector at {no_collector}"):
-        Collector(no_collector, patience_seconds=10_000).send(EnvelopeEncoder("none"), snapshots(1))
+        Uploader(Collector(no_collector), "none", patience_seconds=10_000).send(snapshots(1))
 
 
 def test_a_success_that_is_no_receipt_is_not_taken_for_one(scripted_collector):
     scripted_collector.script.append((200, {}))
     with pytest.raises(CollectorError, match="not a cacheblame collector"):
-        Collector(scripted_collector.url).send(EnvelopeEncoder("none"), snapshots(1))
+        Uploader(Collector(scripted_collector.url), "none").send(snapshots(1))
 
 
 def test_paths_and_parameters_are_escaped(provider):

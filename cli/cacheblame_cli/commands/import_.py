@@ -43,14 +43,16 @@ def command(
     Reads what `analyze` reads. Importing a file again changes nothing, and imported requests raise no alert.
     """
     from cacheblame.transport.http import Collector
+    from cacheblame.transport.uploader import Uploader
     from cacheblame_cli.files.importer import Importer, follow_inputs
     from cacheblame_cli.files.inputs import read_inputs
     from cacheblame_cli.terminal import open_console, print_json
 
     named = click.get_current_context().get_parameter_source("project") is ParameterSource.COMMANDLINE
-    collector = Collector(url, key, patience_seconds=float("inf") if follow else 60)
+    collector = Collector(url, key)
     collector.get("/healthz")  # a wrong address fails now, before any reading; later outages are retried
-    importer = Importer(collector, content, project, override_project=named)
+    uploader = Uploader(collector, content, patience_seconds=float("inf") if follow else 60)
+    importer = Importer(uploader, project, override_project=named)
     for reading in (follow_inputs if follow else read_inputs)(paths, content):
         importer.send(reading)
     if as_json:

@@ -11,8 +11,7 @@ from cacheblame.files import Problem, Reading
 from cacheblame.files.follow import Follower
 from cacheblame.model.content import Content
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.transport.envelope import EnvelopeEncoder
-from cacheblame.transport.http import Collector
+from cacheblame.transport.uploader import Uploader
 from cacheblame_cli.files.inputs import print_problems, with_problems_printed
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
@@ -38,10 +37,9 @@ class ImportResult(msgspec.Struct):
 
 
 class Importer:
-    def __init__(self, collector: Collector, content: Content, project: str | None, *, override_project: bool) -> None:
+    def __init__(self, uploader: Uploader, project: str | None, *, override_project: bool) -> None:
         self.result = ImportResult()
-        self._collector = collector
-        self._encoder = EnvelopeEncoder(content)
+        self._uploader = uploader
         self._project = {"project": project} if project else {}
         self._override_project = override_project
         self._files: set[Path] = set()
@@ -51,7 +49,7 @@ class Importer:
     def send(self, reading: Reading) -> None:
         # In order of time, so that the collector need not judge a request again when an earlier one arrives.
         snapshots = sorted(reading.snapshots, key=lambda snapshot: snapshot.time_us)
-        receipt = self._collector.send(self._encoder, map(self._as_imported, snapshots))
+        receipt = self._uploader.send(map(self._as_imported, snapshots))
         rejections = []
         for rejection in receipt.rejected:
             name = snapshots[rejection.index].id

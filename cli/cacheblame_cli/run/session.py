@@ -61,7 +61,7 @@ def run_watched(
         calls, collector = counted(intake.calls, "model call"), f"the collector at {options.collector.url}"
         if delivered:
             _say(f"{calls} went to {collector}")
-        elif options.collector.has_accepted:
+        elif client.outcomes.has_delivered:
             _say(f"Only some of {calls} got to {collector}")
         else:
             _say(f"{calls} did not get to {collector}")

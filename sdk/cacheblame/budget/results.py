@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from cacheblame.parsing.sdk_objects import Json
+from cacheblame.parsing.values import Json
 from cacheblame.providers.openai_common import MARKER_FIELDS
 
 _TEXT_TYPES = ("text", "input_text")
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     id: str
     tool: str
     arguments: Any
@@ -24,7 +24,7 @@ class Result:
     holder: Json  # the block or message, which `replace` edits
     field: str
     location: str
-    call: Call
+    call: ToolCall
     key: str = ""  # names it in the state
 
     @property
@@ -70,7 +70,9 @@ def turns_of(messages: list[Json], earlier: list[Json]) -> list[list[Result]]:
         if _is_from_model(message):
             turns.append([])
         for holder, field, location, call_id in _results_in(message, index):
-            result = Result(holder, field, location, calls.get(call_id) or Call(call_id, holder.get("name") or "", ""))
+            result = Result(
+                holder, field, location, calls.get(call_id) or ToolCall(call_id, holder.get("name") or "", "")
+            )
             # Some servers repeat ids, so an id alone does not name a result.
             repeats[call_id] += 1
             result.key = xxh3_64_hexdigest(f"{call_id}\n{repeats[call_id]}\n{result.text}".encode(errors="replace"))
@@ -78,16 +80,16 @@ def turns_of(messages: list[Json], earlier: list[Json]) -> list[list[Result]]:
     return [turn for turn in turns if turn]
 
 
-def calls_in(message: Json) -> Iterator[Call]:
+def calls_in(message: Json) -> Iterator[ToolCall]:
     if str(message.get("type")).endswith("_call"):
         arguments = [message.get(name) for name in ("arguments", "input", "action")]
-        yield Call(message.get("call_id") or "", message.get("name") or message["type"], arguments)
+        yield ToolCall(message.get("call_id") or "", message.get("name") or message["type"], arguments)
     for call in message.get("tool_calls") or ():
         details = call.get("function") or call.get("custom") or {}
-        yield Call(call.get("id") or "", details.get("name") or "", details)
+        yield ToolCall(call.get("id") or "", details.get("name") or "", details)
     for block in _blocks(message):
         if block.get("type") == "tool_use":
-            yield Call(block.get("id") or "", block.get("name") or "", block.get("input"))
+            yield ToolCall(block.get("id") or "", block.get("name") or "", block.get("input"))
 
 
 def _results_in(message: Json, index: int) -> Iterator[tuple[Json, str, str, str]]:

@@ -7,12 +7,11 @@ from enum import Enum
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from cacheblame.model.vocabulary import DIMENSIONS, LONGEST_LABEL
+from cacheblame.model.vocabulary import DIMENSIONS, LONGEST_LABEL, MEANINGFUL_TAGS
 
 TAG_HEADER = "x-cacheblame-"  # how a request header that carries a tag begins
 # A snapshot holds 32 tags. The application may fill 24, which leaves room for the ones that the product interprets.
 _MAX_TAGS = 24
-_MEANINGFUL_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
 
 
 class Declared(NamedTuple):
@@ -30,7 +29,7 @@ class Declared(NamedTuple):
             dimensions.pop(name, None)
         elif name in DIMENSIONS:
             dimensions[name] = _as_json(value)
-        elif (text := tag_text(value)) and (len(tags) < _MAX_TAGS or name in tags or name in _MEANINGFUL_TAGS):
+        elif (text := tag_text(value)) and (len(tags) < _MAX_TAGS or name in tags or name in MEANINGFUL_TAGS):
             tags[tag_text(name)] = text
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from cacheblame.files.reading import Reading
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.parsing.reader import DERIVED_ID, id_from
+from cacheblame.parsing.call_ids import DERIVED_ID, id_from
 
 
 class _File(NamedTuple):

@@ -16,6 +16,7 @@ DIMENSIONS = (
     "effort",
     "extra_body",
 )
+MEANINGFUL_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
 DEFAULT_PROJECT = "default"
 LONGEST_LABEL = 256
 

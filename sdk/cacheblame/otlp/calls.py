@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cacheblame.model.snapshot import Snapshot
+from cacheblame.model.vocabulary import MEANINGFUL_TAGS
 from cacheblame.otlp import claude_code, genai
 from cacheblame.otlp.nesting import Arrival
 from cacheblame.otlp.prompts import SpanPromptReader
@@ -14,7 +15,6 @@ from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.times import LATEST_US
 from cacheblame.transport.envelope import Rejection
 
-_TAGS = ("project", "environment", "conversation", "agent", "source", "release")
 _LITELLM_INNER = "raw_gen_ai_request"
 
 
@@ -53,6 +53,6 @@ def _call(signal: Signal, prompts: SpanPromptReader) -> Snapshot | None:
         "release": signal.text("service.version", "app.version"),
         "source": "" if service.startswith("unknown_service") else service,
     }
-    for overrides in (call.tags, {name: signal.text(f"cacheblame.{name}") for name in _TAGS}):
+    for overrides in (call.tags, {name: signal.text(f"cacheblame.{name}") for name in MEANINGFUL_TAGS}):
         tags |= {name: value for name, value in overrides.items() if value}
     return replace(call, trace_id=signal.trace_id, tags={name: value for name, value in tags.items() if value})

@@ -3,6 +3,7 @@
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot, Usage
 from cacheblame.otlp.signals import Signal
+from cacheblame.parsing.call_ids import id_from
 from cacheblame.parsing.values import Json, cost, count, label
 
 
@@ -17,7 +18,7 @@ def read(signal: Signal) -> Snapshot | None:
     session = signal.text("session.id")
     request_id = signal.text("request_id")
     # A call's event and its span differ in time, so a name made up for them must not depend on it.
-    call_id = request_id or f"call_{fingerprint((session, usage)):016x}"
+    call_id = request_id or id_from(fingerprint((session, usage)))
     duration_ms = signal.number("duration_ms") if signal.is_event else count((signal.end_us - signal.start_us) // 1_000)
     return Snapshot(
         id=call_id,

@@ -7,7 +7,7 @@ from cacheblame.otlp.nesting import span_name
 from cacheblame.otlp.prompts import SpanPromptReader
 from cacheblame.otlp.signals import Signal
 from cacheblame.otlp.usage import read_usage
-from cacheblame.parsing.settings import beta_names
+from cacheblame.parsing.settings import MAX_SETTINGS, beta_names
 from cacheblame.parsing.values import Json, count, label, without
 from cacheblame.providers.endpoints import host_of
 
@@ -92,5 +92,5 @@ def _settings(signal: Signal) -> Json:
     return {
         "effort": effort or None,
         "thinking": without({"budget_tokens": budget, "type": mode}) if mode not in ("", "disabled") else None,
-        "betas": betas and [label(beta) for beta in betas[:64]],
+        "betas": betas and [label(beta) for beta in betas[:MAX_SETTINGS]],
     }

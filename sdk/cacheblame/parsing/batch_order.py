@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.parsing.reader import DERIVED_ID, derived_id, id_from
+from cacheblame.parsing.call_ids import DERIVED_ID, derived_id, id_from
 from cacheblame.parsing.times import LATEST_US
 
 

@@ -9,7 +9,7 @@ import msgspec
 from cacheblame.model.chunks import pack_media
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import Block
-from cacheblame.parsing.masking import is_credential, mask_named
+from cacheblame.parsing.credentials import mask_named, without_credentials
 from cacheblame.parsing.values import LONGEST_LABEL, Json, in_name_order, indented, label, string, without
 
 _ROLES = {"assistant": "assistant", "model": "assistant", "system": "system", "developer": "system"}
@@ -19,11 +19,6 @@ _SAVED = re.compile(
     r"|Error: result \([\d,]+ characters[^)\n]{0,40}\) exceeds maximum allowed tokens\. Output has been saved to)"
 )
 _ENCODED = re.compile(r"(?:data:[^,]{0,100};base64,|[\w+/=-]{200})[\w+/=-]*+", re.ASCII)
-_URL = re.compile(r"(\w{2,8}://)(?:[^/\s]*@)?([^?#\s]*+)\S*+")
-# The provider shows these to the model as they were sent, key order included.
-_SCHEMAS = frozenset(
-    {"input_schema", "inputSchema", "input_examples", "output_schema", "parameters", "parametersJsonSchema", "schema"}
-)
 
 
 class Piece(NamedTuple):
@@ -175,30 +170,6 @@ def called(calls: Iterable[tuple[object, object]]) -> dict[int, str]:
 
 def _call_key(call_id: object) -> int:
     return fingerprint(call_id) if call_id else 0
-
-
-def without_credentials(value: Any) -> Any:
-    """A server's or tool's configuration in name order, without its credentials, which never enter a prompt."""
-    if isinstance(value, dict):
-        return {
-            name: value[name] if name in _SCHEMAS else without_credentials(value[name])
-            for name in sorted(value)
-            if not ((is_credential(name) or name == "env") and _is_literal(value[name]))
-        }
-    if isinstance(value, list):
-        return [without_credentials(member) for member in value]
-    if isinstance(value, str) and (url := _URL.fullmatch(value)):
-        return url[1] + url[2]
-    return value
-
-
-def _is_literal(value: object) -> bool:
-    """Whether a value is made of strings alone, unlike the schema of a parameter that has a credential's name."""
-    if isinstance(value, list):
-        return all(map(_is_literal, value))
-    if isinstance(value, dict):
-        return "type" not in value and all(isinstance(member, str) for member in value.values())
-    return isinstance(value, str)
 
 
 def _without_payloads(value: Any, name: str, payloads: list[tuple[str, int]]) -> Any:

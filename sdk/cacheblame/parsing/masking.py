@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.parsing.personal_data import personal_data
@@ -28,7 +27,7 @@ _ISSUED = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _SHORTEST_ISSUED = 15
-_NAMES = (
+CREDENTIAL_NAMES = (
     r"key(?:(?<=api.key)|(?<=apikey)|(?<=secret.key)|(?<=secretkey)|(?<=access.key)|(?<=accesskey)"
     r"|(?<=private.key)|(?<=privatekey)|(?<=accountkey)|(?<=subscription-key))",
     *("secret", "token", "pass(?:word|wd|phrase)", "pwd(?<=;pwd)", "credentials?", "authorization", "cookie"),
@@ -48,7 +47,7 @@ _RANDOM_BESIDE = (
 _INTRODUCED = [
     re.compile(pattern)
     for pattern in (
-        *(f"{name}(?:{_ASSIGNED}|{_IN_ELEMENT_OR_CELL})" for name in _NAMES),
+        *(f"{name}(?:{_ASSIGNED}|{_IN_ELEMENT_OR_CELL})" for name in CREDENTIAL_NAMES),
         *(name + _RANDOM_BESIDE for name in ("key(?:_base)?", "token", "auth")),
         r"_(?:pass|pwd)(?==)" + _ASSIGNED,
         r"--(?:password|token|secret|api-?key)[ ]" + _WITH_DIGIT,
@@ -64,17 +63,15 @@ _SAFE_BREAK = re.compile(r"\n(?<![> \n]\n)")  # the value of an XML element may 
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}|[A-Za-z0-9+/]++=+")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,14}[.,;:)!?]*")
 _PHRASE = re.compile(r"(?:[A-Z]{1,10}|[A-Z]?[a-z]{0,14}(?:[-'/][a-z]{1,14}){0,2})[.,;:)!?*]*|[ -/:-~]*+[^ -~]\D*")
-_CREDENTIAL_NAME = re.compile(rf"(?:{'|'.join(_NAMES)}|secrets|headers|auth)(?:[-_]?(?:string|value))?$", re.IGNORECASE)
-_SCHEMA_WORDS = frozenset({"type", "description", "title", "format", "pattern", "required", "$ref"})
 
 
 def mask(text: str) -> str:
     """The text with each secret replaced, line for line. Different secrets get different masks."""
     if "PRIVATE KEY" in text:
-        text = _PRIVATE_KEY.sub(lambda key: _KEY_LINE.sub(lambda line: _mask_of(line[0]), key[0]), text)
+        text = _PRIVATE_KEY.sub(lambda key: _KEY_LINE.sub(lambda line: mask_of(line[0]), key[0]), text)
     # Most text has no key, which its long words alone show in half the time.
     if _ISSUED.search(" ".join([word for word in text.split() if len(word) >= _SHORTEST_ISSUED])):
-        text = _ISSUED.sub(lambda found: _mask_of(found[0]), text)
+        text = _ISSUED.sub(lambda found: mask_of(found[0]), text)
     return mask_personal_data(_with_masks(text, _introduced_secrets(text)))
 
 
@@ -93,25 +90,9 @@ def _with_masks(text: str, spans: Iterator[tuple[int, int]]) -> str:
     position = 0
     for start, end in sorted(spans):
         if end > position:
-            kept += text[position:start], _mask_of(text[start:end])
+            kept += text[position:start], mask_of(text[start:end])
             position = end
     return "".join([*kept, text[position:]])
-
-
-def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.search(name[-32:]))
-
-
-def mask_named(value: Any, secret: bool = False) -> Any:
-    """A JSON value with the strings masked that stand under a credential's name. A schema's own words stay."""
-    if isinstance(value, dict):
-        return {
-            name: mask_named(member, is_credential(name) or (secret and name not in _SCHEMA_WORDS))
-            for name, member in value.items()
-        }
-    if isinstance(value, list):
-        return [mask_named(member, secret) for member in value]
-    return _mask_of(value) if secret and isinstance(value, str) else value
 
 
 def _introduced_secrets(text: str) -> Iterator[tuple[int, int]]:
@@ -126,5 +107,5 @@ def _introduced_secrets(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
-def _mask_of(secret: str) -> str:
+def mask_of(secret: str) -> str:
     return f"[masked:{fingerprint(secret) & 0xFFFF:04x}]"

@@ -12,11 +12,11 @@ from cacheblame.model.prompt import Count, Label, Node
 from cacheblame.model.snapshot import CompactionLevel, Snapshot, Usage
 from cacheblame.parsing import blocks
 from cacheblame.parsing.body import Body, Fields
+from cacheblame.parsing.call_ids import derived_id, id_from
 from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.errors import UnreadableError
 from cacheblame.parsing.exchange_record import NULL, decode_record, read_tags, read_time
 from cacheblame.parsing.jsontext import parse_as
-from cacheblame.parsing.reader import derived_id, id_from
 from cacheblame.parsing.settings import MAX_SETTINGS, PROMPT_DIMENSIONS, Settings
 from cacheblame.parsing.values import Json, label
 from cacheblame.providers import anthropic, openai_chat

@@ -8,10 +8,10 @@ import msgspec
 
 from cacheblame.model.content import Content
 from cacheblame.model.exchange import Exchange
-from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.prompt import SECTIONS
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.body import Body
+from cacheblame.parsing.call_ids import derived_id
 from cacheblame.parsing.call_sites import read_call_site
 from cacheblame.parsing.chains import Chains
 from cacheblame.parsing.markers import Markers, place_markers
@@ -31,8 +31,6 @@ from cacheblame.providers import (
 from cacheblame.providers.endpoints import Endpoint, endpoint_of
 from cacheblame.providers.routes import BY_BODY
 from cacheblame.providers.usage import tier_scope
-
-DERIVED_ID = re.compile(r"call_[0-9a-f]{16}")
 
 _FORMATS: dict[str, Format] = {
     "anthropic": anthropic,
@@ -149,18 +147,6 @@ class Reader:
             self._open_calls[name] = calls
             if len(self._open_calls) > _MAX_OPEN_CALLS:
                 del self._open_calls[next(iter(self._open_calls))]
-
-
-def derived_id(snapshot: Snapshot) -> str:
-    """A name for a call that has none, the same however its record was formatted and whenever it is read."""
-    time_us = None if snapshot.untimed_capture else snapshot.time_us
-    prompt = [node and node.prefix for node in snapshot.sections.values()]
-    setup = [sorted(values.items()) for values in (snapshot.tags, snapshot.settings, snapshot.scope)]
-    return id_from(fingerprint((time_us, snapshot.duration_ms, snapshot.model, prompt, setup, snapshot.usage)))
-
-
-def id_from(number: int) -> str:
-    return f"call_{number:016x}"
 
 
 def _model(exchange: Exchange, endpoint: Endpoint, body: Body, reply: Reply) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
-Json = dict[str, Any]
-
 
 def as_sent(value: Any) -> Any:
     """A copy that is safe to edit, with each SDK object as the dict that its SDK would send."""

@@ -10,7 +10,8 @@ import msgspec
 from cacheblame.model.content import Content, allows
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import DIMENSIONS, digest, digest_key
-from cacheblame.parsing.masking import is_credential, mask, mask_named, mask_personal_data
+from cacheblame.parsing.credentials import is_credential, mask_named
+from cacheblame.parsing.masking import mask, mask_personal_data
 from cacheblame.parsing.values import Json, in_name_order, indented, label, mapping
 
 MAX_SETTINGS = 64

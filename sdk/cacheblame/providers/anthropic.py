@@ -8,6 +8,7 @@ from cacheblame.model.snapshot import CompactionLevel
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
+from cacheblame.parsing.credentials import without_credentials
 from cacheblame.parsing.settings import CLIENT_METADATA, beta_names, unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
@@ -66,7 +67,7 @@ def read_settings(body: Body) -> Json:
         "output_format": output.get("format") or body.value("output_format"),
         "task_budget": output.get("task_budget"),
         "skills": dig(body.value("container"), "skills"),
-        "mcp_servers": unless_default(blocks.without_credentials(body.value("mcp_servers"))),
+        "mcp_servers": unless_default(without_credentials(body.value("mcp_servers"))),
     }
 
 

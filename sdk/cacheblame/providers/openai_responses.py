@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cacheblame.parsing import blocks
 from cacheblame.parsing.blocks import Part, breakpoints
 from cacheblame.parsing.body import Body
+from cacheblame.parsing.credentials import without_credentials
 from cacheblame.parsing.settings import unless_default
 from cacheblame.parsing.values import Json, count, dig, label, mapping, mappings, string, without
 from cacheblame.parsing.wire_format import Reply, Request
@@ -102,7 +103,7 @@ def item(value: Any, path: str) -> Iterator[Part]:
     else:
         fields = without(value, "id", "status", "prompt_cache_breakpoint")
         if "tools" in fields:
-            fields = blocks.without_credentials(fields)
+            fields = without_credentials(fields)
         yield blocks.other(kind, fields, path, blocks.role_of(value.get("role", "assistant")))
     yield from breakpoints(value.get("prompt_cache_breakpoint"))
 

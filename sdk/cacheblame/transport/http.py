@@ -2,25 +2,19 @@
 
 import gzip
 import random
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpcore2
 import msgspec
-from tenacity import Retrying, retry_if_exception, stop_before_delay
 
-from cacheblame.model.snapshot import Snapshot
 from cacheblame.transport.addresses import base_url, pool_options
-from cacheblame.transport.envelope import EnvelopeEncoder, Receipt, Rejection
 from cacheblame.zstd import zstd
 
 USER_AGENT = "cacheblame/0.2"  # by the number, a collector knows that it may use names that 0.1.0 lacks
 DEFAULT_URL = "http://127.0.0.1:8471"
-BATCH_RECORDS = 500
-_BATCH_BYTES = 4 * 2**20
 _TRANSIENT = (None, 408, 429, 500, 502, 503, 504, 507)
 _LONGEST_WAIT_SECONDS = 300
 _NETWORK_ERRORS = (
@@ -59,8 +53,8 @@ class Collector:
     It sits on httpcore2, below the layer that tracing and mocking libraries patch.
     """
 
-    def __init__(self, url: str, key: str | None = None, *, patience_seconds: float = 60, timeout: float = 60) -> None:
-        """Raises `CollectorError` if `url` or `key` is malformed. `send` retries for `patience_seconds`."""
+    def __init__(self, url: str, key: str | None = None, *, timeout: float = 60) -> None:
+        """Raises `CollectorError` if `url` or `key` is malformed."""
         try:
             self.url = base_url(url)
         except ValueError as error:
@@ -74,10 +68,8 @@ class Collector:
             raise CollectorError("The collector's key is not valid: it has characters that no key has")
         self._headers = [("User-Agent", USER_AGENT), *([("Authorization", f"Bearer {key}")] if key else [])]
         self._timeouts = {"connect": min(timeout, 5), "read": timeout, "write": timeout}
-        self._patience_seconds = patience_seconds
-        self._answered = False
+        self.has_answered = False
         self._takes_zstd = False
-        self.has_accepted = False  # any record
 
     def get(self, path: str, **params: Any) -> Any:
         """The answer: parsed if it is JSON, else text. `path` starts with /api/v1; None parameters are left out."""
@@ -90,7 +82,7 @@ class Collector:
         """One attempt. Raises `CollectorError` unless it succeeds."""
         with self._response(method, path, body, params) as response:
             response.read()
-        self._answered = True
+        self.has_answered = True
         if body is not None:
             # Unlike gzip, zstd sees across records, so a long prompt that changes a little is sent once in a POST.
             offered = any(name.lower() == b"accept-encoding" and b"zstd" in value for name, value in response.headers)
@@ -130,70 +122,6 @@ class Collector:
                 f"No answer from the collector at {self.url} ({cause}). Is `cacheblame serve` running there?"
             ) from None
 
-    def send(self, encoder: EnvelopeEncoder, snapshots: Iterable[Snapshot]) -> Receipt:
-        """Sends any number of snapshots, in batches. The receipt's indexes count from the first; none is `missing`."""
-        total = Receipt()
-        fresh = enumerate(snapshots)
-        again: deque[tuple[int, Snapshot]] = deque()
-        while True:
-            batch: list[tuple[int, Snapshot]] = []
-            envelopes: list[msgspec.Raw] = []
-            size, starts_whole = 0, bool(again)
-            while len(batch) < BATCH_RECORDS and size < _BATCH_BYTES:
-                if not (entry := again.popleft() if again else next(fresh, None)):
-                    break
-                batch.append(entry)
-                envelopes.append(msgspec.Raw(encoder.pack(entry[1])))
-                size += len(envelopes[-1])
-            if not batch:
-                return total
-            try:
-                receipt = self.submit("/api/v1/snapshots", envelopes)
-            except CollectorError:
-                encoder.forget()
-                raise
-            if starts_whole and 0 in receipt.missing:  # or this loop would never end
-                receipt.missing.remove(0)
-                receipt.rejected.append(Rejection(0, "nodes", "reported missing although sent whole"))
-            if receipt.missing or again:
-                encoder.forget()
-                again.extendleft(batch[index] for index in sorted(receipt.missing, reverse=True))
-            receipt.missing = []
-            _add(total, receipt, [index for index, _ in batch])
-
-    def submit(self, path: str, records: list[Any]) -> Receipt:
-        """Posts records to an ingest route, with retries, and in halves if they are too large together."""
-        retrying = Retrying(
-            retry=retry_if_exception(self._is_worth_retrying),
-            wait=lambda state: state.outcome.exception().backoff_seconds(state.attempt_number),  # type: ignore[union-attr]
-            stop=stop_before_delay(self._patience_seconds),
-            reraise=True,
-        )
-        try:
-            answer = retrying(self.post, path, records)
-        except CollectorError as error:
-            if isinstance(error.body, dict) and (error.body.get("rejected") or error.body.get("missing")):
-                answer = error.body
-            elif error.status != 413:
-                raise
-            elif len(records) == 1:
-                return Receipt(rejected=[Rejection(0, "", "too large for the collector")])
-            else:
-                total, indexes, half = Receipt(), list(range(len(records))), len(records) // 2
-                for part in (slice(half), slice(half, None)):
-                    _add(total, self.submit(path, records[part]), indexes[part])
-                return total
-        with suppress(msgspec.ValidationError):
-            receipt = msgspec.convert(answer, Receipt)
-            self.has_accepted |= bool(receipt.accepted or receipt.duplicates)
-            if receipt.accepted or receipt.duplicates or receipt.rejected or receipt.missing:
-                return receipt
-        raise CollectorError(f"What answers at {self.url} is not a cacheblame collector", 200)
-
-    def _is_worth_retrying(self, error: BaseException) -> bool:
-        # A collector that never answered is more likely a wrong address than a restart: say so at once.
-        return isinstance(error, CollectorError) and error.transient and self._answered
-
     def _answer(self, response: httpcore2.Response) -> Any:
         headers = {name.lower(): value for name, value in response.headers}
         body: Any = response.content.decode(errors="replace")
@@ -212,11 +140,3 @@ class Collector:
             body,
             min(float(wait), _LONGEST_WAIT_SECONDS) if wait.isdigit() else 0,
         )
-
-
-def _add(total: Receipt, part: Receipt, indexes: list[int]) -> None:
-    total.accepted += part.accepted
-    total.duplicates += part.duplicates
-    total.rejected += [Rejection(indexes[each.index], each.field, each.reason) for each in part.rejected]
-    total.missing += [indexes[index] for index in part.missing]
-    total.content = part.content or total.content

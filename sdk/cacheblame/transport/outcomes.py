@@ -29,6 +29,7 @@ class Outcomes:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # the garbage collector can finish a call while this thread holds it
         self._counts: Counter[str] = Counter()
+        self.has_delivered = False  # any record at all
 
     def count(self, reason: str, detail: object = "") -> None:
         with self._lock:

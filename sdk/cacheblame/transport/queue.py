@@ -3,7 +3,6 @@
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,10 +14,12 @@ from cacheblame.capture.release import with_release
 from cacheblame.model.content import Content, allows
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.reader import Reader
-from cacheblame.transport.envelope import EnvelopeEncoder, Receipt
-from cacheblame.transport.http import BATCH_RECORDS, Collector, CollectorError
+from cacheblame.parsing.times import rfc3339
+from cacheblame.transport.envelope import Receipt
+from cacheblame.transport.http import Collector, CollectorError
 from cacheblame.transport.outcomes import NO_USAGE, Outcomes, log
 from cacheblame.transport.reading import read_call
+from cacheblame.transport.uploader import BATCH_RECORDS, Uploader
 
 MAX_QUEUED_BYTES = 64 * 2**20
 _MAX_FAILURES = 3  # of one record by itself, before it is dropped
@@ -33,7 +34,7 @@ class _Queued(NamedTuple):
 class SendQueue:
     def __init__(self, collector: Collector, content: Content, outcomes: Outcomes) -> None:
         self._collector, self._content, self._outcomes = collector, content, outcomes
-        self._reader, self._encoder = Reader(content), EnvelopeEncoder(content)
+        self._reader, self._uploader = Reader(content), Uploader(collector, content, patience_seconds=0)
         self._lock = threading.RLock()  # guards the next four
         self._snapshots: deque[_Queued] = deque()
         self._events: deque[_Queued] = deque()
@@ -48,7 +49,7 @@ class SendQueue:
         elif self._queued_bytes > MAX_QUEUED_BYTES:
             self.count(record.tags, "queue_full")
         elif isinstance(record, ReportedEvent):
-            when = datetime.fromtimestamp(record.time_us / 1e6, UTC)
+            when = rfc3339(record.time_us)
             event = msgspec.structs.asdict(record.event) | {"time": when, "tags": with_release(record.tags)}
             self._enqueue(self._events, _Queued(event, record.tags, record.size))
         else:
@@ -62,7 +63,7 @@ class SendQueue:
 
     def send(self) -> None:
         """Sends what is queued now. Raises `CollectorError` if the rest is to be tried again later."""
-        post_events = partial(self._collector.submit, "/api/v1/budget-events")
+        post_events = partial(self._uploader.submit, "/api/v1/budget-events")
         for queue, post in ((self._snapshots, self._post_snapshots), (self._events, post_events)):
             left = len(queue)
             while left > 0:
@@ -105,6 +106,7 @@ class SendQueue:
             lost = [(queued, "refused", error) for queued in batch]
         except Exception as error:
             lost = [(queued, "internal_error", error) for queued in batch]
+        self._outcomes.has_delivered |= len(lost) < len(batch)
         for queued, reason, detail in lost:
             self.count(queued.tags, reason, detail)
         with self._lock:
@@ -120,7 +122,7 @@ class SendQueue:
         return self._failures > _MAX_FAILURES
 
     def _post_snapshots(self, snapshots: list[Snapshot]) -> Receipt:
-        receipt = self._collector.send(self._encoder, snapshots)
+        receipt = self._uploader.send(snapshots)
         if receipt.content and not allows(receipt.content, self._content) and not self._warned_of_content:
             self._warned_of_content = True
             log.warning('The cacheblame collector stores no more text than content="%s" allows.', receipt.content)

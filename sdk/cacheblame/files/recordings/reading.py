@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from cacheblame.files.recordings.call import RecordingFile, recorded_exchange
 from cacheblame.model.fingerprints import fingerprint
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.parsing.reader import Reader, id_from
+from cacheblame.parsing.call_ids import id_from
+from cacheblame.parsing.reader import Reader
 from cacheblame.parsing.values import Json, mapping, mappings
 
 # Cassettes are committed, so their ids are often replaced by words that many calls share.
