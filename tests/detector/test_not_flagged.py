@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from cacheblame.model.snapshot import Usage
-from cacheblame_detector.analysis import verdicts
 from cacheblame_detector.detector import Detector
+from cacheblame_detector.judging import Judging
 from cacheblame_detector.results import CAUSES, DETECTOR_VERSION, NOT_FLAGGED_TEXT, NotFlagged, owner_of
 from tests.support.scenes import Scene, as_chat, text
 
@@ -118,7 +118,7 @@ def no_visible_fault(scene, agent):
 def test_each_reason_is_given_where_it_holds(reason):
     scene = Scene()
     snapshots = globals()[reason](scene, scene.agent()) or scene.snapshots()
-    *_, (_, verdict) = verdicts(snapshots, Detector())
+    *_, (_, verdict) = Judging(snapshots, Detector()).verdicts()
     assert (verdict.finding, verdict.not_flagged, verdict.detector_version) == (None, reason, DETECTOR_VERSION)
     assert NOT_FLAGGED_TEXT[reason].endswith(".")
 
@@ -128,7 +128,7 @@ def test_a_finding_needs_no_excuse():
     agent = scene.agent()
     agent.send()
     agent.step(after=900)
-    *_, (_, verdict) = verdicts(scene.snapshots(), Detector())
+    *_, (_, verdict) = Judging(scene.snapshots(), Detector()).verdicts()
     assert (verdict.finding.cause, verdict.not_flagged) == ("expired", None)
 
 

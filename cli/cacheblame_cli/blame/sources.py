@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cacheblame_cli.blame.captured import CapturedBriefs
-from cacheblame_cli.files.background import analyze_with_status
+from cacheblame_cli.files.cores import analyze_with_status
 from cacheblame_cli.files.inputs import load_inputs
 from cacheblame_cli.options import Query
 from cacheblame_detector.detector import Detector

@@ -68,7 +68,7 @@ def report_on(
     """Judges the calls and prints the report, as `run` does too. `stderr` does not apply to JSON."""
     from msgspec.structs import asdict
 
-    from cacheblame_cli.files.background import analyze_with_status
+    from cacheblame_cli.files.cores import analyze_with_status
     from cacheblame_cli.files.diff_files import write_diffs
     from cacheblame_cli.files.origins import FindingOrigins
     from cacheblame_cli.terminal import open_console, print_json

@@ -69,7 +69,7 @@ def _print_briefs(paths: tuple[Path, ...], query: Query, detector: "Detector", t
 
 
 def _from_files(paths: tuple[Path, ...], detector: "Detector") -> "Savings":
-    from cacheblame_cli.files.background import analyze_with_status
+    from cacheblame_cli.files.cores import analyze_with_status
     from cacheblame_cli.files.inputs import load_inputs
 
     snapshots = [snapshot for reading in load_inputs(paths, "none") for snapshot in reading.snapshots]

@@ -10,14 +10,14 @@ from rich.console import Console
 from cacheblame.files import Reading
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
-from cacheblame_cli.files.background import analyze_with_status
+from cacheblame_cli.files.cores import analyze_with_status
 from cacheblame_cli.files.inputs import UnusableInputError
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
-from cacheblame_detector.analysis import EXAMPLES
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
+from cacheblame_detector.judging import EXAMPLES
 from cacheblame_detector.results import Finding
 from cacheblame_detector.savings.results import Savings
 from cacheblame_detector.summary import Summary

@@ -16,14 +16,13 @@ from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
 from cacheblame.files.pool import GC_THRESHOLD
 from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
-from cacheblame_cli.files.background import MANY_REQUESTS
+from cacheblame_cli.files.cores import MANY_REQUESTS, MAX_PROCESSES
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
 from cacheblame_detector.pricing.sellers import price_lists
 
 _PROGRESS_DELAY_SECONDS = 0.5  # short input gets no progress bar
 _MAX_PRINTED = 20
-_MAX_PROCESSES = 4  # more would only wait for the main process to receive their results
 
 
 class UnusableInputError(click.ClickException):
@@ -36,11 +35,11 @@ def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading
     cycle: list[object] = [readings]
     cycle.append(cycle)  # never freed, since freeing every snapshot would only delay the command's end
     gc.set_threshold(GC_THRESHOLD)  # for the judging that follows, too
-    for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, _MAX_PROCESSES)):
+    for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, MAX_PROCESSES)):
         readings.append(reading)
         requests += len(reading.snapshots)
         if requests > MANY_REQUESTS:
-            price_lists()  # loaded while other processes read, and once for the two that will judge and forecast
+            price_lists()  # loaded while other processes read
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
     return readings
 

@@ -12,10 +12,11 @@ from cacheblame_cli.files.origins import FindingOrigin, FindingOrigins
 from cacheblame_cli.files.report_tables import print_budget_events, print_preceding_events, print_totals
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_facts, print_finding, printable
-from cacheblame_detector.analysis import Analysis, costliness
+from cacheblame_detector.analysis import Analysis
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, loss, percent
 from cacheblame_detector.grouping import Incident
+from cacheblame_detector.judging import costliness
 from cacheblame_detector.results import NOT_FLAGGED_TEXT, Finding, NotFlagged
 from cacheblame_detector.summary import Summary
 

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 
 from cacheblame_cli.terminal import plain_table, printable
-from cacheblame_detector.analysis import RequestEvent
 from cacheblame_detector.formatting import counted, dollars, percent
 from cacheblame_detector.preceding_events import PrecedingEvent
+from cacheblame_detector.request_events import RequestEvent
 from cacheblame_detector.totals import Total, Totals
 
 _ROWS = 5

@@ -9,7 +9,7 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.queries.references import key_of
 from cacheblame_collector.queries.results import StoredEvent
 from cacheblame_collector.queries.rollup_sources import same_request
-from cacheblame_detector.analysis import event_causes
+from cacheblame_detector.request_events import event_causes
 
 EVENT_ROWS = select(tables.budget_events, *tables.findings.c["cause", "incident_id"]).outerjoin(
     tables.findings, same_request(tables.findings, tables.budget_events)

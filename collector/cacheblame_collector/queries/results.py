@@ -7,9 +7,9 @@ import msgspec
 from cacheblame.model.events import EventKind
 from cacheblame.model.snapshot import Usage
 from cacheblame_collector.queries.origins import RequestOrigin
-from cacheblame_detector.analysis import RequestEvent
 from cacheblame_detector.diff.parts import Diff
 from cacheblame_detector.grouping import Incident
+from cacheblame_detector.request_events import RequestEvent
 from cacheblame_detector.results import Finding, NotFlagged, Relation
 from cacheblame_detector.summary import Summary
 
