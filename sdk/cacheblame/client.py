@@ -41,7 +41,7 @@ class Client:
         self.capture_internal_errors = ErrorGuard(partial(self.report_problem, "internal_error"))
         self.observers: list[Observer] = []  # while there is one, calls go to these and to no collector
         self.instrumented: Options | None = None  # for the calls of clients that are not watched
-        self._senders: dict[int, Senders] = {}  # by process id, so a forked child starts without any
+        self._senders: dict[int, Senders] = {}  # by process id, since a child must not use its parent's
         self._open_calls: set[Recording] = set()  # their response has begun and not ended
         self._latest_call: ContextVar[weakref.ref[Recording] | None] = ContextVar("cacheblame.call", default=None)
         self._options_used_here: ContextVar[Options | None] = ContextVar("cacheblame.options", default=None)
@@ -134,7 +134,7 @@ class Client:
             recording.deliver_so_far()
 
     def flush(self, timeout: float, *, retry: bool = True) -> bool:
-        """See `Senders.flush`."""
+        """Without `retry`, it does not wait for a collector that is down."""
         self.deliver_open_streams()
         senders = self._senders.get(os.getpid())
         return senders.flush(timeout, retry=retry) if senders else True
@@ -148,8 +148,7 @@ class Client:
 
     def reset_after_fork(self) -> None:
         """A forked child has none of the parent's threads, and what was queued is the parent's to send."""
-        while self._senders:
-            self._senders.popitem()[1].abandon()
+        self._senders.clear()
         self.outcomes = Outcomes()
         for recording in self._open_calls.copy():
             recording.discard()

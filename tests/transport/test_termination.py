@@ -103,3 +103,17 @@ def test_a_child_that_runs_away_after_a_call_is_terminated_and_a_pool_loses_no_c
     )
     assert ended == (0, f"{-signal.SIGTERM}\n", "")
     assert conversations(delivered) in (["parent", "worker"], ["parent", "runaway", "worker"])
+
+
+def test_a_signal_to_a_child_that_has_only_just_been_forked_does_not_reach_its_parent(provider, delivered):
+    ended = run_application(
+        provider,
+        """
+        os.register_at_fork(after_in_child=lambda: os.kill(os.getpid(), signal.SIGTERM))  # runs before the hook's own
+        import cacheblame.transport.worker
+        cacheblame.transport.worker._SHORT_LINGER_SECONDS = 600
+        call("parent")
+        print(os.waitstatus_to_exitcode(os.waitpid(os.fork() or os._exit(0), 0)[1]))
+        """,
+    )
+    assert ended == (0, f"{-signal.SIGTERM}\n", "")

@@ -35,7 +35,6 @@ class Senders:
             self._sigterm.begin()
 
     def flush(self, timeout: float, *, retry: bool) -> bool:
-        """Without `retry`, it does not wait for a collector that is down."""
         deadline, senders = time.monotonic() + timeout, self._all()
         for sender in senders:
             sender.hurry()
@@ -44,10 +43,6 @@ class Senders:
     def close(self) -> None:
         self.flush(EXIT_SECONDS, retry=False)
         self._sigterm.close()
-
-    def abandon(self) -> None:
-        """In a forked child."""
-        self._sigterm.abandon()
 
     def _all(self) -> list[Sender]:
         return list(self._by_destination.values())

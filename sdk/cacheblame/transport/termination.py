@@ -73,12 +73,21 @@ class SigtermDelay:
                 self._sockets[1].shutdown(socket.SHUT_WR)
                 if self._wait_for_traceback():
                     os.kill(os.getpid(), signal.SIGTERM)
-        self.abandon()
+        for each in self._sockets:
+            each.close()
 
-    def abandon(self) -> None:
-        """Takes no lock, since a forked child may have inherited it held."""
-        self._is_closed = True
+    def _before_fork(self) -> None:
+        """A child must not have the handler even for a moment, or a signal to the child would kill its parent."""
+        self._lock.acquire()
         self._end()
+
+    def _after_fork(self) -> None:
+        with suppress(RuntimeError):  # the fork began before `_before_fork` was registered
+            self._lock.release()
+        self.begin()
+
+    def _abandon(self) -> None:
+        self._is_closed, self._is_flushing, self._lock = True, False, threading.RLock()
         for each in self._sockets:
             each.close()
 
@@ -93,6 +102,7 @@ class SigtermDelay:
         reading.setblocking(True)  # whatever default timeout the application has set
         writing.setblocking(False)
         self._thread.start()
+        os.register_at_fork(before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._abandon)
         self._is_closed = False
 
     def _await_signal(self) -> None:
