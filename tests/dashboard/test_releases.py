@@ -92,3 +92,15 @@ def test_commits_are_shown_abbreviated_and_may_be_named_so(sqlite_store):
         shown = page_text(client, url)
         assert "e4f5a6b" in shown
         assert new not in shown.partition("A brief for")[0] + shown.rpartition("Occurrences over time")[2]
+
+
+@pytest.mark.parametrize("pause_seconds", [1, 3_600, 10**6])
+def test_an_incident_names_the_release_before_its_own(sqlite_store, pause_seconds):
+    starts = {"z": START - 10**7, "y": START, "bad": START + pause_seconds, "a": START + pause_seconds + 1}
+    talks = [talk(name, 2, edits=(1,) * (name == "bad"), start=start, release=name) for name, start in starts.items()]
+    late = talk("late", 1, start=starts["bad"] - 0.5, release="z")  # an old release that still runs
+    client = pages_of(sqlite_store, [record for each in (*talks, late) for record in each])
+    (incident,) = client.get("/api/v1/incidents").json()["items"]
+    assert client.get(f"/api/v1/incidents/{incident['id']}").json()["previous_release"] == "y"
+    listed = client.get("/api/v1/releases", params={"since": START}).json()["items"]
+    assert [each["release"] for each in listed] == ["y", "bad", "a"]

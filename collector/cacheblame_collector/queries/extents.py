@@ -12,6 +12,7 @@ from cacheblame_collector.queries.sums import bucket_conditions
 def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest: bool) -> dict[str, int]:
     """For each value of a column, its first or last minute ever. It finds the day, then narrows that down.
 
+    A value is left out if that minute is outside the filter's period.
     Where retention has deleted the finer rollups, it is the start of the finest bucket that is left.
     """
     columns = usage_rollups.c
@@ -19,11 +20,14 @@ def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest:
     outermost = (func.max if latest else func.min)(columns.bucket_us)
     statement = select(columns[by].label("value"), outermost.label("bucket_us")).group_by(columns[by])
     statement = statement.where(*matching(usage_rollups, match))
+    since, until = where.period
     found: dict[str, int] = {}
     ranges: tuple[Range, ...] = ((0, END_OF_TIME_US),)
     for span in reversed(SPANS_US):
         parts = bucket_conditions(usage_rollups, span, ranges)
         rows = [row for part in parts for row in fetch(connection, statement.where(part))]
-        found |= {row.value: row.bucket_us for row in sorted(rows, key=lambda row: row.bucket_us, reverse=not latest)}
+        rows.sort(key=lambda row: row.bucket_us, reverse=not latest)
+        found |= {row.value: row.bucket_us for row in rows if row.value in found or span == SPANS_US[-1]}
+        found = {value: bucket for value, bucket in found.items() if since - span < bucket < until}
         ranges = joined((bucket, bucket + span) for bucket in set(found.values()))
     return found

@@ -96,12 +96,12 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
         lost_usd=known_dollars(own["lost_usd"], own["findings"], own["unpriced_findings"]),
         **{name: own[name] for name in ("findings", "unpriced_findings", "lost_tokens")},
     )
-    names = [each.release for each in traffic.releases(store, Filter(project=row.project, environment=row.environment))]
+    its_traffic = Filter(project=row.project, environment=row.environment)
     return IncidentDetail(
         **asdict(facts),
         latest=latest,
         releases=by_release,
-        previous_release=dict(zip(names[1:], names, strict=False)).get(facts.release or ""),
+        previous_release=traffic.release_before(store, its_traffic, facts.release) if facts.release else None,
         longer_lifetime_saving_usd=expiry.saving_usd if expiry else None,
     )
 

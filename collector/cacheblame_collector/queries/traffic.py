@@ -112,6 +112,7 @@ def tag_values(store: Store, project: str | None, period: Range) -> dict[Tag, li
 
 def extent(store: Store, where: Filter) -> Extent | None:
     """The first and last minute with requests, whatever the filter's time range."""
+    where = replace(where, since_us=None, until_us=None)
     with store.read() as connection:
         first, last = (outermost_minutes(connection, where, "project", latest=end).values() for end in (False, True))
     return Extent(min(first), max(last) + SPANS_US[0] - 1) if first else None
@@ -119,14 +120,9 @@ def extent(store: Store, where: Filter) -> Extent | None:
 
 def releases(store: Store, where: Filter) -> list[Release]:
     """The releases that were first seen in the filter's time range, oldest first."""
-    since, until = where.period
     with store.read() as connection:
         firsts = outermost_minutes(connection, where, "release", latest=False)
-        firsts = {
-            release: first
-            for release, first in firsts.items()
-            if release not in ("", OTHER) and since - SPANS_US[0] < first < until
-        }
+        firsts = {release: first for release, first in firsts.items() if release not in ("", OTHER)}
         if where.custom_tags:
             tagged = sums(connection, USAGE, where, (), ["release"])
             firsts = {release: first for release, first in firsts.items() if (release,) in tagged}
@@ -134,6 +130,17 @@ def releases(store: Store, where: Filter) -> list[Release]:
         moments = {minute: _first_moments(connection, where, minute) for minute in crowded}
     order = {release: (first, moments.get(first, {}).get(release, 0), release) for release, first in firsts.items()}
     return [Release(release, firsts[release]) for release in sorted(firsts, key=order.__getitem__)]
+
+
+def release_before(store: Store, where: Filter, release: str) -> str | None:
+    """It looks at the day before first, since ordering all releases takes long where each commit is one."""
+    for own in releases(store, replace(where, release=release)):
+        for since_us in (max(own.first_seen_us - DAY_US, 0), None):
+            period = replace(where, since_us=since_us, until_us=own.first_seen_us + 1)
+            names = [each.release for each in releases(store, period)]
+            if previous := dict(zip(names[1:], names, strict=False)).get(release):
+                return previous
+    return None
 
 
 def _first_moments(connection: Connection, where: Filter, minute_us: int) -> dict[str, int]:

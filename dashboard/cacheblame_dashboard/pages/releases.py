@@ -15,7 +15,7 @@ from cacheblame_dashboard.formatting import exact, shortened
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.amounts import Amount
-from cacheblame_dashboard.parts.controls import menu, project_menu, scope_controls
+from cacheblame_dashboard.parts.controls import MAX_CHOICES, menu, project_menu, scope_controls
 from cacheblame_dashboard.parts.diffs import chosen_detail, diff_card
 from cacheblame_dashboard.parts.elements import Child, blank, box, card, cause_label, link, name, notice, text, tokens
 from cacheblame_dashboard.parts.listings import summary_columns
@@ -48,7 +48,7 @@ def draw(context: PageContext) -> View:
         pair = {"before": before, "after": after}
         options = (
             link(short_release(each), url.changed(pair | {side: each}), current=each == current)
-            for each in reversed(known)
+            for each in reversed(known[-MAX_CHOICES:])
         )
         return menu(side.capitalize(), short_release(current), *options)
 

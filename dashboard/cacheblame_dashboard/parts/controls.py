@@ -14,7 +14,7 @@ from cacheblame_dashboard.parts.elements import Child, attributes, box, link, na
 from cacheblame_dashboard.period import PRESETS
 from cacheblame_dashboard.urls import PageUrl
 
-_MAX_CHOICES = 100  # of a tag's menu; the overview's tables lead to every value
+MAX_CHOICES = 100  # of a tag's menu; a table leads to every value
 
 
 def form(does: str, *children: Child, style: str = "", **data: str) -> Component:
@@ -61,7 +61,7 @@ def scope_controls(
     values = traffic.tag_values(context.store, context.project, (context.where if timed else context.all_time).period)
 
     def tag_menu(tag: Tag) -> Component:
-        offered = sorted({*values[tag][:_MAX_CHOICES], url.get(tag) or ""} - {""})
+        offered = sorted({*values[tag][:MAX_CHOICES], url.get(tag) or ""} - {""})
         return filter_menu(url, tag, {value: formatting.tag_value(tag, value) for value in offered})
 
     return [
