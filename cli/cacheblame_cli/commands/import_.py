@@ -44,7 +44,7 @@ def command(
     """
     from cacheblame.transport.http import Collector
     from cacheblame.transport.uploader import Uploader
-    from cacheblame_cli.files.importer import Importer, follow_inputs
+    from cacheblame_cli.files.importer import Importer, follow_inputs, in_batches
     from cacheblame_cli.files.inputs import read_inputs
     from cacheblame_cli.terminal import open_console, print_json
 
@@ -53,8 +53,9 @@ def command(
     collector.get("/healthz")  # a wrong address fails now, before any reading; later outages are retried
     uploader = Uploader(collector, content, patience_seconds=float("inf") if follow else 60)
     importer = Importer(uploader, project, override_project=named)
-    for reading in (follow_inputs if follow else read_inputs)(paths, content):
-        importer.send(reading)
+    batches = ([each] for each in follow_inputs(paths, content)) if follow else in_batches(read_inputs(paths, content))
+    for readings in batches:
+        importer.send(readings)
     if as_json:
         print_json(importer.result)
     else:

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,7 @@ from cacheblame.files import Problem, Reading
 from cacheblame.files.follow import Follower
 from cacheblame.model.content import Content
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.transport.uploader import Uploader
+from cacheblame.transport.uploader import BATCH_RECORDS, Uploader
 from cacheblame_cli.files.inputs import print_problems, with_problems_printed
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
@@ -46,30 +46,43 @@ class Importer:
         self._console = open_console(stderr=True)
         self._warned_of_content = False
 
-    def send(self, reading: Reading) -> None:
+    def send(self, readings: Sequence[Reading]) -> None:
         # In order of time, so that the collector need not judge a request again when an earlier one arrives.
-        snapshots = sorted(reading.snapshots, key=lambda snapshot: snapshot.time_us)
-        receipt = self._uploader.send(map(self._as_imported, snapshots))
+        found = sorted(
+            ((each, reading) for reading in readings for each in reading.snapshots), key=lambda pair: pair[0].time_us
+        )
+        receipt = self._uploader.send(self._as_imported(snapshot) for snapshot, _ in found)
         rejections = []
         for rejection in receipt.rejected:
-            name = snapshots[rejection.index].id
-            reason = f"the collector rejected {name}: {rejection.field}: {rejection.reason}"
-            rejections.append(Problem(reading.path, reading.lines.get(name), reason))
+            snapshot, reading = found[rejection.index]
+            reason = f"the collector rejected {snapshot.id}: {rejection.field}: {rejection.reason}"
+            rejections.append(Problem(reading.path, reading.lines.get(snapshot.id), reason))
         print_problems(self._console, rejections)
         if receipt.content and not self._warned_of_content:
             self._warned_of_content = True
             self._console.print(f"The collector stores no more text than `--content {receipt.content}`.")
-        if reading.recognised:
-            self._files.add(reading.path)
+        self._files.update(reading.path for reading in readings if reading.recognised)
         self.result.files = len(self._files)
         self.result.accepted += receipt.accepted
         self.result.duplicates += receipt.duplicates
         self.result.rejected += len(rejections)
-        self.result.problems += len(reading.problems)
+        self.result.problems += sum(len(reading.problems) for reading in readings)
 
     def _as_imported(self, snapshot: Snapshot) -> Snapshot:
         tags = snapshot.tags | self._project if self._override_project else self._project | snapshot.tags
         return msgspec.structs.replace(snapshot, tags=tags, imported=True)
+
+
+def in_batches(readings: Iterable[Reading]) -> Iterator[list[Reading]]:
+    """Joins small files, since a POST for each would take longer than all the rest."""
+    batch, requests = [], 0
+    for reading in readings:
+        batch.append(reading)
+        requests += len(reading.snapshots)
+        if requests >= BATCH_RECORDS:
+            yield batch
+            batch, requests = [], 0
+    yield batch
 
 
 def follow_inputs(paths: Iterable[Path], content: Content) -> Iterator[Reading]:
