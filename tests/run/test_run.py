@@ -189,11 +189,15 @@ def test_node_is_seen_at_a_provider_and_keeps_a_base_url_from_its_own_file(provi
         const body = JSON.stringify({{model: "{CLAUDE}", messages: [{{role: "user", content: "Hi"}}]}});
         for (const url of ["{provider.url}", process.env.ANTHROPIC_BASE_URL ?? process.argv[2]])
             await (await fetch(`${{url}}/v1/messages`, {{method: "POST", body}})).json();
+        const usual = globalThis[Symbol.for("undici.globalDispatcher.1")];
+        class ProxyAgent {{ dispatch(...all) {{ return usual.dispatch(...all); }} }}
+        for (const dispatcher of [new ProxyAgent(), {{dispatch: usual.dispatch.bind(usual)}}])
+            await (await fetch("{provider.url}/v1/messages", {{method: "POST", body, dispatcher}})).json();
     """)
     with Provider() as gateway:
         done = run_unconfigured(provider, tmp_path, find_program("node"), "agent.mjs", gateway.url)
-    assert (len(provider.requests), len(gateway.requests)) == (1, 1)
-    assert json.loads(done.stdout)["summary"]["requests"] == 1
+    assert (len(provider.requests), len(gateway.requests)) == (3, 1)
+    assert json.loads(done.stdout)["summary"]["requests"] == 2
 
 
 def test_a_node_process_that_outlives_the_command_still_reaches_its_upstream(run, provider, tmp_path):

@@ -14,11 +14,16 @@ function replaced(url, pairs) {
   return from && to + url.slice(from.length);
 }
 
+// Whether the program sends through another proxy or to a mock, neither of which could reach our proxy.
+function hasOwnRoute(options) {
+  const dispatchers = [options.dispatcher, globalThis[Symbol.for("undici.globalDispatcher.1")]];
+  return dispatchers.some((each) => /^(Proxy|Socks5Proxy|Mock|Snapshot)Agent$/.test(each?.constructor?.name));
+}
+
 if (original && toDirect.length) {
   globalThis.fetch = function fetch(resource, options) {
     const url = typeof resource === "string" || resource instanceof URL ? String(resource) : "";
-    // A dispatcher is the program's own way to reach the provider, such as through another proxy.
-    const mayRedirect = String(options?.method).toUpperCase() === "POST" && !options.dispatcher;
+    const mayRedirect = String(options?.method).toUpperCase() === "POST" && !hasOwnRoute(options);
     const proxied = (mayRedirect && replaced(url, providers)) || url;
     const direct = replaced(proxied, toDirect);
     if (!direct) return original(resource, options);
