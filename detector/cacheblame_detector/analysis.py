@@ -25,7 +25,7 @@ from cacheblame_detector.savings.results import Savings
 from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
 from cacheblame_detector.summary import Summary
-from cacheblame_detector.totals import Tally, Totals
+from cacheblame_detector.totals import Totals, TotalsBuilder
 
 
 class Analysis(msgspec.Struct, frozen=True):
@@ -86,11 +86,11 @@ def analyze(
     verdicts = Judging(calls, detector, limits, predict, every_diff).shared_out(span.start, span.stop, cores)
     wait = cores.start(lambda: _gather(verdicts))
     replays = Replays(calls[span], detector.prices)
-    tally = Tally(calls[span], (lambda _: None) if predict else detector.prices.cost_usd, period.zone)
+    usage = TotalsBuilder(calls[span], (lambda _: None) if predict else detector.prices.cost_usd, period.zone)
     judged = wait()
     findings = list(judged.findings.values())
     savings = replays.savings(findings)
-    summary, totals = tally.with_losses(judged.findings)
+    summary, totals = usage.with_losses(judged.findings)
     incidents = [
         replace(each, advice=expiry_advice(expiry_of(each.id, savings.workloads))) if each.cause == "expired" else each
         for each in judged.incidents

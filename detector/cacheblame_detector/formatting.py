@@ -67,6 +67,11 @@ def spell_duration(seconds: float) -> str:
     return f"{round(seconds, 1):g} seconds"
 
 
+def spell_ttl(seconds: int) -> str:
+    """As a request states a cache's lifetime."""
+    return f"{seconds // 3_600}h" if seconds >= 3_600 else f"{seconds // 60}m"
+
+
 def short_release(release: str) -> str:
     """A release that is a whole commit hash, as the hook's default is, is written as Git abbreviates it."""
     return release[:7] if re.fullmatch("[0-9a-f]{40}", release) else release

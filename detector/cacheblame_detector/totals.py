@@ -31,7 +31,7 @@ class Totals(msgspec.Struct, frozen=True):
     by_model: list[Total]
 
 
-class Tally:
+class TotalsBuilder:
     """Adds each request once, to the cell of its day, session and model. The totals then add up cells.
 
     Losses come last, so that the rest can be done while the requests are being judged.

@@ -3,11 +3,11 @@
 import os
 import re
 import subprocess
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from cacheblame.parsing.times import rfc3339
 from cacheblame_detector.diff.sequences import changed_runs
 
 _RELEASE = re.compile(r"\w[\w.+/-]*", re.ASCII)  # a release comes from traffic, so it must not look like an option
@@ -87,7 +87,7 @@ class Git:
             commit_id, line_then = header.split()[:2]
             facts = dict(row.partition(" ")[::2] for row in rows)
             if commit_id.strip("0"):
-                date = datetime.fromtimestamp(int(facts["author-time"]), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                date = rfc3339(int(facts["author-time"]) * 1_000_000)
                 commit = Commit(commit_id, facts["author"], date, facts["summary"])
             revision, _, path = facts.get("previous", "").partition(" ")
             after = self.text_at(commit.id, facts["filename"]) if commit and revision else None

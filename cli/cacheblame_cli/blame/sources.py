@@ -15,7 +15,7 @@ from cacheblame_detector.savings.results import Recommendation, Savings
 
 
 def read_briefs(paths: Sequence[Path], detector: Detector) -> tuple[CapturedBriefs, Savings]:
-    snapshots = [snapshot for reading in load_inputs(paths) for snapshot in reading.snapshots]
+    snapshots = load_inputs(paths).snapshots
     analysis = analyze_with_status(snapshots, detector)
     savings = analysis.savings
     return CapturedBriefs(snapshots, analysis.incidents, analysis.findings, savings.recommendations), savings

@@ -9,10 +9,6 @@ from cacheblame_cli.options import detector_options, json_option
 from cacheblame_cli.period import local_time
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from cacheblame.files import Reading
-    from cacheblame.model.snapshot import Snapshot
     from cacheblame_detector.detector import Detector
 
 
@@ -46,49 +42,10 @@ def command(
     server and stores nothing.
     """
     from cacheblame_cli.files.inputs import load_inputs
+    from cacheblame_cli.files.reporting import report_on
+    from cacheblame_detector.analysis import TimeRange
 
     if since is not None and until is not None and since >= until:
         raise click.UsageError("--since must be earlier than --until.")
-    readings = load_inputs(paths)
-    snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
-    report_on(snapshots, detector, readings, (since, until), as_json=as_json, diffs=diffs, everything=everything)
-
-
-def report_on(
-    snapshots: "list[Snapshot]",
-    detector: "Detector",
-    readings: "Sequence[Reading]" = (),
-    period: tuple[int | None, int | None] = (None, None),
-    *,
-    as_json: bool,
-    diffs: Path | None = None,
-    everything: bool = False,
-    stderr: bool = False,
-) -> None:
-    """Judges the calls and prints the report, as `run` does too. `stderr` does not apply to JSON."""
-    from msgspec.structs import asdict
-
-    from cacheblame_cli.files.cores import analyze_with_status
-    from cacheblame_cli.files.diff_files import write_diffs
-    from cacheblame_cli.files.origins import FindingOrigins
-    from cacheblame_cli.terminal import open_console, print_json
-    from cacheblame_detector.analysis import TimeRange
-
-    report = analyze_with_status(snapshots, detector, TimeRange(*period), every_diff=as_json or bool(diffs))
-    origins = FindingOrigins(readings, report.findings)
-    if diffs:
-        write_diffs(report.findings, diffs)
-    if as_json:
-        print_json(asdict(report) | {"findings": [origins.record(finding) for finding in report.findings]})
-    else:
-        from cacheblame_cli.blame.captured import CapturedBriefs
-        from cacheblame_cli.files.report import print_report
-
-        briefs = CapturedBriefs(
-            snapshots,
-            report.incidents,
-            report.findings,
-            report.savings.recommendations,
-            [each.path for each in readings],
-        )
-        print_report(open_console(stderr=stderr), report, origins, briefs, everything=everything)
+    period = TimeRange(since, until)
+    report_on(load_inputs(paths), detector, period, as_json=as_json, diffs=diffs, everything=everything)

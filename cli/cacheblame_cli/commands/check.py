@@ -62,13 +62,10 @@ def command(
     from cacheblame_cli.files.inputs import load_inputs
     from cacheblame_cli.terminal import open_console, print_json
 
-    readings = load_inputs(paths)
-    result = check(paths, readings, detector, allow, min_hit_rate, max_avoidable, every_diff=as_json)
-    snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
+    inputs = load_inputs(paths)
+    result = check(paths, inputs, detector, allow, min_hit_rate, max_avoidable, every_diff=as_json)
     recommendations = result.savings.recommendations if result.savings else ()
-    briefs = CapturedBriefs(
-        snapshots, result.incidents, result.findings, recommendations, [each.path for each in readings]
-    )
+    briefs = CapturedBriefs(inputs.snapshots, result.incidents, result.findings, recommendations, inputs.paths)
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with commands_stopped(to_stderr=as_json) if on_github else nullcontext():
         if as_json:
@@ -76,5 +73,5 @@ def command(
         else:
             print_result(open_console(), result, briefs)
     if on_github:
-        print_annotations(result, readings, briefs, to_stderr=as_json)
+        print_annotations(result, inputs.readings, briefs, to_stderr=as_json)
     raise SystemExit(0 if result.passed else 1)

@@ -72,5 +72,4 @@ def _from_files(paths: tuple[Path, ...], detector: "Detector") -> "Savings":
     from cacheblame_cli.files.cores import analyze_with_status
     from cacheblame_cli.files.inputs import load_inputs
 
-    snapshots = [snapshot for reading in load_inputs(paths, "none") for snapshot in reading.snapshots]
-    return analyze_with_status(snapshots, detector).savings
+    return analyze_with_status(load_inputs(paths, "none").snapshots, detector).savings

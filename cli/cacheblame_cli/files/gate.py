@@ -1,17 +1,16 @@
 """Decides whether `check` passes, and prints why."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 from rich.console import Console
 
-from cacheblame.files import Reading
 from cacheblame_cli.blame.captured import CapturedBriefs
 from cacheblame_cli.blame.output import print_suspect
 from cacheblame_cli.files.cores import analyze_with_status
-from cacheblame_cli.files.inputs import UnusableInputError
+from cacheblame_cli.files.inputs import Inputs, UnusableInputError
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
 from cacheblame_detector.detector import Detector
@@ -38,7 +37,7 @@ class CheckResult(msgspec.Struct):
 
 def check(
     paths: Iterable[Path],
-    readings: Sequence[Reading],
+    inputs: Inputs,
     detector: Detector,
     allow: frozenset[str],
     min_hit_rate: float | None,
@@ -46,9 +45,8 @@ def check(
     every_diff: bool,
 ) -> CheckResult:
     """Raises `UnusableInputError` if the input could not be read, so that an empty check never passes."""
-    snapshots = [snapshot for reading in readings for snapshot in reading.snapshots]
-    named = set(paths)
-    for reading in readings:
+    snapshots, named = inputs.snapshots, set(paths)
+    for reading in inputs.readings:
         damaged = reading.recognised and reading.problems and not reading.snapshots
         if damaged or (reading.path in named and not reading.recognised):
             raise UnusableInputError(f"No request could be read from {printable(reading.path)}.")

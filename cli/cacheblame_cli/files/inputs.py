@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 import click
 from rich.console import Console
@@ -16,6 +17,7 @@ from cacheblame.files import UNKNOWN_FORMAT, Problem, Reading, read_paths
 from cacheblame.files.pool import GC_THRESHOLD
 from cacheblame.files.unread_formats import unread_format
 from cacheblame.model.content import Content
+from cacheblame.model.snapshot import Snapshot
 from cacheblame_cli.files.cores import MANY_REQUESTS, MAX_PROCESSES
 from cacheblame_cli.terminal import open_console, printable
 from cacheblame_detector.formatting import counted
@@ -29,19 +31,28 @@ class UnusableInputError(click.ClickException):
     exit_code = 2
 
 
-def load_inputs(paths: Iterable[Path], content: Content = "all") -> list[Reading]:
+class Inputs(NamedTuple):
+    snapshots: list[Snapshot]
+    readings: Sequence[Reading] = ()  # of the files that they came from, if any
+
+    @property
+    def paths(self) -> list[Path]:
+        return [reading.path for reading in self.readings]
+
+
+def load_inputs(paths: Iterable[Path], content: Content = "all") -> Inputs:
     """Reads all the files into memory. Text is kept by default, since the commands that use this store nothing."""
-    readings, requests = list[Reading](), 0
+    snapshots, readings = list[Snapshot](), list[Reading]()
     cycle: list[object] = [readings]
     cycle.append(cycle)  # never freed, since freeing every snapshot would only delay the command's end
     gc.set_threshold(GC_THRESHOLD)  # for the judging that follows, too
     for reading in read_inputs(paths, content, processes=min(os.cpu_count() or 1, MAX_PROCESSES)):
         readings.append(reading)
-        requests += len(reading.snapshots)
-        if requests > MANY_REQUESTS:
+        snapshots += reading.snapshots
+        if len(snapshots) > MANY_REQUESTS:
             price_lists()  # loaded while other processes read
         gc.freeze()  # it is kept until the command ends, so the garbage collector need not scan it
-    return readings
+    return Inputs(snapshots, readings)
 
 
 def read_inputs(paths: Iterable[Path], content: Content, processes: int = 1) -> Iterator[Reading]:

@@ -16,7 +16,6 @@ from cacheblame.client import client
 from cacheblame.model.vocabulary import DEFAULT_PROJECT
 from cacheblame.options import DEFAULT_CONTENT, Options
 from cacheblame.transport.http import DEFAULT_URL
-from cacheblame_cli.commands.analyze import report_on
 from cacheblame_cli.doctor import examine
 from cacheblame_cli.proxy.relay import listen, serve
 from cacheblame_cli.proxy.upstream import Upstreams
@@ -68,7 +67,10 @@ def run_watched(
     if len(intake.snapshots) == MAX_REPORTED:
         _say(f"The report is on the last {MAX_REPORTED:,} calls.")
     if intake.snapshots or as_json:
-        report_on(list(intake.snapshots), detector, as_json=as_json, stderr=True)
+        from cacheblame_cli.files.inputs import Inputs  # imported only now, so that the program starts sooner
+        from cacheblame_cli.files.reporting import report_on
+
+        report_on(Inputs(list(intake.snapshots)), detector, as_json=as_json, stderr=True)
     exit_as(status)
 
 

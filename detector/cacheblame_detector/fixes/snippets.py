@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from cacheblame.model.snapshot import Snapshot
-from cacheblame.providers.models import HOUR, MINUTE, cache_rules
+from cacheblame.providers.models import HOUR, cache_rules
+from cacheblame_detector.formatting import spell_ttl
 
 _PLACES = ("tools", "system", "document", "previous", "newest")
 _CONDITION = re.compile(r"<(!?)(\w+)>")
@@ -118,7 +119,7 @@ def _values(edit: Edit, request: Snapshot) -> dict[str, str]:
         "provider": {"bedrock-converse": "bedrock", "openai-chat": "openrouter"}.get(request.api, "anthropic"),
     }
     for place in _PLACES:
-        values[place] = ttl = _ttl(edit.markers.get(place, 0))
+        values[place] = ttl = spell_ttl(edit.markers.get(place, 0))
         values[f"{place}_ttl"] = f', "ttl": "{ttl}"' if ttl == "1h" else ""
     return values
 
@@ -129,7 +130,3 @@ def _openai_options(edit: Edit, request: Snapshot) -> dict[str, str]:
         return {}
     longest = max(edit.markers.values(), default=0)
     return ({} if "newest" in edit.markers else {"mode": "explicit"}) | ({"ttl": "12h"} if longest > HOUR else {})
-
-
-def _ttl(seconds: int) -> str:
-    return f"{seconds // HOUR}h" if seconds >= HOUR else f"{seconds // MINUTE}m"

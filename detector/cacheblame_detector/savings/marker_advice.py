@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from cacheblame.model.prompt import EMPTY
-from cacheblame.providers.models import DAY, HOUR, MINUTE
-from cacheblame_detector.formatting import counted, spell_duration
+from cacheblame.providers.models import DAY
+from cacheblame_detector.formatting import counted, spell_duration, spell_ttl
 from cacheblame_detector.savings.caches import Cache, write_rate
 from cacheblame_detector.savings.calls import ReplayCall
 from cacheblame_detector.savings.places import NEWEST, NEWEST_KEPT, PREVIOUS
@@ -159,5 +159,5 @@ def _marked_places(plan: Plan) -> str:
     names = [_PLACES[place][1] if place in _PLACES else place for place in plan.places or ()]
     for number, (lifetime, following) in enumerate(pairwise((*plan.lifetimes, None))):
         if lifetime and lifetime != following:
-            names[number] += f" (ttl {lifetime // HOUR}h)" if lifetime >= HOUR else f" (ttl {lifetime // MINUTE}m)"
+            names[number] += f" (ttl {spell_ttl(lifetime)})"
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)

@@ -40,7 +40,7 @@ class FileReader:
                 self._read_file(file, report)
         except OSError as error:
             self._bookmark = None
-            return Reading(self._path, problems=[Problem(self._path, None, error.strerror or str(error))])
+            return Reading(self._path, problems=[Problem.of(self._path, error)])
         reading.recognised, reading.directories = self._rows.recognised, self._rows.directories
         reading.snapshots += self._rows.drain()
         if self._row_count and not reading.recognised and not any(map(self._says_more_than_unknown, reading.problems)):

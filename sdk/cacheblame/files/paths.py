@@ -26,7 +26,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Found], list[Problem]]:
             try:
                 status = path.stat()
             except OSError as error:
-                problems.append(Problem(path, None, error.strerror or str(error)))
+                problems.append(Problem.of(path, error))
                 continue
             if path is top or stat.S_ISREG(status.st_mode):  # a pipe is read only when it is named
                 files.setdefault((status.st_dev, status.st_ino), Found(status.st_mtime_ns, path, status.st_size))
@@ -35,7 +35,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Found], list[Problem]]:
 
 def _walk(folder: Path, roots: list[Path], problems: list[Problem]) -> Iterator[Path]:
     def complain(error: OSError) -> None:
-        problems.append(Problem(Path(error.filename), None, error.strerror or str(error)))
+        problems.append(Problem.of(Path(error.filename), error))
 
     for parent, folders, names in os.walk(folder, onerror=complain):
         folders[:] = sorted(name for name in folders if name != ".git")

@@ -18,6 +18,10 @@ class Problem(msgspec.Struct, frozen=True):
     line: int | None  # None: it concerns the whole file
     reason: str
 
+    @classmethod
+    def of(cls, path: Path, error: OSError) -> "Problem":
+        return cls(path, None, error.strerror or str(error))
+
     def __str__(self) -> str:
         return f"{self.path}{f':{self.line}' if self.line else ''}: {self.reason}"
 

@@ -1,32 +1,22 @@
 """Claude Code transcripts: a tree of rows, in which one response takes a row for each content block."""
 
-import re
 from functools import lru_cache
 from sys import intern
 
 import msgspec
 
+from cacheblame.files.logs.claude_code_events import BOUNDARIES, read_event, read_typed, start_skill, time_of_row
 from cacheblame.files.logs.claude_code_rows import Message, Row
 from cacheblame.files.logs.common import NOTHING, Interval, ResultPart, duration_ms, log_tags
 from cacheblame.files.logs.copied_rows import LONG_PAUSE, CopiedRows
 from cacheblame.model.fingerprints import fingerprint
-from cacheblame.model.snapshot import CompactionLevel, Snapshot
+from cacheblame.model.snapshot import Snapshot
 from cacheblame.parsing.jsontext import parse, parse_as
-from cacheblame.parsing.times import parse_time
 from cacheblame.parsing.values import Json, count, label, string
 from cacheblame.providers.anthropic import billed_scope, read_reply
 from cacheblame.providers.usage import anthropic_usage
 
 _ROW = msgspec.json.Decoder(Row)
-_BOUNDARIES: dict[str | None, CompactionLevel] = {
-    "compact_boundary": "autocompact",
-    "microcompact_boundary": "microcompact",
-}
-_ATTACHMENT_HINTS = {
-    *("deferred_tools_delta", "mcp_instructions_delta", "agent_listing_delta", "skill_listing", "command_permissions"),
-    *("plan_mode", "plan_mode_exit", "auto_mode", "auto_mode_exit", "date_change"),
-}
-_COMMAND = re.compile(r"<command-name>/(model|effort|fast|mcp|login|config|output-style|plugin|reload-plugins)<")
 _SHORTEST_UNIQUE_ID = 16
 _FASTEST_ANSWER_US = 50_000
 _ORDINARY_PARTS = ("text", "thinking", "tool_use")
@@ -74,7 +64,7 @@ class ClaudeCodeReader:
         elif kind == "user" and message:
             self._read_prompt(row, message, turn.since, text)
         elif row.attachment or row.subtype:
-            _read_event(row, turn.since)
+            read_event(row, turn.since)
         if row.permission_mode:
             turn.since.state("permission_mode", row.permission_mode)
         if uuid:
@@ -87,7 +77,7 @@ class ClaudeCodeReader:
         return list(changed.values())
 
     def _read_prompt(self, row: Row, message: Message, since: Interval, text: bytes) -> None:
-        since.prompt(_time_us(row))
+        since.prompt(time_of_row(row))
         typed = not row.is_meta
         for part in message.content if isinstance(message.content, list) else ():
             if part.type == "tool_result":
@@ -95,19 +85,12 @@ class ClaudeCodeReader:
                 output = [part.content] if isinstance(part.content, ResultPart) else part.content
                 since.add_result(part.tool_use_id, tool := self._tools.pop(part.tool_use_id, None), output)
                 if tool == "Skill":
-                    _start_skill(since)
+                    start_skill(since)
         if typed:
             since.hint("user_turn")
-            if not row.is_sidechain and self._copied.paused_before(_time_us(row)):
+            if not row.is_sidechain and self._copied.paused_before(time_of_row(row)):
                 since.hint(LONG_PAUSE)
-            if b'"[Request interrupted by user' in text:
-                since.hint("interrupted")
-            _hint_command(since, message.content)
-            if isinstance(message.content, str) and message.content.startswith("<command-message>"):  # not a built-in
-                _start_skill(since)
-            else:
-                since.state("skill", False)
-                since.state("thinking_change", row.thinking_metadata)
+            read_typed(row, message, since, text)
         if row.is_compact_summary:
             since.compaction = "autocompact"
 
@@ -118,7 +101,7 @@ class ClaudeCodeReader:
         name = message.id or row.request_id or row.uuid or f"call_{fingerprint((row.timestamp, usage)):016x}"
         if not row.request_id and len(name) < _SHORTEST_UNIQUE_ID:
             name = self._own_name(name, usage, before)
-        turn, written_us = self._by_response.get(name), _time_us(row)
+        turn, written_us = self._by_response.get(name), time_of_row(row)
         if turn and turn.response:
             response = _with_later_row(turn.response, usage, written_us)
         else:
@@ -197,7 +180,7 @@ class ClaudeCodeReader:
 def _without_parent(row: Row, latest: _Turn | None) -> _Turn:
     """The turn that a row follows, if its parent is not in the log."""
     # Real logs name parents that they never wrote. Only a null parent starts a chain.
-    if latest and (row.parent_uuid is not None or row.subtype in _BOUNDARIES):
+    if latest and (row.parent_uuid is not None or row.subtype in BOUNDARIES):
         return latest
     # Version 1.0 gives subagents no id, so the first row of each stands for one.
     return _Turn(row.agent_id or ((row.uuid or "sidechain") if row.is_sidechain else None), Interval())
@@ -207,39 +190,6 @@ def _without_parent(row: Row, latest: _Turn | None) -> _Turn:
 def _settings(is_fast: bool | None, effort: str) -> Json:
     settings: Json = {} if is_fast is None else {"fast_mode": is_fast or None}
     return settings | {"effort": label(effort)} if effort else settings
-
-
-def _read_event(row: Row, since: Interval) -> None:
-    if row.attachment:
-        since.prompt(_time_us(row))
-        if row.attachment.type in _ATTACHMENT_HINTS:
-            since.hint(row.attachment.type)
-        elif row.attachment.hook_name == "SessionStart:resume":
-            since.hint("resume")
-    elif row.subtype in _BOUNDARIES:
-        since.prompt(_time_us(row))
-        since.compaction = since.compaction or _BOUNDARIES[row.subtype]
-    elif row.subtype == "api_error":  # the attempt that succeeded started after it
-        since.prompt(_time_us(row))
-        since.hint("api_error")
-    elif row.subtype == "away_summary":
-        since.hint("away_summary")
-    elif row.subtype == "local_command":
-        _hint_command(since, row.content)
-
-
-def _start_skill(since: Interval) -> None:
-    """A skill or custom command is in force until the user's next message.
-
-    In the versions that log a thinking setting with each message, it replaces that setting meanwhile.
-    """
-    since.state("skill", True)
-    since.state("thinking_change", "skill")
-
-
-def _hint_command(since: Interval, text: object) -> None:
-    if isinstance(text, str) and text.startswith("<command-") and (found := _COMMAND.search(text)):
-        since.hint(f"command_{found[1].replace('-', '_')}")
 
 
 def _with_later_row(response: Snapshot, usage: Json, written_us: int) -> Snapshot:
@@ -265,7 +215,3 @@ def _with_reply(response: Snapshot, message: Json) -> Snapshot:
         compacted=response.compacted or bool(reply.compaction_level),
         compaction_level=response.compaction_level or reply.compaction_level,
     )
-
-
-def _time_us(row: Row) -> int:
-    return 0 if row.timestamp is None else parse_time(row.timestamp)
