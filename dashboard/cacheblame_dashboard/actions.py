@@ -17,7 +17,7 @@ from cacheblame_collector.queries import incidents
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_dashboard.formatting import shortened
-from cacheblame_dashboard.limits import ConflictError, FormError, merge_limits, read_limits
+from cacheblame_dashboard.limits import ConflictError, FormError, merge_limits, parse_limits
 from cacheblame_dashboard.parts.controls import form
 from cacheblame_dashboard.parts.elements import Child
 
@@ -62,7 +62,7 @@ def perform(store: Store, grant: Grant, action: Action) -> ActionResult:
 
 def _save_limits(store: Store, project: str, action: Action) -> ActionResult:
     seen = msgspec.json.decode(action.seen or "{}", type=Limits)
-    update_limits(store, project, partial(merge_limits, seen, read_limits(action.fields)))
+    update_limits(store, project, partial(merge_limits, seen, parse_limits(action.fields)))
     return ActionResult("done", "Limits saved. They apply to requests from now on.")
 
 

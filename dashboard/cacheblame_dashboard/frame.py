@@ -10,6 +10,7 @@ from cacheblame_collector.queries.errors import CursorError, NotFoundError
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.pages import (
     budgets,
+    connect,
     conversation,
     conversations,
     incident,
@@ -20,7 +21,6 @@ from cacheblame_dashboard.pages import (
     request,
     savings,
     tags,
-    welcome,
 )
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts.elements import badge, box, link, notice, text
@@ -45,7 +45,7 @@ _PAGES: dict[str, Callable[[PageContext], View]] = {
     "/tags": tags.draw,
     "/budgets": budgets.draw,
     "/releases": releases.draw,
-    "/connect": welcome.draw,
+    "/connect": connect.draw,
     "/links": links.draw,
 }
 _SETUP = ("/budgets", "/connect", "/links")  # of use before a project has any traffic
@@ -72,7 +72,7 @@ def _view(context: PageContext) -> View:
             raise NotFoundError("There is no page at this address.")
         if context.project and context.projects and context.project not in context.projects and path not in _SETUP:
             return _unknown_project(context)
-        return welcome.draw(context) if path == "/" and not context.extent else page(context)
+        return connect.draw(context) if path == "/" and not context.extent else page(context)
     except NotFoundError as error:
         return _error_page(context, "Not found", error)
     except (PageUrlError, CursorError) as error:
@@ -83,11 +83,9 @@ def _unknown_project(context: PageContext) -> View:
     url = context.url
     choices = [link(name, url.changed({"project": name, "in": None}), "button") for name in context.projects[:20]]
     everything = link("All projects", url.changed({"project": None, "in": None}), "button primary")
-    connect = link("Connect a source to it", url.to("/connect"))
+    set_up = link("Connect a source to it", url.to("/connect"))
     message = f"Nothing has arrived for a project named “{context.project}”."
-    return View(
-        "No such project", [notice("Choose a project", message, box("controls", everything, *choices), connect)]
-    )
+    return View("No such project", [notice("Choose a project", message, box("controls", everything, *choices), set_up)])
 
 
 def _error_page(context: PageContext, title: str, error: Exception) -> View:

@@ -19,7 +19,7 @@ class ConflictError(FormError):
     pass
 
 
-def read_limits(fields: Mapping[str, str]) -> Limits:
+def parse_limits(fields: Mapping[str, str]) -> Limits:
     """An empty limit is its default, and an empty pair of fields is no override."""
     given = {name: _size(label, fields[name]) for name, (label, _) in LIMITS.items() if fields.get(name, "").strip()}
     tools: dict[str, int] = {}

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US, parse_time
+from cacheblame_collector.queries.ranges import round_down, round_up
 from cacheblame_collector.queries.results import Extent
-from cacheblame_collector.queries.spans import round_down, round_up
 from cacheblame_dashboard.urls import PageUrl, PageUrlError
 
 PRESETS = {

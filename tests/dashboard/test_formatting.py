@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cacheblame_dashboard import formatting
-from cacheblame_dashboard.pages.headline import answer
 from cacheblame_dashboard.parts.amounts import Amount
+from cacheblame_dashboard.parts.headline import answer
 from cacheblame_dashboard.parts.tiles import change_tile
 from cacheblame_detector.formatting import dollars, percent
 from cacheblame_detector.summary import Summary

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from cacheblame.parsing.times import DAY_US, HOUR_US, MINUTE_US
 from cacheblame_collector.queries.results import Extent
-from cacheblame_dashboard.actions import FormError, read_limits
+from cacheblame_dashboard.limits import FormError, parse_limits
 from cacheblame_dashboard.links import to_conversation
 from cacheblame_dashboard.period import period_of
 from cacheblame_dashboard.urls import PageUrl, PageUrlError
@@ -66,7 +66,7 @@ def test_a_range_that_makes_no_sense_is_refused(query):
 
 def test_limits_are_read_as_people_type_them():
     fields = {"tool_result": " 40,000", "message": "", "tool-0": "grep ", "size-0": "900", "tool-1": "", "size-1": ""}
-    limits = read_limits(fields)
+    limits = parse_limits(fields)
     assert (limits.tool_result, limits.message, limits.tools) == (40_000, 200_000, {"grep": 900})
 
 
@@ -81,4 +81,4 @@ def test_limits_are_read_as_people_type_them():
 )
 def test_a_limit_that_could_be_misread_is_refused(fields):
     with pytest.raises(FormError):
-        read_limits(fields)
+        parse_limits(fields)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cacheblame_collector.queries.ranges import ROWS, cover
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.queries.spans import ROWS, cover
 
 HOUR = 3_600 * 10**6
 ZONES = ["UTC", "Asia/Kolkata", "Asia/Kathmandu", "America/New_York", "Australia/Lord_Howe", "America/Santiago"]

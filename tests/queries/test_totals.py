@@ -15,8 +15,9 @@ from cacheblame_collector.ingest.snapshots import ingest
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries import budgets, findings, incidents, requests, traffic
 from cacheblame_collector.queries.filters import TAGS, Filter
+from cacheblame_collector.queries.ranges import round_down, round_up
+from cacheblame_collector.queries.releases import releases
 from cacheblame_collector.queries.slots import slot_edges
-from cacheblame_collector.queries.spans import round_down, round_up
 from tests.support.fleet import (
     DAY,
     DETECTOR,
@@ -134,9 +135,9 @@ def test_the_extent_is_the_first_and_last_minute_with_requests(fleet_store):
 
 def test_a_release_is_marked_only_where_it_was_first_seen(fleet_store):
     firsts = {call.release: call.time_us // MINUTE * MINUTE for call in reversed(CALLS)}
-    found = traffic.releases(fleet_store, Filter())
+    found = releases(fleet_store, Filter())
     assert [(each.release, each.first_seen_us) for each in found] == sorted(firsts.items())
-    later = traffic.releases(fleet_store, Filter(since_us=START + DAY, until_us=START + 3 * DAY))
+    later = releases(fleet_store, Filter(since_us=START + DAY, until_us=START + 3 * DAY))
     assert [each.release for each in later] == ["v2"]
 
 
@@ -190,5 +191,5 @@ def test_snapshots_count_as_pending_until_they_are_judged(store):
 def test_an_empty_store_has_no_numbers_to_show(store):
     assert_totals(traffic.summary(store, Filter(model=PRICED)), [])
     assert traffic.extent(store, Filter()) is None
-    assert traffic.releases(store, Filter()) == []
+    assert releases(store, Filter()) == []
     assert incidents.incidents(store, Filter(since_us=5)).items == []

@@ -56,7 +56,7 @@ def _figures(comparison: dict[str, Any]) -> "Table":
     from rich.text import Text
 
     from cacheblame_cli.terminal import plain_table, printable
-    from cacheblame_detector.formatting import dollars, percent, short_release, unit_price
+    from cacheblame_detector.formatting import loss, percent, short_release, unit_price
 
     sides = comparison["before"], comparison["after"]
     points, extra = comparison["hit_rate_change"], comparison["cost_per_request_change_usd"]
@@ -73,8 +73,10 @@ def _figures(comparison: dict[str, Any]) -> "Table":
         Text(f"{'+' if extra > 0 else '-'}{unit_price(abs(extra))}", "red" if extra > 0 else "green") if extra else "",
     )
     table.add_row("Lost for each request", *(unit_price(side["lost_per_request_usd"]) for side in sides))
-    table.add_row("Lost", *(dollars(side["summary"]["lost_usd"]) for side in sides))
-    losses = [{loss["name"]: loss["lost_usd"] for loss in side["causes"]} for side in sides]
-    for cause in losses[1] | losses[0]:
-        table.add_row(f"  {cause}", *(dollars(lost[cause]) if cause in lost else "-" for lost in losses))
+    table.add_row("Lost", *(loss(side["summary"]["lost_usd"], side["summary"]["unpriced_findings"]) for side in sides))
+    causes = [
+        {each["name"]: loss(each["lost_usd"], each["unpriced_findings"]) for each in side["causes"]} for side in sides
+    ]
+    for cause in causes[1] | causes[0]:
+        table.add_row(f"  {cause}", *(own.get(cause, "-") for own in causes))
     return table

@@ -17,7 +17,7 @@ from cacheblame_cli.options import Query, filter_options, json_option, query_opt
 def command(query: Query, by: str, limit: int, as_json: bool, **filters: Any) -> None:
     """Show spend and loss for each value of a tag, costliest first."""
     from cacheblame_cli.terminal import open_console, plain_table, print_json, printable
-    from cacheblame_detector.formatting import counted, dollars, percent
+    from cacheblame_detector.formatting import counted, loss, percent
 
     by = by.removeprefix("tag:")
     answer = query("breakdown", by=f"tag:{by}", **filters)
@@ -33,7 +33,7 @@ def command(query: Query, by: str, limit: int, as_json: bool, **filters: Any) ->
     for share in shares[:limit]:
         totals = share["summary"]
         spend, lost = (
-            "at least " * bool(totals[unpriced] and totals[usd] is not None) + dollars(totals[usd])
+            loss(totals[usd], totals[unpriced])
             for usd, unpriced in (("cost_usd", "unpriced_requests"), ("lost_usd", "unpriced_findings"))
         )
         value = printable(share["value"]) or "(none)"

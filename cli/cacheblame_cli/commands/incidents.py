@@ -43,7 +43,7 @@ def _print_list(page: dict[str, Any]) -> None:
     from rich.text import Text
 
     from cacheblame_cli.terminal import OWNER_STYLES, open_console, plain_table, printable
-    from cacheblame_detector.formatting import dollars
+    from cacheblame_detector.formatting import loss
 
     console, incidents = open_console(), page["items"]
     if not incidents:
@@ -58,7 +58,7 @@ def _print_list(page: dict[str, Any]) -> None:
         table.add_row(
             incident["id"],
             incident["state"],
-            dollars(incident["lost_usd"]),
+            loss(incident["lost_usd"], incident["unpriced_findings"]),
             f"{incident['findings']:,}",
             (incident["last_seen"] or "")[:16].replace("T", " "),
             Text.assemble(
@@ -78,9 +78,9 @@ def _print_list(page: dict[str, Any]) -> None:
 def _print_incident(incident: dict[str, Any]) -> None:
     import msgspec
 
-    from cacheblame_cli.terminal import open_console, plain_table, print_finding, printable
+    from cacheblame_cli.terminal import open_console, print_facts, print_finding, printable
     from cacheblame_detector.episodes import Episode, describe
-    from cacheblame_detector.formatting import counted, dollars, short_release
+    from cacheblame_detector.formatting import counted, loss, short_release
     from cacheblame_detector.results import Finding
 
     console = open_console()
@@ -90,22 +90,17 @@ def _print_incident(incident: dict[str, Any]) -> None:
     releases = [
         f"{short_release(each['name'])} ({each['findings']:,})" for each in incident["releases"] if each["name"]
     ]
-    lost = f"{dollars(incident['lost_usd'])} and {incident['lost_tokens']:,} tokens"
+    lost = f"{loss(incident['lost_usd'], incident['unpriced_findings'])} and {incident['lost_tokens']:,} tokens"
     facts = {
         "Incident": f"{incident['id']} in {_place(incident)}, {incident['state']}",
         "Lost": f"{lost} in {counted(incident['findings'], 'finding')}",
         "Seen": incident["first_seen"] and f"{incident['first_seen']} to {incident['last_seen']}",
-        "Came back with" if len(incident["episodes"]) > 1 else "Started with": ", ".join(started),
+        "Came back" if len(incident["episodes"]) > 1 else "Began": started and f"with {', '.join(started)}",
         "Status": describe(msgspec.convert(incident["episodes"], list[Episode])),
         "Releases": ", ".join(releases),
         "Lifetime": incident["advice"],
     }
-    table = plain_table("", "")
-    table.show_header, table.columns[0].style = False, "dim"
-    for label, fact in facts.items():
-        if fact:
-            table.add_row(label, printable(fact))
-    console.print(table)
+    print_facts(console, facts.items())
     if incident["latest"]:
         console.print("\nLatest finding", style="bold")
         print_finding(console, msgspec.convert(incident["latest"], Finding))

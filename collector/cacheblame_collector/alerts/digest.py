@@ -129,6 +129,6 @@ def _fixed(store: Store, week: Filter) -> Iterator[str]:
 
 
 def _open(store: Store, week: Filter) -> Iterator[str]:
-    for incident in incidents.incidents(store, week, states=["open", "regressed"], limit=_LISTED).items:
+    for incident in incidents.incidents(store, week, states=incidents.OPEN_STATES, limit=_LISTED).items:
         source = f" ({incident.source})" if incident.source else ""
         yield f"Open: {incident.title}{source}, {loss(incident.lost_usd, incident.unpriced_findings)} lost."

@@ -19,7 +19,7 @@ class Traffic(msgspec.Struct, frozen=True):
     last_seen: str | None  # the time of its latest request
 
 
-class Shortfall(msgspec.Struct, frozen=True):
+class LostRecords(msgspec.Struct, frozen=True):
     project: str
     reason: str
     count: int
@@ -36,10 +36,10 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     last_seen: str | None
     pending: int
     projects: list[Traffic]  # the latest first
-    dropped: list[Shortfall]  # by senders, as they report
-    rejected: list[Shortfall]  # by the collector
-    set_aside: list[Shortfall]  # by the detector
-    passed_over: list[Shortfall]  # exchanges that were not successful model calls
+    dropped: list[LostRecords]  # by senders, as they report
+    rejected: list[LostRecords]  # by the collector
+    set_aside: list[LostRecords]  # by the detector
+    passed_over: list[LostRecords]  # exchanges that were not successful model calls
     refused_posts: int  # for their key, by this process since it started; of any project, since a bad key names none
 
 
@@ -55,17 +55,17 @@ def traffic(connection: Connection, project: str | None) -> list[Traffic]:
     ]
 
 
-def with_outcome(connection: Connection, outcome: Outcome, project: str | None, grant: Grant) -> list[Shortfall]:
+def with_outcome(connection: Connection, outcome: Outcome, project: str | None, grant: Grant) -> list[LostRecords]:
     """A key for all projects also sees what belongs to none."""
     query = select(*outcomes.c["project", "reason", "records", "last_seen_us"]).where(outcomes.c.outcome == outcome)
     query = query.order_by(outcomes.c.last_seen_us.desc())
     if project is not None:
         query = query.where(outcomes.c.project.in_([project] if grant.project else [project, ""]))
     rows = connection.execute(query)
-    return [Shortfall(name, reason, count, rfc3339(last_us)) for name, reason, count, last_us in rows]
+    return [LostRecords(name, reason, count, rfc3339(last_us)) for name, reason, count, last_us in rows]
 
 
-def unjudgeable(connection: Connection, project: str | None) -> list[Shortfall]:
+def unjudgeable(connection: Connection, project: str | None) -> list[LostRecords]:
     """By the name of the exception alone, since its message may quote a prompt."""
     errors = set_aside.c["project", "error"]
     query = select(*errors, func.count(), func.max(set_aside.c.time_us)).group_by(*errors)
@@ -74,7 +74,7 @@ def unjudgeable(connection: Connection, project: str | None) -> list[Shortfall]:
         key = name, error.partition(":")[0]
         before, before_us = totals.get(key, (0, 0))
         totals[key] = before + count, max(before_us, last_us)
-    return [Shortfall(*key, count, rfc3339(last_us)) for key, (count, last_us) in totals.items()]
+    return [LostRecords(*key, count, rfc3339(last_us)) for key, (count, last_us) in totals.items()]
 
 
 def of_project(query: Select[*tuple[Any, ...]], table: Table, project: str | None) -> Select[*tuple[Any, ...]]:

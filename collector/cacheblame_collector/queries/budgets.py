@@ -14,9 +14,9 @@ from cacheblame_collector.queries.events import EVENT_ROWS, event_of
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, matching, one, projects_in
 from cacheblame_collector.queries.paging import newest
+from cacheblame_collector.queries.ranges import cover, round_down, round_up
 from cacheblame_collector.queries.results import Composition, Page, SizeClass, StoredEvent, ToolEvents
 from cacheblame_collector.queries.rollup_sources import EVENTS, USAGE
-from cacheblame_collector.queries.spans import cover, round_down, round_up
 from cacheblame_collector.queries.sums import bucket_conditions, sums
 from cacheblame_collector.rollups.lifetimes import kept_since
 

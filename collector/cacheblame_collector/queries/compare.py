@@ -7,6 +7,7 @@ from cacheblame_collector.queries import findings, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.prompt_changes import prompt_changes
+from cacheblame_collector.queries.releases import releases
 from cacheblame_collector.queries.results import Comparison, Side
 from cacheblame_detector.diff.parts import Detail
 from cacheblame_detector.formatting import short_release
@@ -39,7 +40,7 @@ def _full_name(store: Store, project: str | None, release: str) -> str:
 def _side(store: Store, where: Filter) -> Side:
     summary = traffic.summary(store, where)
     if not summary.requests:
-        known = [short_release(each.release) for each in traffic.releases(store, Filter(project=where.project))][-10:]
+        known = [short_release(each.release) for each in releases(store, Filter(project=where.project))][-10:]
         hint = f"The latest releases are {', '.join(known)}." if known else "No request has a release tag."
         raise NotFoundError(f"No request of the release {where.release!r} matches. {hint}")
     priced = summary.requests - summary.unpriced_requests

@@ -5,8 +5,10 @@ from sqlalchemy import Connection, func, select
 from cacheblame_collector.db.tables import END_OF_TIME_US, SPANS_US, usage_rollups
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, matching, projects_in
-from cacheblame_collector.queries.spans import Range, joined
+from cacheblame_collector.queries.ranges import Range, joined
 from cacheblame_collector.queries.sums import bucket_conditions
+
+_RANGES_AT_ONCE = 500  # few enough for their buckets to be listed in one statement
 
 
 def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest: bool) -> dict[str, int]:
@@ -24,7 +26,8 @@ def outermost_minutes(connection: Connection, where: Filter, by: str, *, latest:
     found: dict[str, int] = {}
     ranges: tuple[Range, ...] = ((0, END_OF_TIME_US),)
     for span in reversed(SPANS_US):
-        parts = bucket_conditions(usage_rollups, span, ranges)
+        groups = (ranges[start : start + _RANGES_AT_ONCE] for start in range(0, len(ranges), _RANGES_AT_ONCE))
+        parts = [part for group in groups for part in bucket_conditions(usage_rollups, span, group)]
         rows = [row for part in parts for row in fetch(connection, statement.where(part))]
         rows.sort(key=lambda row: row.bucket_us, reverse=not latest)
         found |= {row.value: row.bucket_us for row in rows if row.value in found or span == SPANS_US[-1]}

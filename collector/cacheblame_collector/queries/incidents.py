@@ -12,23 +12,25 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.incidents.episodes import episodes_of
-from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter, Match, containing, matching, one
 from cacheblame_collector.queries.findings import FINDING_ROWS, causes_of, finding_from, finding_of, losses_by
 from cacheblame_collector.queries.paging import Order, newest
 from cacheblame_collector.queries.references import find_incident, position_of
+from cacheblame_collector.queries.releases import release_before
 from cacheblame_collector.queries.results import IncidentDetail, Page, StoredFinding, StoredIncident
 from cacheblame_collector.queries.rollup_sources import LOSSES
 from cacheblame_collector.queries.savings import savings
 from cacheblame_collector.queries.sums import known_dollars, sums, sums_statement
 from cacheblame_detector.diff.unified import read_unified, unified_text
 from cacheblame_detector.formatting import CAUSE_NAMES
+from cacheblame_detector.grouping import State
 from cacheblame_detector.savings.results import Expiry
 from cacheblame_detector.savings.totals import expiry_of
 from cacheblame_detector.savings.wording import expiry_advice
 
 Sort = Literal["lost_usd", "lost_tokens", "findings", "first_seen", "last_seen", "title"]
+OPEN_STATES: tuple[State, ...] = ("open", "regressed")
 
 _INCIDENTS = tables.incidents
 _MEASURES = ("unpriced_findings", "lost_tokens", "lost_usd")
@@ -101,7 +103,7 @@ def incident(store: Store, where: Filter, incident_id: str) -> IncidentDetail:
         **asdict(facts),
         latest=latest,
         releases=by_release,
-        previous_release=traffic.release_before(store, its_traffic, facts.release) if facts.release else None,
+        previous_release=release_before(store, its_traffic, facts.release) if facts.release else None,
         longer_lifetime_saving_usd=expiry.saving_usd if expiry else None,
     )
 

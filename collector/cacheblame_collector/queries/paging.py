@@ -24,9 +24,9 @@ from cacheblame_collector.db.tables import OTHER, SPANS_US
 from cacheblame_collector.queries.errors import CursorError
 from cacheblame_collector.queries.fetching import fetcher
 from cacheblame_collector.queries.filters import Filter, Match, matching, projects_in, unindexed
+from cacheblame_collector.queries.ranges import Range, round_down
 from cacheblame_collector.queries.results import Page
 from cacheblame_collector.queries.rollup_sources import RollupSource
-from cacheblame_collector.queries.spans import Range, round_down
 from cacheblame_collector.queries.tags import tag_join
 
 T = TypeVar("T")

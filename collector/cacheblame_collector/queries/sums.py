@@ -32,8 +32,8 @@ from cacheblame_collector.db import tables
 from cacheblame_collector.db.tables import OTHER, SPANS_US, TAG_SPANS_US
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Condition, Filter, Match, matching, one, within
+from cacheblame_collector.queries.ranges import ROWS, Range, cover, joined, round_down, round_up
 from cacheblame_collector.queries.rollup_sources import RollupSource, same_request
-from cacheblame_collector.queries.spans import ROWS, Range, cover, joined, round_down, round_up
 from cacheblame_collector.queries.tags import SPLIT, rollup_conditions, tag_edge, tag_join
 from cacheblame_collector.rollups.lifetimes import finest_span
 

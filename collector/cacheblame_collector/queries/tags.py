@@ -9,8 +9,8 @@ from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.rows import tag_id
 from cacheblame_collector.db.tables import TAG_SPANS_US, request_tags
 from cacheblame_collector.queries.filters import Condition, Filter
+from cacheblame_collector.queries.ranges import round_up
 from cacheblame_collector.queries.rollup_sources import same_request
-from cacheblame_collector.queries.spans import round_up
 from cacheblame_collector.rollups.lifetimes import tags_kept_since
 
 SPLIT = "tag:"  # starts a column to group by that is the value of a custom tag

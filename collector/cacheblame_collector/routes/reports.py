@@ -7,6 +7,7 @@ from fastapi import Query, Response
 
 from cacheblame_collector.queries import compare, findings, traffic
 from cacheblame_collector.queries.filters import TAGS, Tag
+from cacheblame_collector.queries.releases import releases
 from cacheblame_collector.queries.results import Comparison, Loss, Release, Share, Slot
 from cacheblame_collector.queries.slots import slot_edges
 from cacheblame_collector.queries.tags import SPLIT
@@ -64,9 +65,9 @@ def losses(where: Where, store: TheStore, by: Literal["cause", Tag] = "cause") -
 
 
 @router.get("/releases", responses=returns(Items[Release]))
-def releases(where: Where, store: TheStore) -> Response:
+def list_releases(where: Where, store: TheStore) -> Response:
     """The releases that were first seen in the time range, oldest first."""
-    return answer(Items(traffic.releases(store, where)))
+    return answer(Items(releases(store, where)))
 
 
 @router.get("/compare", responses=returns(Comparison))

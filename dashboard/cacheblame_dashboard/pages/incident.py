@@ -5,8 +5,9 @@ from urllib.parse import unquote
 
 from dash.development.base_component import Component
 
-from cacheblame_collector.queries import briefs, findings, incidents, requests, traffic
+from cacheblame_collector.queries import briefs, findings, incidents, requests
 from cacheblame_collector.queries.errors import NotFoundError
+from cacheblame_collector.queries.releases import releases
 from cacheblame_collector.queries.results import IncidentDetail, Loss, RequestDetail, StoredFinding
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact
@@ -124,8 +125,8 @@ def _over_time(context: PageContext, incident: IncidentDetail) -> Component:
     edges = context.edges()
     counts = incidents.trends(context.store, context.where, [incident.id], edges)[incident.id]
     series = {("Misses", cause_colour(incident.cause)): counts}
-    releases = traffic.releases(context.store, context.where)
-    return card(title, stacked_bars(context, title, edges, series, height=160, releases=releases))
+    marks = releases(context.store, context.where)
+    return card(title, stacked_bars(context, title, edges, series, height=160, releases=marks))
 
 
 def _by_release(context: PageContext, incident: IncidentDetail) -> Component | None:

@@ -6,9 +6,9 @@ from typing import get_args
 from dash import html
 
 from cacheblame_collector.queries import incidents
+from cacheblame_collector.queries.incidents import OPEN_STATES
 from cacheblame_collector.queries.results import Page, StoredIncident
 from cacheblame_dashboard.context import PageContext
-from cacheblame_dashboard.pages.headline import OPEN_STATES
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import filter_menu, no_match, scope_controls, search_box

@@ -8,15 +8,17 @@ from dash.development.base_component import Component
 
 from cacheblame_collector.queries import findings, incidents, traffic
 from cacheblame_collector.queries.filters import TAGS, Tag
+from cacheblame_collector.queries.incidents import OPEN_STATES
+from cacheblame_collector.queries.releases import releases
 from cacheblame_collector.queries.results import Loss, Share, Slot
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact
 from cacheblame_dashboard.labels import cause_colour
-from cacheblame_dashboard.pages.headline import OPEN_STATES, headline
 from cacheblame_dashboard.pages.view import View
 from cacheblame_dashboard.parts import amounts
 from cacheblame_dashboard.parts.controls import scope_controls
 from cacheblame_dashboard.parts.elements import blank, box, card, cause_label, legend, link, meter, notice, text
+from cacheblame_dashboard.parts.headline import headline
 from cacheblame_dashboard.parts.listings import incident_columns, summary_columns, tag_link
 from cacheblame_dashboard.parts.paging import Paging
 from cacheblame_dashboard.parts.recommendations import lead
@@ -50,7 +52,7 @@ def draw(context: PageContext) -> View:
         tiles,
         box(
             "row major",
-            hit_rate_card(context, slots, traffic.releases(store, where)),
+            hit_rate_card(context, slots, releases(store, where)),
             _causes(context, totals, by_tokens),
         ),
         card(

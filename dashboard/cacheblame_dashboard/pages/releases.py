@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cacheblame_collector.queries import compare, traffic
 from cacheblame_collector.queries.errors import NotFoundError
 from cacheblame_collector.queries.filters import Filter
+from cacheblame_collector.queries.releases import releases, releases_by_project
 from cacheblame_collector.queries.results import Comparison, Loss, PromptChange, Side
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import exact, shortened
@@ -33,7 +34,7 @@ def draw(context: PageContext) -> View:
     where = replace(context.all_time, release=None)
     project = context.project or _likeliest_project(context, where)
     where = replace(where, project=project)
-    known = [release.release for release in traffic.releases(context.store, where)]
+    known = [release.release for release in releases(context.store, where)]
     _, *tag_menus = scope_controls(context, ("model", "source", "environment"), timed=False)
     controls = [_project_menu(context, project), *tag_menus]
     after = url.get("after") or (known[-1] if known else None)
@@ -61,11 +62,11 @@ def draw(context: PageContext) -> View:
 
 def _likeliest_project(context: PageContext, where: Filter) -> str | None:
     """Releases follow each other only within a project. This is the one with those named, or else the latest pair."""
-    by_project = traffic.releases_by_project(context.store, where)
+    by_project = releases_by_project(context.store, where)
     if len(by_project) < 2:
         return next(iter(by_project), None)
     named = {context.url.get("before"), context.url.get("after")}
-    rank = {each.release: number for number, each in enumerate(traffic.releases(context.store, where))}
+    rank = {each.release: number for number, each in enumerate(releases(context.store, where))}
 
     def likelihood(project: str) -> tuple[int, bool, int]:
         own = by_project[project]

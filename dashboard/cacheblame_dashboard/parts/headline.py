@@ -7,6 +7,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from cacheblame_collector.queries import findings, incidents, traffic
+from cacheblame_collector.queries.incidents import OPEN_STATES
 from cacheblame_collector.queries.results import StoredIncident
 from cacheblame_dashboard.context import PageContext
 from cacheblame_dashboard.formatting import compact, day, exact, shortened
@@ -18,10 +19,8 @@ from cacheblame_dashboard.parts.episodes import local_day
 from cacheblame_dashboard.parts.tiles import amount_tile, change_tile, tile
 from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import counted, dollars, percent, short_release
-from cacheblame_detector.grouping import State
 from cacheblame_detector.summary import Summary
 
-OPEN_STATES: tuple[State, ...] = ("open", "regressed")
 _MIN_COVERAGE, _FULL_COVERAGE = 0.05, 0.9  # shares of the period before that stored traffic covers
 _NOTABLE_RISE = 1.05
 _Explanation = tuple[Component, Child]  # a sentence, and a button that leads to the evidence
