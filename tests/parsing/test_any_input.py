@@ -136,6 +136,13 @@ def test_a_rearranged_request_is_read_as_by_a_new_reader(shape):
     assert (system.chunks, snapshot.texts()[system.fingerprint]) == (pack_chunks(text), mask(text))
 
 
+def test_a_rearranged_prompt_is_kept_only_when_it_comes_again():
+    reader, (first, other) = Reader("none"), many_tools(2, broken=True, tools=50)
+    reader.read(first)
+    once, twice, thrice = (reader.read(other).tools for _ in range(3))
+    assert (once == twice, once is twice, twice is thrice) == (True, False, True)
+
+
 def test_many_live_conversations_are_all_remembered_and_quiet_ones_are_forgotten(monkeypatch):
     def built_for(conversations):
         before = chains.built_bytes

@@ -16,6 +16,7 @@ from cacheblame.parsing.elements import Element, Mark, parse_element
 
 BLOCK_BYTES = 700  # what a block costs in memory, with its share of a node and a cache entry
 _FEW_BLOCKS = 64
+_MAX_SEEN_ONCE = 50_000
 _GENERATION_SECONDS = 300  # a conversation that has been quiet for longer is seldom continued
 
 
@@ -24,8 +25,8 @@ class Chain(NamedTuple):
     marks: list[Mark]
 
 
-class _Step(NamedTuple):
-    """What one element adds to the node before it."""
+class _Step(msgspec.Struct, gc=False):
+    """What one element adds to the node before it. The application's garbage collector need not visit these."""
 
     node: Node
     marks: Sequence[Mark]
@@ -79,24 +80,37 @@ class Chains:
         self._young_bytes, self._young_since = 0, time.monotonic()
         self._elements: dict[tuple[bytes, bool], Element] = {}  # those parsed lately, wherever they stood
         self._element_bytes = 0
+        self._seen_once: set[int] = set()
         self.built_bytes = 0  # the memory of all the nodes that it has made
         self._seed = int.from_bytes(os.urandom(8))  # random, so that one sender cannot forge another's key
 
     def build(self, section: Section, lists: Iterable[RawList], calls: Mapping[int, str] = {}) -> Chain:
         """`calls` names the tools that were called before the first element, by `Block.call`."""
-        node, marks, names = EMPTY, list[Mark](), _ToolNames(calls)
+        node, marks, names, keeps = EMPTY, list[Mark](), _ToolNames(calls), True
         for items in lists:
             seed = self._seed ^ abs(hash((section, items.parser, items.path, items.start is None, *calls.items())))
             for index, data in enumerate(items.elements, items.start or 0):
-                key = (node.id, index, xxh3_128_digest(data, seed))
-                step = self._young.get(key)
-                if step is None:
+                key = (node.id, index, digest := xxh3_128_digest(data, seed))
+                if (step := self._young.get(key)) is None:
                     if (step := self._old.get(key)) is None:
-                        step = self._step(section, node, self._element(section, items, index, data, key[2]), names)
-                    self._remember(key, step)
+                        element, is_moved = self._element(section, items, index, data, digest)
+                        step = self._step(section, node, element, names)
+                        if is_moved or not keeps:  # a step holds on to all those before it
+                            keeps &= self._has_come_before(key)
+                    if keeps:
+                        self._remember(key, step)
                 node = step.node
                 marks += step.marks
         return Chain(node, marks)
+
+    def _has_come_before(self, key: object) -> bool:
+        """A rearranged chain is kept only when it comes again. Most never do, and would soon fill the cache."""
+        if (number := hash(key)) in self._seen_once:
+            return True
+        if len(self._seen_once) >= _MAX_SEEN_ONCE:
+            self._seen_once = set()
+        self._seen_once.add(number)
+        return False
 
     def _remember(self, key: object, step: _Step) -> None:
         if self._young_bytes > self._max_bytes // 8:
@@ -106,18 +120,20 @@ class Chains:
         self._young[key] = step
         self._young_bytes += step.cost
 
-    def _element(self, section: Section, items: RawList, index: int, data: bytes | msgspec.Raw, key: bytes) -> Element:
-        """Tools in a new order and a sliding window repeat their elements in new places, which needs no parsing."""
+    def _element(
+        self, section: Section, items: RawList, index: int, data: bytes | msgspec.Raw, key: bytes
+    ) -> tuple[Element, bool]:
+        """Also whether it was known from another place, as with tools in a new order or a sliding window."""
         path = items.path if items.start is None else f"{items.path}[{index}]"
         if (known := self._elements.get((key, index == 0))) and (element := known.moved(path)):
-            return element
+            return element, True
         element = parse_element(data, path, items.parser, section, self._content)
         self.built_bytes += element.text_bytes
         if self._element_bytes > self._max_bytes // 8:
             self._elements, self._element_bytes = {}, 0
         self._elements[key, index == 0] = element
         self._element_bytes += BLOCK_BYTES * (len(element.blocks) or 1) + element.text_bytes
-        return element
+        return element, False
 
     def _step(self, section: Section, node: Node, element: Element, names: _ToolNames) -> _Step:
         blocks, texts = element.blocks, element.texts

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +19,7 @@ Mark = tuple[int, Breakpoint]  # after this many blocks
 _PASSAGE = 4_000  # characters
 
 
-class Element(NamedTuple):
+class Element(msgspec.Struct, gc=False):
     path: str
     blocks: tuple[Block, ...]
     texts: dict[int, str]  # masked, by block fingerprint
