@@ -1,6 +1,7 @@
 """Which releases are compared, and which of their prompts."""
 
 import re
+from itertools import product
 
 import pytest
 
@@ -104,3 +105,14 @@ def test_an_incident_names_the_release_before_its_own(sqlite_store, pause_second
     assert client.get(f"/api/v1/incidents/{incident['id']}").json()["previous_release"] == "y"
     listed = client.get("/api/v1/releases", params={"since": START}).json()["items"]
     assert [each["release"] for each in listed] == ["y", "bad", "a"]
+
+
+def test_many_changed_workloads_are_paged(sqlite_store):
+    records = []
+    for release, source in product("12", range(12)):
+        (record,) = talk(f"{release}-{source}", 1, start=START + int(release), release=release, source=f"s{source}")
+        records.append(record | {"dimensions": {"model": "claude-sonnet-4-5", "effort": release}})
+    client = pages_of(sqlite_store, records)
+    assert len(changes(client)) == 12
+    assert page_text(client, "/releases").count("What changed in") == 10
+    assert page_text(client, link_to(view_at(client, "/releases"), "Next")).count("What changed in") == 2

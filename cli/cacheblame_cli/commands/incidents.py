@@ -7,6 +7,7 @@ import click
 from cacheblame_cli.options import Query, filter_options, json_option, markdown_option, query_options
 
 _ONLY_FOR_LISTS = ("state", "cause", "search", "limit", "cursor")
+_RELEASES = 5
 _NARROW_COLUMNS = 100  # below this, titles need the room that times take
 
 
@@ -90,6 +91,8 @@ def _print_incident(incident: dict[str, Any]) -> None:
     releases = [
         f"{short_release(each['name'])} ({each['findings']:,})" for each in incident["releases"] if each["name"]
     ]
+    if len(releases) > _RELEASES:  # the costliest come first
+        releases[_RELEASES:] = [f"and {counted(len(releases) - _RELEASES, 'other')}"]
     lost = f"{loss(incident['lost_usd'], incident['unpriced_findings'])} and {incident['lost_tokens']:,} tokens"
     facts = {
         "Incident": f"{incident['id']} in {_place(incident)}, {incident['state']}",

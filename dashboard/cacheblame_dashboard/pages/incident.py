@@ -33,7 +33,7 @@ from cacheblame_dashboard.parts.elements import (
 )
 from cacheblame_dashboard.parts.episodes import episodes_card, local_day
 from cacheblame_dashboard.parts.listings import state_buttons, tag_link, when
-from cacheblame_dashboard.parts.paging import cursor_pager
+from cacheblame_dashboard.parts.paging import Paging, cursor_pager
 from cacheblame_dashboard.parts.recommendations import saving_card
 from cacheblame_dashboard.parts.tables import Column, table
 from cacheblame_dashboard.parts.timelines import stacked_bars
@@ -41,7 +41,7 @@ from cacheblame_detector.episodes import describe
 from cacheblame_detector.formatting import dollars, short_release, unit_price
 from cacheblame_detector.summary import known_sum
 
-_OCCURRENCES = 10
+_ROWS = 10
 
 
 def draw(context: PageContext) -> View:
@@ -137,13 +137,14 @@ def _by_release(context: PageContext, incident: IncidentDetail) -> Component | N
         Column("Misses", lambda loss: exact(loss.findings), "number"),
         Column("Lost", lambda loss: amounts.lost_by(loss).cell(), "number"),
     ]
-    return card("By release", table(columns, incident.releases, ""), style="flush")
+    paging = Paging(context.url, len(incident.releases), _ROWS, "releases_page")
+    return card("By release", table(columns, paging.of(incident.releases), ""), paging.pager("release"), style="flush")
 
 
 def _occurrences(context: PageContext, incident: IncidentDetail) -> Component:
     url = context.url
     page = findings.findings(
-        context.store, context.where, incident_id=incident.id, cursor=url.get("cursor"), limit=_OCCURRENCES
+        context.store, context.where, incident_id=incident.id, cursor=url.get("cursor"), limit=_ROWS
     )
     columns: list[Column[StoredFinding]] = [
         Column("Time", lambda miss: link(when(context, miss.time), to_request(url, miss.project, miss.request_key))),

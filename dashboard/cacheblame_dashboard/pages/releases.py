@@ -26,6 +26,7 @@ from cacheblame_dashboard.parts.tiles import change_tile, tile
 from cacheblame_detector.formatting import counted, dollars, short_release, unit_price
 
 _RELEASE_ROWS = 15
+_CHANGES = 10
 
 
 def draw(context: PageContext) -> View:
@@ -171,11 +172,12 @@ def _changes(context: PageContext, comparison: Comparison) -> list[Child]:
         which = f": “{shortened(change.opening, 60)}”" if change.opening and per_source[change.source] > 1 else ""
         return f"What changed in {shortened(change.source or change.project, 60)}{which}"
 
+    paging = Paging(context.url, len(changes), _CHANGES, "changes_page")
     cards = [
         diff_card(context.url, change.diff_parts, title=title(change), parameter=f"diff{number}_page")
-        for number, change in enumerate(changes)
+        for number, change in enumerate(paging.of(changes), paging.start)
     ]
-    return [*cards, box("footnote", note) if unmatched else None]
+    return [*cards, paging.pager("changed workload"), box("footnote", note) if unmatched else None]
 
 
 def _history(context: PageContext, where: Filter, known: list[str]) -> Component:
