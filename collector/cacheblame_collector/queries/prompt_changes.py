@@ -1,9 +1,7 @@
 """How each workload's tools, system prompt and settings differ between two releases."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -40,10 +38,10 @@ def prompt_changes(
     connection: Connection, before: Filter, after: Filter, detail: Detail
 ) -> tuple[list[PromptChange], int]:
     """The changes, of the busiest workload first; and how many workloads could not be compared."""
-    projects = (sums(connection, USAGE, where, (), ["project"]).keys() for where in (before, after))
+    old_projects, new_projects = (sums(connection, USAGE, where, (), ["project"]) for where in (before, after))
     changes: list[PromptChange] = []
     unmatched = 0
-    for (project,) in sorted(next(projects) & next(projects)):
+    for (project,) in sorted(old_projects.keys() & new_projects.keys()):
         loader, samples = Loader(connection, project, depth=1), []
         for is_after, where in ((False, before), (True, after)):
             weights, left_out = sample_workloads(connection, project, where)
@@ -90,49 +88,49 @@ def _grouped(samples: list[_Sample], tags_of: Callable[[Snapshot], dict[str, str
 def _typical_requests(workload: _Workload) -> tuple[Snapshot, Snapshot]:
     """For each release, a request that is put together from its usual model, tools, system prompt and settings."""
     old, new = (side[0].head for side in workload)
-    parts = {name: _usual(workload, attrgetter(name)) for name in ("model", "tools", "system")}
-    settings = {name: _usual(workload, partial(_setting, name)) for name in old.settings.keys() & new.settings.keys()}
-    old, new = (
-        replace(
-            head,
-            settings={name: pair[side] for name, pair in settings.items()},
-            **{name: pair[side] for name, pair in parts.items()},
+    old_settings, new_settings = {}, {}
+    for name in old.settings.keys() & new.settings.keys():
+        values = (
+            [(each.head.settings[name], each.weight) for each in side if name in each.head.settings]
+            for side in workload
         )
-        for side, head in enumerate((old, new))
-    )
-    return old, new
+        old_settings[name], new_settings[name] = _usual(*values)
+    old_parts, new_parts = {}, {}
+    for name in ("model", "tools", "system"):
+        values = ([(getattr(each.head, name), each.weight) for each in side] for side in workload)
+        old_parts[name], new_parts[name] = _usual(*values)
+    return replace(old, settings=old_settings, **old_parts), replace(new, settings=new_settings, **new_parts)
 
 
-def _setting(name: str, head: Snapshot) -> Any:
-    return head.settings.get(name)
+def _usual(before: list[tuple[Any, float]], after: list[tuple[Any, float]]) -> tuple[Any, Any]:
+    """Of values with weights, the commonest in each release. They are made equal if both releases vary alike."""
+    old, new = _variants(before), _variants(after)
+    old_key, new_key = next(iter(old)), next(iter(new))
+    comes_and_goes = old_key in new and new_key in old
+    text_varies = all(len(side) > 1 and all(isinstance(each, Node) for each in side.values()) for side in (old, new))
+    if comes_and_goes or (text_varies and _outline(list(old.values())) == _outline(list(new.values()))):
+        return old[old_key], old[old_key]
+    return old[old_key], new[new_key]
 
 
-def _usual(workload: _Workload, part_of: Callable[[Snapshot], Any]) -> tuple[Any, Any]:
-    """A part's commonest value in each release. They are made equal if it varies in the same way within both."""
-    values: dict[object, Any] = {}
-    before, after = weights = defaultdict[object, float](float), defaultdict[object, float](float)
-    for side, own in zip(workload, weights, strict=True):
-        for sample in side:
-            value = part_of(sample.head)
-            key = value.id if isinstance(value, Node) else repr(value)
-            values[key] = value
-            own[key] += sample.weight
-    old, new = (max(own, key=own.__getitem__) for own in weights)
-    comes_and_goes = old in after and new in before
-    outlines = (_outline(values[key], [values[each] for each in own]) for key, own in ((old, before), (new, after)))
-    return values[old], values[old if comes_and_goes or next(outlines) == next(outlines) else new]
+def _variants(weighted: list[tuple[Any, float]]) -> dict[object, Any]:
+    """The distinct values, commonest first, under keys by which those of two releases can be matched."""
+    values, weights = {}, defaultdict[object, float](float)
+    for value, weight in weighted:
+        key: object = value.id if isinstance(value, Node) else repr(value)
+        values[key] = value
+        weights[key] += weight
+    return {key: values[key] for key in sorted(weights, key=weights.__getitem__, reverse=True)}
 
 
-def _outline(usual: Any, variants: list[Any]) -> object:
-    """A prompt's lines. One that differs among its variants, as a clock or an id does, counts only by its size."""
-    if len(variants) == 1 or not all(isinstance(each, Node) for each in variants):
-        return object()  # equal to no other outline
-    own, *others = (
+def _outline(variants: list[Node]) -> list[object]:
+    """The first variant's lines. One that most variants lack, such as a clock or an id, counts only by its size."""
+    lines = [
         [(chunk.checksum, chunk.size) for block in node.all_blocks() for chunk in iter_chunks(block.chunks)]
-        for node in (usual, *variants)
-    )
-    fixed = set(own).intersection(*others)
-    return [line if line in fixed else line[1] for line in own]
+        for node in variants
+    ]
+    holders = Counter(line for own in lines for line in set(own))
+    return [line if 2 * holders[line] > len(variants) else line[1] for line in lines[0]]
 
 
 def _opening(head: Snapshot, loader: Loader) -> str:
