@@ -189,18 +189,18 @@ def grow(name, postgres, conversations):
 
 
 @click.command()
-@click.option("--requests", default=5_000, help="Of the agent workload. There are ten times as many plain ones.")
+@click.option("--requests", default=20_000, help="Of the agent workload. There are five times as many plain ones.")
 @click.option("--conversations", default=100_000, help="For the test of growth, on the first database.")
 @database_option
 def main(requests, conversations, chosen):
     agents = agent_snapshots(requests // 50, 50)
     runs = [
         ("agent workload", packed(agents), "prompts"),
-        ("agent workload, all text", packed(agents, "all"), "all"),
-        ("agent workload, 500 turns", packed(agent_snapshots(max(requests // 5_000, 1), 500)), "prompts"),
-        ("agent workload, 10 to a POST", packed(agents[: requests // 2], size=10), "prompts"),
-        ("agent workload, 1 to a POST", packed(agents[: requests // 20], size=1), "prompts"),
-        ("plain snapshots", bodies_of(plain_records(10 * requests)), "prompts"),
+        ("agent workload, all text", packed(agents[: requests // 4], "all"), "all"),
+        ("agent workload, 500 turns", packed(agent_snapshots(max(requests // 20_000, 1), 500)), "prompts"),
+        ("agent workload, 10 to a POST", packed(agents[: requests // 8], size=10), "prompts"),
+        ("agent workload, 1 to a POST", packed(agents[: requests // 80], size=1), "prompts"),
+        ("plain snapshots", bodies_of(plain_records(5 * requests)), "prompts"),
     ]
     click.echo(f"{'':<42}{'requests':>9}{'a second':>11}{'CPU, us':>9}{'disk, B':>9}{'wire, B':>9}")
     for name, postgres in databases(chosen):

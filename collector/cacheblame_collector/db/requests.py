@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     snapshot: Snapshot
 
 
-class Call(NamedTuple):
+class NewRequest(NamedTuple):
     snapshot: Snapshot
     texts: Collection[int]  # the ids of the texts of its settings that the project has
 
@@ -44,7 +44,7 @@ def load_requests(transaction: ProjectTransaction, positions: Collection[Positio
     return [Stored(row, snapshots[row.entry]) for row in rows]
 
 
-def add_requests(transaction: ProjectTransaction, calls: Sequence[Call]) -> None:
+def add_requests(transaction: ProjectTransaction, calls: Sequence[NewRequest]) -> None:
     texts = [snapshot_text(call.snapshot) for call in calls]
     rows = []
     found = lineages(transaction.loader, [call.snapshot for call in calls])
@@ -81,7 +81,7 @@ def price(transaction: ProjectTransaction, snapshot: Snapshot) -> float | None:
 
 
 def _request_row(
-    transaction: ProjectTransaction, call: Call, lineage: Lineage, body_checksum: int, body: bytes
+    transaction: ProjectTransaction, call: NewRequest, lineage: Lineage, body_checksum: int, body: bytes
 ) -> RequestRow:
     snapshot = call.snapshot
     usage, labels, context = snapshot.usage, labels_of(snapshot.model, snapshot.tags), context_tokens(snapshot)

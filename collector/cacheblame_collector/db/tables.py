@@ -350,7 +350,8 @@ workload_rollups = _rollup(
     number("workload"),
     *_sums(WorkloadSums),
     Index("ix_workload_rollups_workload", "project", "workload", "bucket_us"),
-    Index("ix_workload_rollups_sender", "project", "source", "environment", "bucket_us"),
+    # Without the environment, because three long texts would be too much for an entry of a PostgreSQL index.
+    Index("ix_workload_rollups_sender", "project", "source", "bucket_us"),
 )
 
 # A request's tags, other than those that are columns of `requests`. `tag` is `rows.tag_id` of the name and value.

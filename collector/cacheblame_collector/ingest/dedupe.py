@@ -10,12 +10,12 @@ from cacheblame.model.snapshot import Position
 from cacheblame_collector.db import tables
 from cacheblame_collector.db.codecs import unpack_numbers
 from cacheblame_collector.db.columns import POSITION, storable
-from cacheblame_collector.db.requests import Call, Stored, add_requests, load_requests, prompt_of, remove_requests
+from cacheblame_collector.db.requests import NewRequest, Stored, add_requests, load_requests, prompt_of, remove_requests
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 
-def store_calls(transaction: ProjectTransaction, arrived: Sequence[Call]) -> list[bool]:
+def store_calls(transaction: ProjectTransaction, arrived: Sequence[NewRequest]) -> list[bool]:
     """Stores the records, each merged with the others of its call. Returns whether each added something."""
     calls = Calls()
     stored = {calls.keep(each.snapshot): each for each in _stored_with_same_name(transaction, arrived)}
@@ -29,12 +29,12 @@ def store_calls(transaction: ProjectTransaction, arrived: Sequence[Call]) -> lis
             texts[added.number] = set(call.texts).union(*earlier) if earlier else call.texts
     if outdated := [each for number, each in stored.items() if number not in calls.by_number]:
         remove_requests(transaction, outdated)
-    new = [Call(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
+    new = [NewRequest(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
     add_requests(transaction, _placed(transaction, new))
     return accepted
 
 
-def _stored_with_same_name(transaction: ProjectTransaction, arrived: Sequence[Call]) -> list[Stored]:
+def _stored_with_same_name(transaction: ProjectTransaction, arrived: Sequence[NewRequest]) -> list[Stored]:
     """The stored requests that share a name with an arriving one, and are not known to have another prompt."""
     bulk = transaction.bulk
     prompts: dict[str, set[int]] = defaultdict(set)
@@ -58,15 +58,17 @@ def _prompt_ranges(prompts: set[int]) -> Iterator[tuple[int, int]]:
     yield from ((prompt, prompt) for prompt in prompts | {0})
 
 
-def _placed(transaction: ProjectTransaction, calls: list[Call]) -> list[Call]:
+def _placed(transaction: ProjectTransaction, calls: list[NewRequest]) -> list[NewRequest]:
     """Positions end in a short hash, so two calls of one microsecond can collide. One then moves to the next."""
-    placed: dict[Position, Call] = {}
+    placed: dict[Position, NewRequest] = {}
     while calls:
         wanted = [call.snapshot.position for call in calls]
         taken = set(transaction.bulk.select(tables.requests, POSITION, POSITION, wanted))
         moved = []
         for position, call in zip(wanted, calls, strict=True):
             if position in taken or placed.setdefault(position, call) is not call:
-                moved.append(Call(msgspec.structs.replace(call.snapshot, time_us=position.time_us + 1), call.texts))
+                moved.append(
+                    NewRequest(msgspec.structs.replace(call.snapshot, time_us=position.time_us + 1), call.texts)
+                )
         calls = moved
     return list(placed.values())

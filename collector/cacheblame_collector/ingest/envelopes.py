@@ -13,7 +13,7 @@ from cacheblame.parsing.exchange_record import decode_record
 from cacheblame.parsing.masking import mask_personal_data
 from cacheblame.parsing.settings import without_free_text, without_personal_data
 from cacheblame.transport.envelope import Envelope, allowed_texts, snapshot_decoder
-from cacheblame_collector.db.requests import Call
+from cacheblame_collector.db.requests import NewRequest
 from cacheblame_collector.db.transaction import ProjectTransaction
 
 _NO_SETTINGS = Snapshot(id="", time_us=0, usage=Usage())
@@ -51,10 +51,10 @@ class EnvelopeDecoder:
         self._stored.fetch(node_ids)
         self._prompts.texts.look_up(text_ids)
 
-    def decode(self, record: IncomingRecord) -> Call:
+    def decode(self, record: IncomingRecord) -> NewRequest:
         """Raises `MissingError` or `UnreadableError`. Later envelopes may refer to what an unreadable one brought."""
         if record.snapshot:
-            return Call(record.snapshot, ())
+            return NewRequest(record.snapshot, ())
         envelope = record.envelope
         self._texts.update(envelope.texts)
         if not envelope.personal_data_masked:
@@ -70,7 +70,7 @@ class EnvelopeDecoder:
             snapshot.settings = {name: without_free_text(name, value) for name, value in snapshot.settings.items()}
         elif not envelope.personal_data_masked:
             snapshot.settings = {name: without_personal_data(name, value) for name, value in snapshot.settings.items()}
-        return Call(snapshot, self._take_texts(envelope, snapshot, ()))
+        return NewRequest(snapshot, self._take_texts(envelope, snapshot, ()))
 
     def _node(self, node_id: int) -> Node:
         if node := self._offered.get(node_id):

@@ -13,7 +13,7 @@ from cacheblame.parsing.exchange_record import decode_record
 from cacheblame.transport.envelope import FORMAT, Envelope, EnvelopeEncoder, Receipt, Rejection
 from cacheblame_collector.db.codecs import OUTLINE
 from cacheblame_collector.db.columns import storable
-from cacheblame_collector.db.requests import Call
+from cacheblame_collector.db.requests import NewRequest
 from cacheblame_collector.db.store import Store
 from cacheblame_collector.db.transaction import ProjectTransaction, project_transaction
 from cacheblame_collector.ingest.dedupe import store_calls
@@ -105,7 +105,7 @@ def _store(
 ) -> list[bool | MissingError | UnreadableError]:
     """For each record, whether it added anything, or why it could not be stored."""
     decoder = EnvelopeDecoder(transaction, [record for _, record in entries])
-    decoded: list[Call | MissingError | UnreadableError] = []
+    decoded: list[NewRequest | MissingError | UnreadableError] = []
     for batch, record in entries:
         try:
             call = decoder.decode(record)
@@ -117,8 +117,8 @@ def _store(
             if batch.project:
                 call.snapshot.tags["project"] = batch.project  # nothing else has seen this snapshot yet
             decoded.append(call)
-    added = iter(store_calls(transaction, [each for each in decoded if isinstance(each, Call)]))
-    return [next(added) if isinstance(each, Call) else each for each in decoded]
+    added = iter(store_calls(transaction, [each for each in decoded if isinstance(each, NewRequest)]))
+    return [next(added) if isinstance(each, NewRequest) else each for each in decoded]
 
 
 def ingest(

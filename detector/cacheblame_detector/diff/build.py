@@ -65,7 +65,9 @@ def _tools(parted: Split, make: PartMaker) -> _Parts:
     if [name for name in old if name in new] != [name for name in new if name in old]:
         yield make.lines("tools", list(old), list(new), f"reordered, from tools[{parted.count}] on")
     for name in new | old:
-        yield make.block(old.get(name), new.get(name))
+        before, after = old.get(name), new.get(name)
+        if not (before and after and before.fingerprint == after.fingerprint):
+            yield make.block(before, after)
 
 
 def _system(parted: Split, make: PartMaker) -> _Parts:

@@ -20,7 +20,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_workload_rollups_workload", "workload_rollups", ["project", "workload", "bucket_us"])
-    op.create_index("ix_workload_rollups_sender", "workload_rollups", ["project", "source", "environment", "bucket_us"])
+    op.create_index("ix_workload_rollups_sender", "workload_rollups", ["project", "source", "bucket_us"])
     op.add_column("verdicts", sa.Column("workload", sa.BigInteger))
     op.add_column("projects", sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("incidents", sa.Column("reopened_us", sa.BigInteger))
