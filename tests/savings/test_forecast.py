@@ -43,6 +43,10 @@ CASES = {
     "calls too rare for any lifetime": (replace(ANSWERS, seconds_apart=40_000), ["remove_markers"]),
     "instructions behind the question": (EXTRACTION, ["stable_opening", "markers"]),
     "the same on OpenAI": (replace(EXTRACTION, model="gpt-5.4"), ["stable_opening"]),
+    "the same in conversations": (
+        replace(EXTRACTION, model="gpt-5.4", conversations=10, turns=4, instructions_size=5_000),
+        ["stable_opening"],
+    ),
     "a few documents, each asked about often": (replace(ANSWERS, document_size=20_000), ["markers"]),
     "a document and one follow-up question": (FOLLOW_UP, ["markers"]),
     "GPT-5.6 without a breakpoint": (replace(ANSWERS, model="gpt-5.6-terra", markers=(("newest", 0),)), ["markers"]),

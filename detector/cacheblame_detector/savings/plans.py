@@ -61,7 +61,8 @@ class Planner:
     def best(self, point: float) -> Plan:
         """The cheapest plan, where each change must save a `point` of cost to be worth making."""
         # An automatic cache already reads text that comes first. Where that ends is known only to the piece.
-        doubt = 0 if self.cache.marker_lifetimes else _PIECE_TOKENS * sum(call.rates.input for call in self.calls)
+        starts = (call for call in self.calls if not call.previous)
+        doubt = 0 if self.cache.marker_lifetimes else _PIECE_TOKENS * sum(call.rates.input for call in starts)
 
         def burden(plan: Plan) -> float:
             changes = len(plan.repairs) + _PADDING_POINTS * ("longer_prefix" in plan.repairs)
