@@ -150,10 +150,19 @@ def test_prompts_that_would_fill_the_memory_are_sampled_and_never_replayed_for_a
     assert sampled.input_cost_usd == approx(whole.input_cost_usd, rel=0.02)
 
 
-@pytest.mark.parametrize("named", [1_000, 1])
-def test_a_rare_job_beside_a_busy_one_is_forecast_as_if_nothing_were_sampled(store, monkeypatch, named):
+@pytest.mark.parametrize(("named", "differs"), [(1_000, "prompt"), (1, "prompt"), (1_000, "model")])
+def test_a_rare_job_beside_a_busy_one_is_forecast_as_if_nothing_were_sampled(store, monkeypatch, named, differs):
     busy = Application(conversations=400, turns=1, tools=0, system_size=5_000, seconds_apart=100, tags=())
     rare = replace(EXTRACTION, conversations=12, seconds_apart=5, tags=())  # a minute, at the very start
+    if differs == "model":
+        rare = replace(
+            busy,
+            model="claude-sonnet-4-6",
+            conversations=12,
+            seconds_apart=5,
+            start_seconds=busy.start_seconds - 60,
+            markers=(),
+        )
     whole = forecast(fill(store, busy, rare), store.detector.prices)
     replay_at_most(100, monkeypatch)
     monkeypatch.setattr(sample, "MAX_WORKLOADS", named)

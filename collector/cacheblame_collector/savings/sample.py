@@ -6,15 +6,17 @@ Each part is an unbroken run of time, because a sample of conversations makes a 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from cacheblame.model.snapshot import Position
 from cacheblame.parsing.times import DAY_US
-from cacheblame_collector.db.tables import verdicts
+from cacheblame_collector.db.tables import OTHER, requests, usage_rollups, verdicts
 from cacheblame_collector.queries.fetching import fetch
-from cacheblame_collector.queries.filters import Filter
+from cacheblame_collector.queries.filters import Filter, matching
 from cacheblame_collector.queries.references import position_of
-from cacheblame_collector.queries.workload_samples import MAX_WORKLOADS, latest_of_each, workloads_in
+from cacheblame_collector.queries.rollup_sources import same_request
+from cacheblame_collector.queries.workload_samples import MAX_WORKLOADS, Workload, latest_of_each, workloads_in
 from cacheblame_collector.savings.window import Window
 from cacheblame_detector.episodes import SLOT_US, slot_of
 
@@ -25,11 +27,23 @@ _MIN_STRETCH_US = DAY_US // 8  # a run must hold pauses that are longer than the
 def sample(connection: Connection, window: Window, most: int) -> dict[Position, float]:
     """Up to `most` requests, with how many each stands for: each workload's latest in each stretch of the window."""
     weights: dict[Position, float] = {}
-    stretches = _stretches(window, most)
+    stretches, models = _stretches(window, most), _models(connection, window)
     for stretch in stretches:
-        for requests, positions in _runs(connection, window.project, stretch, most // len(stretches)):
-            weights |= dict.fromkeys(positions, requests / max(len(positions), 1))
+        parts = [replace(stretch, model=model) for model in models]
+        workloads = [workloads_in(connection, window.project, part) for part in parts]
+        shares = _share_out(most // len(stretches), [sum(each.requests for each in own) for own in workloads])
+        for part, own, share in zip(parts, workloads, shares, strict=True):
+            for count, positions in _runs(connection, window.project, part, own, share):
+                weights |= dict.fromkeys(positions, count / max(len(positions), 1))
     return weights
+
+
+def _models(connection: Connection, window: Window) -> Sequence[str | None]:
+    """Each has a cache of its own. If there are more than rollups tell apart, they are sampled together."""
+    columns = usage_rollups.c
+    days = (columns.project == window.project, columns.span_us == DAY_US, columns.bucket_us > window.since_us - DAY_US)
+    models = sorted(connection.scalars(select(columns.model).where(*days).distinct()))
+    return [None] if OTHER in models else models
 
 
 def _stretches(window: Window, most: int) -> list[Filter]:
@@ -40,20 +54,22 @@ def _stretches(window: Window, most: int) -> list[Filter]:
     return [Filter(since_us=start, until_us=end) for start, end in edges]
 
 
-def _runs(connection: Connection, project: str, stretch: Filter, most: int) -> Iterator[tuple[int, list[Position]]]:
+def _runs(
+    connection: Connection, project: str, part: Filter, workloads: Sequence[Workload], most: int
+) -> Iterator[tuple[int, list[Position]]]:
     """Each workload's number of requests, and those to replay. Workloads past the limit count as one."""
-    workloads = workloads_in(connection, project, stretch)
     named, others = workloads[:MAX_WORKLOADS], sum(each.requests for each in workloads[MAX_WORKLOADS:])
     *counts, count_of_others = _share_out(most, [*(each.requests for each in named), others])
-    latest = latest_of_each(connection, project, stretch, dict(zip(named, counts, strict=True)))
+    latest = latest_of_each(connection, project, part, dict(zip(named, counts, strict=True)))
     for workload, count in zip(named, counts, strict=True):
         yield workload.requests, sorted(latest[workload.id], reverse=True)[:count]
     if count_of_others:
-        (since, until), columns = stretch.period, verdicts.c
+        (since, until), columns = part.period, verdicts.c
         rest = select(columns.time_us, columns.tiebreak).where(
             columns.project == project,
             columns.time_us.between(since, until - 1),
             columns.workload.not_in([each.id for each in named]),
+            select(requests.c.project).where(same_request(requests, verdicts), *matching(requests, part.tags)).exists(),
         )
         rows = fetch(connection, rest.order_by(columns.time_us.desc()).limit(count_of_others))
         yield others, list(map(position_of, rows))
