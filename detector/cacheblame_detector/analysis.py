@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from cacheblame.model.dedupe import distinct_calls
 from cacheblame.model.events import Limits
 from cacheblame.model.snapshot import Snapshot, Usage, in_order
+from cacheblame_detector.causes.cache_state import without_false_zeros
 from cacheblame_detector.detector import DEFAULT_LIMITS, Detector
 from cacheblame_detector.grouping import Grouping, Incident
 from cacheblame_detector.judging import Cores, Judging, OneCore, Verdicts
@@ -81,7 +82,8 @@ def analyze(
     if predict:  # a mock's ids and usage mean nothing
         calls = in_order(replace(each, usage=Usage(), steps=(), summed=False) for each in snapshots)
     else:
-        calls = in_order(distinct_calls(snapshots))
+        # As in the collector, also after merging: one record may have the markers, and another the zeros.
+        calls = in_order(map(without_false_zeros, distinct_calls(map(without_false_zeros, snapshots))))
     span = period.slice_of(calls)
     verdicts = Judging(calls, detector, limits, predict, every_diff).shared_out(span.start, span.stop, cores)
     wait = cores.start(lambda: _gather(verdicts))

@@ -8,10 +8,13 @@ from msgspec.structs import replace
 from cacheblame.model.snapshot import Usage
 from cacheblame.providers.hosts import host_kind
 from cacheblame_cli.demo.provider import Provider
+from cacheblame_collector.queries import traffic
+from cacheblame_collector.queries.filters import Filter
 from cacheblame_detector.analysis import analyze
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.pricing.prices import Prices
 from tests.support.scenes import MARKER, Scene, as_chat, image, text, unmark
+from tests.support.stored import assert_agrees_with_analyze, assert_totals_equal_rows, take
 
 GATEWAY = "http://localhost:4000/v1/messages"
 LOCAL = "http://localhost:8080/v1/chat/completions"
@@ -74,6 +77,30 @@ def test_a_gateway_that_hides_cache_counts_is_not_said_to_drop_markers(report):
     analysis = analyze(map(report, scene.snapshots("none")), Detector())
     assert analysis.findings == []
     assert analysis.not_flagged["usage_unknown"] >= 4
+
+
+@pytest.mark.parametrize("report", [only_the_uncached_input, the_true_cost_of_one_total])
+@pytest.mark.parametrize("with_spans", [0, 1, -1], ids=["alone", "before their spans", "after their spans"])
+def test_hidden_cache_counts_are_left_out_of_the_hit_rate(report, with_spans, sqlite_store):
+    scene, agent = behind(GATEWAY)
+    agent.system = scene.prose(80_000)
+    agent.run(4)
+    hidden = list(map(report, scene.snapshots()[1:]))
+    scene.url = None
+    scene.agent().run(3)
+    direct = scene.snapshots()[5:]
+    spans = [replace(each, tools=None, system=None, messages=None, markers=None) for each in hidden]
+    records = [*hidden, *direct, *spans][::with_spans] if with_spans else hidden + direct
+
+    summary, without_them = (analyze(each, Detector()).summary for each in (records, direct))
+    assert (summary.hit_rate, summary.unmeasured_requests) == (without_them.hit_rate, 4)
+    assert summary.unpriced_requests == (4 if report is only_the_uncached_input else 0)
+    for record in records:
+        take(sqlite_store, [record])
+    assert traffic.summary(sqlite_store, Filter()).hit_rate == pytest.approx(summary.hit_rate)
+    assert take(sqlite_store, hidden).duplicates == 4
+    assert_agrees_with_analyze(sqlite_store, records)
+    assert_totals_equal_rows(sqlite_store)
 
 
 def test_a_read_of_zero_without_a_count_of_writes_has_no_known_cause():

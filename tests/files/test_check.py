@@ -86,3 +86,13 @@ def test_annotations_leave_the_json_alone(check):
     document = json.loads(result.stdout)
     assert (document["passed"], [finding["cause"] for finding in document["findings"]]) == (False, ["system_changed"])
     assert "\n::error " in result.stderr
+
+
+@pytest.mark.parametrize(("edit", "code"), [(None, 0), ("Be kind.", 1)])
+def test_so_are_those_whose_cache_counts_a_gateway_hides(check, edit, code):
+    rows = [row | {"url": "http://localhost:4000/v1/messages"} for row in conversation(edit=edit)]
+    for row in rows:
+        row["response"]["usage"] = {"input_tokens": 3, "cache_read_input_tokens": 0, "output_tokens": 9}
+    result = check(rows)
+    assert (result.exit_code, "this is a prediction" in result.stdout) == (code, True)
+    assert check(rows, "--min-hit-rate", "0.5").exit_code == 2

@@ -13,6 +13,7 @@ from cacheblame_cli.files.cores import analyze_with_status
 from cacheblame_cli.files.inputs import Inputs, UnusableInputError
 from cacheblame_cli.files.savings_report import print_top_recommendations
 from cacheblame_cli.terminal import print_finding, printable
+from cacheblame_detector.causes.cache_state import without_false_zeros
 from cacheblame_detector.detector import Detector
 from cacheblame_detector.formatting import counted, percent
 from cacheblame_detector.grouping import Incident
@@ -52,7 +53,7 @@ def check(
             raise UnusableInputError(f"No request could be read from {printable(reading.path)}.")
     if not snapshots:
         raise UnusableInputError("The input holds no successful request.")
-    predicted = all(snapshot.usage.cache_read_tokens is None for snapshot in snapshots)
+    predicted = all(without_false_zeros(snapshot).usage.cache_read_tokens is None for snapshot in snapshots)
     if predicted and (
         (min_hit_rate, max_avoidable) != (None, None) or not any(snapshot.all_messages for snapshot in snapshots)
     ):

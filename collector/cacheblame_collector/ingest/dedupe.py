@@ -13,6 +13,7 @@ from cacheblame_collector.db.columns import POSITION, storable
 from cacheblame_collector.db.requests import NewRequest, Stored, add_requests, load_requests, prompt_of, remove_requests
 from cacheblame_collector.db.rows import IndexEntry
 from cacheblame_collector.db.transaction import ProjectTransaction
+from cacheblame_detector.causes.cache_state import without_false_zeros
 
 
 def store_calls(transaction: ProjectTransaction, arrived: Sequence[NewRequest]) -> list[bool]:
@@ -22,14 +23,18 @@ def store_calls(transaction: ProjectTransaction, arrived: Sequence[NewRequest]) 
     texts: dict[int, Collection[int]] = {number: unpack_numbers(each.row.held) for number, each in stored.items()}
     accepted = []
     for call in arrived:
-        added = calls.add(call.snapshot)
+        added = calls.add(without_false_zeros(call.snapshot))
         accepted.append(added is not None)
         if added:
             earlier = [texts[number] for number in added.replaced]
             texts[added.number] = set(call.texts).union(*earlier) if earlier else call.texts
     if outdated := [each for number, each in stored.items() if number not in calls.by_number]:
         remove_requests(transaction, outdated)
-    new = [NewRequest(snapshot, texts[number]) for number, snapshot in calls.by_number.items() if number not in stored]
+    new = [
+        NewRequest(without_false_zeros(snapshot), texts[number])  # again, as a merge can bring zeros
+        for number, snapshot in calls.by_number.items()
+        if number not in stored
+    ]
     add_requests(transaction, _placed(transaction, new))
     return accepted
 

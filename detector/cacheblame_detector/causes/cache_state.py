@@ -3,6 +3,8 @@
 import re
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from cacheblame.model.snapshot import Snapshot
 from cacheblame.providers.hosts import host_kind
 from cacheblame.providers.models import APIS_WITH_MARKERS
@@ -99,6 +101,13 @@ def hides_cache_counts(snapshot: Snapshot) -> bool:
     weight = total_weight(snapshot)
     is_too_small = usage.prompt_tokens * MAX_CHARACTERS_PER_TOKEN < weight
     return is_too_small and not any(block.media for block in blocks_between(snapshot, 0, weight))
+
+
+def without_false_zeros(snapshot: Snapshot) -> Snapshot:
+    """The call with its cache counts unknown if a gateway hid them, so that no total or forecast takes them for 0."""
+    if snapshot.usage.cache_read_tokens != 0 or not hides_cache_counts(snapshot):
+        return snapshot
+    return replace(snapshot, usage=replace(snapshot.usage, cache_read_tokens=None, cache_write_tokens=None))
 
 
 def _surely_marked(snapshot: Snapshot) -> int:
