@@ -20,6 +20,7 @@ from cacheblame_detector.analysis import analyze
 from cacheblame_detector.savings.forecast import forecast
 from tests.support.applications import Application
 from tests.support.broken_traffic import many_tools
+from tests.support.scenes import Scene
 from tests.support.stored import rows, take
 
 CLOCK = Application(varies="clock", tags=(("source", "agent"), ("environment", "production")))
@@ -170,3 +171,25 @@ def test_a_rare_job_beside_a_busy_one_is_forecast_as_if_nothing_were_sampled(sto
     assert sum(each.replayed_requests for each in sampled.workloads) == 100
     assert sampled.workloads[1] == whole.workloads[1] and whole.workloads[1].avoidable_share > 0.5
     assert sampled.workloads[0].requests == approx(400, abs=4)
+
+
+@pytest.mark.parametrize("rare", ["tenants", "side requests"])
+def test_rare_traffic_that_is_replayed_with_a_busy_workload_keeps_its_share(sqlite_store, monkeypatch, rare):
+    scene = Scene()
+    usual = scene.agent()
+    usual.tools, lines = [], usual.system.split("\n")
+    for number in range(600):
+        is_rare = number % 20 == 0
+        agent = scene.agent(like=usual, source="titles" if is_rare and rare == "side requests" else "agent")
+        if rare == "tenants":
+            line = f"You serve tenant {number * is_rare}, {'whose wishes come first, ' * 6}"
+            agent.system = "\n".join([*lines[:2], line, *lines[2:]])
+        elif is_rare:
+            agent.marker = None
+        agent.send(after=15)
+    take(sqlite_store, snapshots := scene.snapshots("none"))
+    replay_at_most(120, monkeypatch)
+    sampled, whole = replayed(sqlite_store), forecast(snapshots, sqlite_store.detector.prices)
+    assert sampled.replayed_share <= 0.2
+    assert sampled.input_cost_usd == approx(whole.input_cost_usd, rel=0.1)
+    assert sampled.avoidable_share == approx(whole.avoidable_share, abs=0.06)

@@ -17,7 +17,7 @@ from cacheblame_collector.queries import traffic
 from cacheblame_collector.queries.fetching import fetch
 from cacheblame_collector.queries.filters import Filter
 from cacheblame_collector.queries.references import position_of
-from cacheblame_collector.savings.sample import sample
+from cacheblame_collector.savings.sample import even_weights, sample
 from cacheblame_collector.savings.window import MAX_REPLAYED, Window
 from cacheblame_detector.savings.forecast import Sample, forecast
 from cacheblame_detector.savings.report import TimeSpan
@@ -46,14 +46,18 @@ def replay(store: Store, window: Window) -> Savings:
     most = MAX_REPLAYED
     with store.read() as connection:
         while True:
-            weights = sample(connection, window, most) if window.requests > most else None
-            snapshots, misses, is_whole = _load(connection, window, weights, _MAX_BYTES)
+            runs = sample(connection, window, most) if window.requests > most else None
+            snapshots, misses, is_whole = _load(connection, window, runs, _MAX_BYTES)
             if is_whole:
                 break
             most = min(len(snapshots) * 3 // 4, min(most, window.requests) // 2)
             del snapshots
-    scaled = _scaled(store, window, snapshots, weights) if weights else None
-    return forecast(snapshots, store.detector.prices, misses, scaled)
+    prices = store.detector.prices
+    if not runs:
+        return forecast(snapshots, prices, misses)
+    weights = even_weights(snapshots, runs, prices)
+    snapshots = [each for each in snapshots if each.position in weights]
+    return forecast(snapshots, prices, misses, _scaled(store, window, snapshots, weights))
 
 
 def replay_if_small(store: Store, window: Window) -> Savings | None:

@@ -3,13 +3,15 @@
 Each part is an unbroken run of time, because a sample of conversations makes a shared prefix look colder than it is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
-from cacheblame.model.snapshot import Position
+from cacheblame.model.snapshot import Position, Snapshot
 from cacheblame.parsing.times import DAY_US
 from cacheblame_collector.db.tables import OTHER, requests, usage_rollups, verdicts
 from cacheblame_collector.queries.fetching import fetch
@@ -19,14 +21,27 @@ from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_collector.queries.workload_samples import MAX_WORKLOADS, Workload, latest_of_each, workloads_in
 from cacheblame_collector.savings.window import Window
 from cacheblame_detector.episodes import SLOT_US, slot_of
+from cacheblame_detector.pricing.prices import Prices
+from cacheblame_detector.savings.pools import pools
 
 _MAX_STRETCHES = 5  # which a week spaces so that each ends at another time of day
 _MIN_STRETCH_US = DAY_US // 8  # a run must hold pauses that are longer than the long lifetime
+_SIMILAR_WEIGHT = 0.75
 
 
-def sample(connection: Connection, window: Window, most: int) -> dict[Position, float]:
-    """Up to `most` requests, with how many each stands for: each workload's latest in each stretch of the window."""
-    weights: dict[Position, float] = {}
+class Run(NamedTuple):
+    """The latest requests of one workload in one stretch."""
+
+    stretch: int | None  # when that starts
+    requests: int  # that it stands for
+    weight: float  # how many each of its own stands for
+    first: Position
+    last: Position
+
+
+def sample(connection: Connection, window: Window, most: int) -> dict[Position, Run]:
+    """Up to `most` requests, each with its run."""
+    runs: dict[Position, Run] = {}
     stretches, models = _stretches(window, most), _models(connection, window)
     for stretch in stretches:
         parts = [replace(stretch, model=model) for model in models]
@@ -34,7 +49,33 @@ def sample(connection: Connection, window: Window, most: int) -> dict[Position, 
         shares = _share_out(most // len(stretches), [sum(each.requests for each in own) for own in workloads])
         for part, own, share in zip(parts, workloads, shares, strict=True):
             for count, positions in _runs(connection, window.project, part, own, share):
-                weights |= dict.fromkeys(positions, count / max(len(positions), 1))
+                if positions:
+                    run = Run(stretch.since_us, count, count / len(positions), min(positions), max(positions))
+                    runs |= dict.fromkeys(positions, run)
+    return runs
+
+
+def even_weights(snapshots: Sequence[Snapshot], runs: Mapping[Position, Run], prices: Prices) -> dict[Position, float]:
+    """Which of the sampled requests to replay, with how many each stands for.
+
+    Workloads that can share a cache are replayed together and scaled as one, so a rare tenant or side request that
+    was taken whole would count many times over, and find the cache cold. It keeps only the times of the busy ones.
+    """
+    weights: dict[Position, float] = {}
+    for pool in pools([each for each in snapshots if not each.unanswered], prices).values():
+        by_stretch = defaultdict(list)
+        for each in pool.snapshots:
+            by_stretch[runs[each.position].stretch].append(each.position)
+        for positions in by_stretch.values():
+            own = {runs[position] for position in positions}
+            least = max(own).weight * _SIMILAR_WEIGHT  # of the run that stands for the most requests
+            busy = [run for run in own if run.weight >= least]
+            kept = [
+                position
+                for position in positions
+                if runs[position].weight >= least or any(run.first <= position <= run.last for run in busy)
+            ]
+            weights |= dict.fromkeys(kept, sum(runs[position].weight for position in positions) / len(kept))
     return weights
 
 
