@@ -30,6 +30,9 @@ CREDENTIALS = [
     f"Sign in with the API key {SECRET}.",
     f"DB_PASS={SECRET}",
     f"<api_key>{SECRET}</api_key>",
+    f"<password>\r\n  {SECRET}\r\n</password>",
+    f"<password>\n\t\t{SECRET}\n\t</password>",
+    f"<password>\n            {SECRET}\n        </password>",
     f"| Password | {SECRET} |",
     f"mysql --password {SECRET}",
     f"curl -s -u ann:{SECRET} https://a.test",
@@ -73,7 +76,7 @@ def test_masking_never_moves_a_line(parts):
 
 
 @given(
-    st.lists(st.sampled_from([*CREDENTIALS[:-1], "\n", " ", "<token>", "token:", SECRET, "a@b.test"])),
+    st.lists(st.sampled_from([*CREDENTIALS[:-1], "\n", "\r\n", "\t", " ", "<token>", "token:", SECRET, "a@b.test"])),
     st.integers(0, 200),
 )
 def test_masking_in_parts_gives_the_same_text(parts, start):

@@ -38,7 +38,7 @@ _ASSIGNED = (
     r"""(?![\[{(<$=]|os\.(?:environ|getenv)|process\.env)(?:(?<=")([^"\n]{4,}+)|([^\s"'`]{4,}+))"""
 )
 _WITH_DIGIT = r"""(?![\[{$=-])(?=[^\s"'`<|]{0,40}?\d)([^\s"'`<|]{6,}+)"""
-_IN_ELEMENT_OR_CELL = r"(?:>[ \n]{0,8}+|[ ]\|[ ])" + _WITH_DIGIT
+_IN_ELEMENT_OR_CELL = r"(?:>[ \t\r\n]{0,80}+|[ ]\|[ ])" + _WITH_DIGIT
 _RANDOM_BESIDE = (
     r"""(?:\\?["'`*]{0,2}[ ]?[:=]\**|[ ]is)?[ ]?(?:\\?["'`])?+(?<!\w)"""
     r"(?=[\w+/-]{0,40}?\d[a-z]{1,20}+\d)([\w+/=-]{20,}+)"
@@ -59,7 +59,8 @@ _INTRODUCED = [
     )
 ]
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=\\:,]|-(?!-))++)")
-_SAFE_BREAK = re.compile(r"\n(?<![> \n]\n)")  # the value of an XML element may stand on a later line than its name
+# The value of an XML element may stand on a later line than its name.
+_SAFE_BREAK = re.compile(r"\n(?<![> \t\n]\n)(?<![>\s]\r\n)")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}|[A-Za-z0-9+/]++=+")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,14}[.,;:)!?]*")
 _PHRASE = re.compile(r"(?:[A-Z]{1,10}|[A-Z]?[a-z]{0,14}(?:[-'/][a-z]{1,14}){0,2})[.,;:)!?*]*|[ -/:-~]*+[^ -~]\D*")
