@@ -8,6 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from cacheblame_cli.blame import checkout
 from tests.support.planted import (
     CALL_SITE,
     CLOSING,
@@ -174,6 +175,39 @@ def test_a_short_label_beats_the_next_lines_template_and_a_twin_in_another_langu
         repository, {"shop/clock.py": python}, {"shop/clock.ts": python.replace(PLANT, "").replace("{", "${")}
     )
     assert first_suspect(blamed(repository, ticking("The time is 10:0{}.", call_site=CALL_SITE))) == expected
+
+
+@pytest.mark.parametrize("label", ["Ticket", "Support ticket with the number"])
+def test_the_template_that_takes_a_callers_value_beats_the_one_that_made_the_value(repository, label):
+    main = f'from shop import triage\n\nticket = f"{label} {{uuid4()}}"\ntriage.sort(ticket)\n'
+    triage = f"""
+        def sort(ticket):
+            «system = "{INTRO}\\nLabel this request: " + ticket + "\\n{CLOSING}"
+            return client.messages.create(system=system)
+    """
+    expected = plant(repository, {"main.py": main, "shop/triage.py": triage})
+    frames = [{"path": "shop/triage.py", "line": 4, "function": "sort"}, {"path": "main.py", "line": 4, "function": "<module>"}]  # fmt: skip
+    incident = blamed(repository, ticking(f"Label this request: {label} {{}}c41-77", call_site={"frames": frames}))
+    assert first_suspect(incident) == expected
+    assert ("main.py", 3) in [(each["path"], each["line"]) for each in incident["suspects"]]
+
+
+def test_a_helper_that_writes_the_clock_beats_the_template_that_includes_it(repository):
+    prompts = f'from shop import clock\n\ndef build():\n    return f"{INTRO}\\nKeep this in mind: {{clock.line()}}"\n'
+    clock = 'def line():\n    «return f"The current time is {now()}."\n'
+    expected = plant(repository, {"shop/prompts.py": prompts, "shop/clock.py": clock})
+    assert first_suspect(blamed(repository, ticking(f"Keep this in mind: {CLOCK}", call_site=CALL_SITE))) == expected
+
+
+def test_bulk_data_is_not_kept_in_memory_and_a_template_among_it_is_still_found(repository, monkeypatch):
+    monkeypatch.setattr(checkout, "_MAX_DATA_CHARACTERS", 1_000)
+    data = {f"data/{number}.json": f'{{"note": "The order {number} is on time. {"x" * 200}"}}' for number in range(60)}
+    template = f'{{\n«"system": "{INTRO}\\nThe current time is {{now}}.",\n"id": 1}}'
+    expected = plant(repository, {"data/zoe.json": template, "settings.json": "{}", **data})
+    read = checkout.Checkout.read(repository.root, None)
+    assert {"settings.json", "shop/agent.py"} < read.files.keys() and len(read.files) < 10
+    assert "data/zoe.json" in read.bulk
+    assert first_suspect(blamed(repository, ticking(call_site=CALL_SITE))) == expected
 
 
 def test_the_commit_between_two_releases_comes_first(repository):

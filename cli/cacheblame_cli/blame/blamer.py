@@ -10,12 +10,13 @@ from pathlib import Path
 from cacheblame_cli.blame.checkout import Candidate, Checkout, File, read_files, walk
 from cacheblame_cli.blame.git import Commit, Git
 from cacheblame_cli.blame.passages import Passage
-from cacheblame_cli.blame.search import SearchResult, search, search_text
+from cacheblame_cli.blame.search import SearchResult, phrases_in, search, search_text
 from cacheblame_cli.blame.trail import Trail
 from cacheblame_detector.fixes.brief import Brief
 from cacheblame_detector.fixes.suspects import Blame, Suspect
 
 _MIN_SCORE = 0.2
+_CLEAR_SCORE = 0.6  # with such a match, bulk data is not searched
 _MIN_SHARE_OF_BEST = 0.4
 _MAX_SUSPECTS = 5
 _MAX_FILES_UNASKED = 20_000
@@ -53,6 +54,10 @@ class Blamer:
         checkout = self._checkout
         trail = Trail(checkout, brief, example)
         found = search(checkout, trail, brief)
+        is_clear = any(each.score >= _CLEAR_SCORE and trail.is_run(each.file) for each in found.candidates)
+        if not is_clear and (wider := checkout.with_bulk(phrases_in(brief))):
+            checkout, trail = wider, Trail(wider, brief, example)
+            found = search(checkout, trail, brief)
         if suspects := self._suspects(checkout, trail, found.candidates, good, bad):
             return Blame(suspects, self._note_on_history(suspects[0]))
         if thorough and example and (then := checkout.at(example)):

@@ -1,8 +1,10 @@
-"""The text files of a repository or a plain folder, read once and searched in memory."""
+"""The text files of a repository or a plain folder, read once and searched in memory. Bulk data stays on disk."""
 
+import heapq
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,8 @@ from cacheblame_cli.blame.git import Git
 from cacheblame_cli.blame.roles import Role, is_code, role_of
 
 _MAX_FILE_BYTES = 2**20  # anything larger is data or generated
+_MAX_DATA_CHARACTERS = 16_000_000  # of all that is not code. Searching takes five times as much memory
+_MAX_FILES_FROM_BULK = 20
 _MAX_FILES_FROM_HISTORY = 200  # each takes a run of git
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|__pycache__)/")
 
@@ -50,12 +54,30 @@ class Checkout:
         self.root, self.git = root, git
         self.revision = revision  # None for the working tree
         self.files = {file.path: file for file in files}
+        self.bulk: Sequence[str] = ()  # the paths of the data files that were not read
 
     @classmethod
     def read(cls, root: Path, git: Git | None, leave_out: Collection[Path] = ()) -> "Checkout":
         left_out = {os.path.relpath(path.resolve(), root).replace(os.sep, "/") for path in leave_out}
-        paths = [path for path in (git.files if git else walk(root)) if not _INSTALLED.search(path)]
-        return cls(root, read_files(root, (path for path in paths if path not in left_out)), git)
+        listed = git.files if git else walk(root)
+        paths = [path for path in listed if path not in left_out and not _INSTALLED.search(path)]
+        files, room = list(read_files(root, filter(is_code, paths))), _MAX_DATA_CHARACTERS
+        data = iter(_least_crowded_first([path for path in paths if not is_code(path)]))
+        for file in read_files(root, data):
+            files.append(file)
+            if (room := room - len(file.text)) < 0:
+                break
+        checkout = cls(root, sorted(files, key=lambda file: file.path), git)
+        checkout.bulk = list(data)
+        return checkout
+
+    def with_bulk(self, phrases: Collection[str]) -> "Checkout | None":
+        """With the few files of bulk data that hold the most of the phrases. None if none holds any."""
+        files = read_files(self.root, self.bulk if phrases else ())
+        counted = ((sum(phrase in file.text for phrase in phrases), file) for file in files)
+        best = heapq.nlargest(_MAX_FILES_FROM_BULK, counted, key=lambda pair: pair[0])
+        more = [file for count, file in best if count]
+        return Checkout(self.root, [*self.files.values(), *more], self.git) if more else None
 
     def at(self, revision: str) -> "Checkout | None":
         """The files as of a commit. None if they are the same as now, or too different to read quickly."""
@@ -77,6 +99,13 @@ class Checkout:
         alike = [file for own, file in self.files.items() if own.endswith(f"/{path}") or path.endswith(f"/{own}")]
         sources = [file for file in alike if file.role == "source"] or alike
         return sources[0] if len(sources) == 1 else None
+
+
+def _least_crowded_first(paths: Sequence[str]) -> list[str]:
+    """Data comes as many files of one type under one folder, and prompts and settings as few."""
+    kinds = {path: (path.partition("/")[0] * ("/" in path), path.rpartition(".")[2]) for path in paths}
+    of_kind, in_folder = Counter(kinds.values()), Counter(path.rpartition("/")[0] for path in paths)
+    return sorted(paths, key=lambda path: (of_kind[kinds[path]], in_folder[path.rpartition("/")[0]]))
 
 
 def walk(root: Path) -> Iterator[str]:

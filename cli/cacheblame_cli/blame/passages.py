@@ -12,6 +12,7 @@ from cacheblame_detector.diff.words import changed_spans
 _MAX_CHANGED_LINES = 6
 _MADE_VISIBLE = str.maketrans({"·": " ", "→": "\t", "␍": "\r", "¶": None})
 _WORD = re.compile(r"\b[^\W\d_]{3,}\b")
+_WORD_PAIR = re.compile(r"\b(?=([^\W\d_]+ [^\W\d_]+))")
 # A date is written with words, and they belong to the value and not to its template.
 _DATE_WORD = re.compile(
     r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|(jan|feb)(r?uary)?|mar(ch)?|apr(il)?|may|june?|july?"
@@ -42,6 +43,11 @@ class Passage(NamedTuple):
         """Whether the changed line is more than a value."""
         line_start, line_end = self.text.rfind("\n", 0, self.start) + 1, f"{self.text}\n".find("\n", self.end)
         return self.distance(line_start, line_start) + self.distance(line_end + 1, line_end + 1) > 1
+
+    def phrases(self) -> list[str]:
+        """The pairs of words nearest to the change, of which its template most likely has one."""
+        before = _WORD_PAIR.findall(self.text, max(self.start - 300, 0), self.start)
+        return before[-4:] + _WORD_PAIR.findall(self.text, self.end, self.end + 300)[:2]
 
     def is_on_changed_line(self, start: int, end: int) -> bool:
         return "\n" not in self.text[min(end, self.start) : max(start, self.start)]

@@ -8,7 +8,7 @@ from cacheblame_cli.blame.checkout import Candidate, Checkout
 from cacheblame_cli.blame.code import PATTERNS, pattern_lines, setting_lines, tool_definitions
 from cacheblame_cli.blame.fragments import fragment_index
 from cacheblame_cli.blame.passages import Passage, passages_of
-from cacheblame_cli.blame.templates import find_templates
+from cacheblame_cli.blame.templates import Match, find_templates
 from cacheblame_cli.blame.trail import Trail
 from cacheblame_cli.blame.uses import follow
 from cacheblame_detector.diff.parts import Part
@@ -42,6 +42,15 @@ def search(checkout: Checkout, trail: Trail, brief: Brief) -> SearchResult:
     if brief.cause == "system_changed" and (found.passages or not brief.opening):
         return found
     return SearchResult([*found.candidates, *_calls(trail, brief)])
+
+
+def phrases_in(brief: Brief) -> set[str]:
+    """What a file must hold to be worth a search: words beside the change, or the tool's name."""
+    part = brief.changed_part()
+    if not part or brief.cause not in ("tools_changed", "system_changed", "messages_changed"):
+        return set()
+    name = part.name.partition(" ")[2] if brief.cause == "tools_changed" else ""
+    return {name}.union(*(passage.phrases() for passage in passages_of(part, brief.lead))) - {""}
 
 
 def _calls(trail: Trail, brief: Brief) -> Iterator[Candidate]:
@@ -100,7 +109,7 @@ def search_text(checkout: Checkout, trail: Trail, passages: Sequence[Passage]) -
     candidates: list[Candidate] = []
     beside: list[Candidate] = []
     for number, passage in enumerate(passages):
-        matches = list(find_templates(fragment_index(checkout), passage, trail.is_run, trail.related.__contains__))
+        matches = _templates(checkout, trail, passage)
         matches.sort(key=lambda match: -match.candidate.score * trail.weight(*match.candidate[:2]))
         for rank, match in enumerate(matches):
             followed = list(follow(checkout, match, trail.related)) if rank < _FOLLOWED_MATCHES else []
@@ -111,6 +120,33 @@ def search_text(checkout: Checkout, trail: Trail, passages: Sequence[Passage]) -
             (candidates if is_template else beside).append(_scaled(match.candidate, side))
             (beside if is_handed_on else candidates).extend(_scaled(each, side) for each in followed)
     return SearchResult(candidates, passages, beside)
+
+
+def _templates(checkout: Checkout, trail: Trail, passage: Passage) -> list[Match]:
+    """What a caller makes and passes down is only a value. The fault lies with the template that takes it in."""
+
+    def find(passage: Passage) -> Iterator[Match]:
+        return find_templates(fragment_index(checkout), passage, trail.is_run, trail.related.__contains__)
+
+    def is_before_a_hole(match: Match, passage: Passage) -> bool:
+        is_before = match.start < passage.start and passage.is_on_changed_line(match.start, match.start)
+        return is_before and match.variable is not None and not match.distance
+
+    matches = []
+    for match in find(passage):
+        if is_before_a_hole(match, passage) and trail.is_in_a_caller(*match.candidate[:2]):
+            value = passage._replace(start=match.start)
+            outer = [
+                each for each in find(value) if is_before_a_hole(each, value) and trail.is_run(each.candidate.file)
+            ]
+            if outer := [each for each in outer if not trail.is_in_a_caller(*each.candidate[:2])]:
+                made = match.candidate._replace(
+                    score=match.candidate.score * 0.6, reason="makes the value that changes"
+                )
+                matches += [*outer, match._replace(candidate=made)]
+                continue
+        matches.append(match)
+    return matches
 
 
 def _scaled(candidate: Candidate, factor: float) -> Candidate:

@@ -44,6 +44,7 @@ class Match(NamedTuple):
     is_beside: bool = False  # only the text next to the change is here, and something else adds what changes
     is_on_changed_line: bool = True
     distance: int = 0  # the words between the match and the change
+    start: int = 0  # of its fixed words in the passage
 
 
 def find_templates(index: FragmentIndex, passage: Passage, is_run: FileTest, is_related: FileTest) -> Iterator[Match]:
@@ -62,7 +63,7 @@ def find_templates(index: FragmentIndex, passage: Passage, is_run: FileTest, is_
             if not (hit.letters and is_in_reach) or any(_is_between(other, hit, passage) for other in anchors):
                 continue
             for offset in occurrences(file, hit, whole=not _is_telling(hit)):
-                match = _match(file, hit, offset, passage)._replace(distance=distance)
+                match = _match(file, hit, offset, passage)._replace(distance=distance, start=hit.start)
                 support, has_hole = _Support.of(file, offset, hits, passage), match.variable is not None
                 # If the rest of the prompt was written elsewhere, a label that several files have is a coincidence.
                 is_own = telling or is_related(file) or (has_hole and (" " in hit.text or files_with[hit] <= 1))

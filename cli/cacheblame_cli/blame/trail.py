@@ -15,6 +15,7 @@ from cacheblame_detector.fixes.brief import Brief
 
 _PLAIN_WORDS = re.compile(r"[^\W\d][\w ,-]{24,60}")
 _PROMPT_FOLDER = re.compile(r"prompt|template|instruction|persona|skill|system|agent", re.IGNORECASE)
+_FUNCTION = re.compile(r"\s*(?:export |async )*(?:def|function) ")
 _BUILD_FILES = ("setup.py", "conf.py")  # these read documents, and build no prompt
 
 Place = tuple[File, int]
@@ -71,6 +72,17 @@ class Trail:
             file is caller and line in statement_at(file, start) for caller, start in self.frames + self.calls
         )
         return self._weights[file] * (1.25 if in_call else 1)
+
+    def is_in_a_caller(self, file: File, line: int) -> bool:
+        """Whether a line comes before a frame other than the innermost, and in the same function."""
+        ends = (
+            end for caller, end in self.frames if caller is file and end >= line and (caller, end) not in self.calls
+        )
+        is_indented = file.lines[line - 1][:1].isspace()
+        return any(
+            not any(_FUNCTION.match(text) or (is_indented and text[:1].isalpha()) for text in file.lines[line:end])
+            for end in ends
+        )
 
     def _is_in_another_language(self, file: File) -> bool:
         is_python = file.name.endswith(".py")
