@@ -1,6 +1,7 @@
 """SIGTERM, in real processes."""
 
 import signal
+import sys
 
 import pytest
 
@@ -117,3 +118,21 @@ def test_a_signal_to_a_child_that_has_only_just_been_forked_does_not_reach_its_p
         """,
     )
     assert ended == (0, f"{-signal.SIGTERM}\n", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the threads")
+def test_a_signal_that_lands_on_a_native_librarys_thread_still_kills(provider, delivered):
+    """The kernel picks another thread while the main one blocks signals, as it does to start a subprocess."""
+    ended = run_application(
+        provider,
+        """
+        import ctypes, cacheblame.transport.worker
+        cacheblame.transport.worker._SHORT_LINGER_SECONDS = 600
+        libc, native = ctypes.CDLL(None), ctypes.c_void_p()
+        libc.pthread_create(ctypes.byref(native), None, libc.pause, None)
+        call("last")
+        libc.pthread_kill(native, signal.SIGTERM)
+        threading.Event().wait(10)
+        """,
+    )
+    assert ended == (-signal.SIGTERM, "", "")

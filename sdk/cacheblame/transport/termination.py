@@ -5,6 +5,7 @@ inside a long native call could not be stopped, and only the main thread can set
 handler in C that any thread can set and remove. It writes a traceback, which here only serves to wake a thread.
 """
 
+import _thread
 import faulthandler
 import os
 import signal
@@ -26,6 +27,19 @@ with suppress(ImportError, AttributeError):  # Windows has no SIGTERM to speak o
 def sigterm_kills() -> bool:
     """Whether SIGTERM has its default action now."""
     return bool(_current_handler and not _current_handler(signal.SIGTERM))
+
+
+def _has_native_threads() -> bool:
+    """Whether a library such as NumPy or gRPC runs threads of its own. Only Linux tells.
+
+    Such a thread gets the signal while the main one blocks it, as it does to start a subprocess. It has no traceback
+    to write, so the signal would be lost. Asking for all threads' tracebacks can crash the process.
+    """
+    try:
+        threads = os.stat("/proc/self/task").st_nlink - 2  # noqa: PTH116 (this runs on the application's thread)
+    except OSError:
+        return False
+    return threads > _thread._count() + 1
 
 
 class SigtermDelay:
@@ -52,6 +66,8 @@ class SigtermDelay:
             self._thread.join(EXIT_SECONDS)  # the application should make no further calls, which would be lost
         with self._lock:
             if self._handler or self._is_closed or not (_current_handler and sigterm_kills() and self._has_unsent()):
+                return
+            if _has_native_threads():
                 return
             if not self._sockets:
                 self._start_thread()
