@@ -15,6 +15,7 @@ from cacheblame_collector.db.loader import Loader
 from cacheblame_collector.db.nodes import NodeLoader
 from cacheblame_collector.db.pieces import cut_text, join_run, split_run
 from cacheblame_collector.detection.worker import judge_all
+from cacheblame_collector.maintenance.deletion import delete_conversation
 from cacheblame_collector.maintenance.retention import prune
 from tests.support.agent_workload import agent_exchanges, library_source
 from tests.support.broken_traffic import large_system_prompt, long_history, many_tools
@@ -26,6 +27,7 @@ from tests.support.stored import (
     everything,
     rows,
     stored_snapshots,
+    take,
 )
 
 PATHS = st.text("a.[]0123\u0663", max_size=8)
@@ -171,3 +173,23 @@ def test_rearranged_prompts_are_judged_as_analyze_does_whichever_sender_brings_t
     while prune(store, 2**60):
         pass
     assert not everything(store).keys() & {"nodes", "texts"}
+
+
+@pytest.mark.parametrize("tools", [2, 30])
+def test_a_prompt_first_stored_without_text_keeps_its_text_when_another_holder_goes(open_store, tmp_path, tools):
+    scene = Scene()
+    usual = scene.agent()
+    usual.tools, usual.system = [scene.tool(f"tool_{number}") for number in range(tools)], scene.prose(30_000)
+    scene.agent(like=usual).send()
+    other = scene.agent(like=usual, conversation="other")
+    other.tools.reverse()
+    other.send(lambda request: request["system"].insert(0, {"type": "text", "text": "Hello."}))
+    scene.agent(like=usual).send()
+
+    store, (_, deleted, kept) = open_store(tmp_path / "all.db", "all"), scene.snapshots("all")
+    for snapshot in (scene.snapshots("none")[0], deleted, kept):
+        take(store, [snapshot])
+    delete_conversation(store, "default", "other")
+    with store.read() as connection:
+        assert {key: Loader(connection, "default").text(key) for key in kept.texts()} == kept.texts()
+    assert_nothing_dangles(store)

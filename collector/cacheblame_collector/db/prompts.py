@@ -101,9 +101,9 @@ class Prompts:
         for key, text_ids in self._offered_texts.items():
             if row := self._stored.rows.get(key):
                 offered = _texts_of([node.blocks for node in self._offered[key]], text_ids)
-                more: Set[int] = set(offered).difference(unpack_numbers(row.held))
-                if pieces_of(row):  # which may hold texts themselves
-                    more = self.texts.not_stored(more)
+                more = set(offered).difference(unpack_numbers(row.held))
+                if more and (pieces := pieces_of(row)):
+                    more -= self.texts.held_by(pieces)
                 if more:
                     self.texts.hold(more)
                     self._stored.rows[key] = msgspec.structs.replace(row, held=row.held + pack_numbers(more))

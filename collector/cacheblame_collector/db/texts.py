@@ -66,6 +66,10 @@ class TextChanges:
         """The ids must have been looked up."""
         return ids - self._stored
 
+    def held_by(self, pieces: Iterable[int]) -> set[int]:
+        rows = self._bulk.select(texts, ("held",), ("id",), list(zip(set(pieces))))
+        return {key for (held,) in rows for key in unpack_numbers(held)}
+
     def offer(self, texts: Mapping[int, str]) -> None:
         self._offered.update(texts)
 
