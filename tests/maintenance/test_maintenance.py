@@ -19,7 +19,7 @@ from cacheblame_collector.maintenance import deletion, retention
 from cacheblame_collector.maintenance.deletion import delete_conversation
 from cacheblame_collector.maintenance.retention import prune
 from cacheblame_collector.queries.filters import Filter
-from cacheblame_collector.queries.traffic import releases
+from cacheblame_collector.queries.releases import releases
 from cacheblame_detector.diff.unified import unified_text
 from tests.support.messy import messy_calls, plain
 from tests.support.operating import client_of, send, talk
