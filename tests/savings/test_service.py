@@ -139,6 +139,19 @@ def test_a_busy_project_is_sampled_in_stretches_and_scaled_to_its_real_bill(sqli
     assert sampled.monthly_saving_usd == approx(whole.monthly_saving_usd, rel=0.08)
 
 
+@pytest.mark.parametrize("broken_last", [True, False], ids=["began", "was mended"])
+def test_a_fault_is_sampled_for_only_the_time_that_it_lasted(store, monkeypatch, broken_last):
+    first = Application(conversations=300, turns=1, tools=0, seconds_apart=30, varies="" if broken_last else "clock")
+    end = max(each.time_us for each in first.snapshots()) / 1e6
+    last = replace(first, conversations=100, start_seconds=end, varies="clock" if broken_last else "")
+    whole = forecast(fill(store, first, last), store.detector.prices)
+    replay_at_most(120, monkeypatch)
+    sampled = replayed(store)
+    assert sampled.replayed_share < 0.35
+    assert sampled.input_cost_usd == approx(whole.input_cost_usd, rel=0.15)
+    assert sampled.avoidable_share == approx(whole.avoidable_share, abs=0.1)
+
+
 def test_prompts_that_would_fill_the_memory_are_sampled_and_never_replayed_for_a_reader(sqlite_store, monkeypatch):
     snapshots = list(map(Reader("prompts").read, many_tools(300, broken=True, tools=20)))
     take(sqlite_store, snapshots)

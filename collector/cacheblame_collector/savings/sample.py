@@ -3,9 +3,8 @@
 Each part is an unbroken run of time, because a sample of conversations makes a shared prefix look colder than it is.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,14 +18,14 @@ from cacheblame_collector.queries.filters import Filter, matching
 from cacheblame_collector.queries.references import position_of
 from cacheblame_collector.queries.rollup_sources import same_request
 from cacheblame_collector.queries.workload_samples import MAX_WORKLOADS, Workload, latest_of_each, workloads_in
+from cacheblame_collector.savings.stretches import stretches_of
 from cacheblame_collector.savings.window import Window
-from cacheblame_detector.episodes import SLOT_US, slot_of
 from cacheblame_detector.pricing.prices import Prices
 from cacheblame_detector.savings.pools import pools
 
-_MAX_STRETCHES = 5  # which a week spaces so that each ends at another time of day
-_MIN_STRETCH_US = DAY_US // 8  # a run must hold pauses that are longer than the long lifetime
 _SIMILAR_WEIGHT = 0.75
+
+_ByWorkload = Counter[int | None]  # None stands for all the workloads past the limit
 
 
 class Run(NamedTuple):
@@ -41,16 +40,17 @@ class Run(NamedTuple):
 
 def sample(connection: Connection, window: Window, most: int) -> dict[Position, Run]:
     """Up to `most` requests, each with its run."""
+    stretches = stretches_of(connection, window, most)
+    by_model = [[replace(each, model=model) for each in stretches] for model in _models(connection, window)]
+    workloads = [[workloads_in(connection, window.project, part) for part in parts] for parts in by_model]
+    sizes = [list(map(_sizes, own)) for own in workloads]
+    shares = _share_out(most, [sum(each.total() for each in own) for own in sizes])
     runs: dict[Position, Run] = {}
-    stretches, models = _stretches(window, most), _models(connection, window)
-    for stretch in stretches:
-        parts = [replace(stretch, model=model) for model in models]
-        workloads = [workloads_in(connection, window.project, part) for part in parts]
-        shares = _share_out(most // len(stretches), [sum(each.requests for each in own) for own in workloads])
-        for part, own, share in zip(parts, workloads, shares, strict=True):
-            for count, positions in _runs(connection, window.project, part, own, share):
+    for parts, own, own_sizes, share in zip(by_model, workloads, sizes, shares, strict=True):
+        for part, found, counts in zip(parts, own, _counts(share, own_sizes), strict=True):
+            for size, positions in _runs(connection, window.project, part, found, counts):
                 if positions:
-                    run = Run(stretch.since_us, count, count / len(positions), min(positions), max(positions))
+                    run = Run(part.since_us, size, size / len(positions), min(positions), max(positions))
                     runs |= dict.fromkeys(positions, run)
     return runs
 
@@ -87,24 +87,34 @@ def _models(connection: Connection, window: Window) -> Sequence[str | None]:
     return [None] if OTHER in models else models
 
 
-def _stretches(window: Window, most: int) -> list[Filter]:
-    length = window.until_us - window.since_us
-    count = min(max(length * most // window.requests // _MIN_STRETCH_US, 1), _MAX_STRETCHES)
-    starts = [slot_of(window.since_us + length * number // count) for number in range(count)]
-    edges = pairwise([*starts, slot_of(window.until_us) + SLOT_US])
-    return [Filter(since_us=start, until_us=end) for start, end in edges]
+def _sizes(workloads: Sequence[Workload]) -> _ByWorkload:
+    sizes: _ByWorkload = Counter({each.id: each.requests for each in workloads[:MAX_WORKLOADS]})
+    sizes[None] = sum(each.requests for each in workloads[MAX_WORKLOADS:])
+    return sizes
+
+
+def _counts(most: int, stretches: Sequence[_ByWorkload]) -> Iterator[_ByWorkload]:
+    """How many requests to take in each stretch. A workload is scaled as one, so it gives the same share in each."""
+    totals: _ByWorkload = sum(stretches, Counter())
+    shares = dict(zip(totals, _share_out(most, list(totals.values())), strict=True))
+    passed: _ByWorkload = Counter()
+    taken: _ByWorkload = Counter()
+    for sizes in stretches:
+        passed += sizes
+        counts = Counter({key: shares[key] * passed[key] // totals[key] - taken[key] for key in +sizes})
+        taken += counts
+        yield counts
 
 
 def _runs(
-    connection: Connection, project: str, part: Filter, workloads: Sequence[Workload], most: int
+    connection: Connection, project: str, part: Filter, workloads: Sequence[Workload], counts: _ByWorkload
 ) -> Iterator[tuple[int, list[Position]]]:
-    """Each workload's number of requests, and those to replay. Workloads past the limit count as one."""
-    named, others = workloads[:MAX_WORKLOADS], sum(each.requests for each in workloads[MAX_WORKLOADS:])
-    *counts, count_of_others = _share_out(most, [*(each.requests for each in named), others])
-    latest = latest_of_each(connection, project, part, dict(zip(named, counts, strict=True)))
-    for workload, count in zip(named, counts, strict=True):
-        yield workload.requests, sorted(latest[workload.id], reverse=True)[:count]
-    if count_of_others:
+    """Each workload's number of requests, and those to replay."""
+    named = workloads[:MAX_WORKLOADS]
+    latest = latest_of_each(connection, project, part, {each: counts[each.id] for each in named})
+    for workload in named:
+        yield workload.requests, sorted(latest[workload.id], reverse=True)[: counts[workload.id]]
+    if counts[None]:
         (since, until), columns = part.period, verdicts.c
         rest = select(columns.time_us, columns.tiebreak).where(
             columns.project == project,
@@ -112,8 +122,8 @@ def _runs(
             columns.workload.not_in([each.id for each in named]),
             select(requests.c.project).where(same_request(requests, verdicts), *matching(requests, part.tags)).exists(),
         )
-        rows = fetch(connection, rest.order_by(columns.time_us.desc()).limit(count_of_others))
-        yield others, list(map(position_of, rows))
+        rows = fetch(connection, rest.order_by(columns.time_us.desc()).limit(counts[None]))
+        yield _sizes(workloads)[None], list(map(position_of, rows))
 
 
 def _share_out(most: int, sizes: Sequence[int]) -> list[int]:
