@@ -108,7 +108,7 @@ class NodeLoader:
 
 
 def pieces_of(row: NodeRow) -> list[int]:
-    return [key for key in unpack_numbers(row.held) if key < 0] if row.held else []
+    return [key for key in unpack_numbers(row.held) if key < 0]
 
 
 def _bytes_in_memory(block: Block) -> int:

@@ -47,7 +47,8 @@ def judgments_of(bulk: Bulk, judged: Sequence[Judged]) -> list[Judgment]:
     with_results = [each.entry.position for each in judged if each.verdict.finding or each.verdict.events]
     rows = bulk.select(tables.requests, (*POSITION, "conversation", "capped"), POSITION, with_results)
     stored = {(time_us, tiebreak): (conversation, bool(capped)) for time_us, tiebreak, conversation, capped in rows}
-    bodies = iter(pack_findings([each.verdict.finding for each in judged if each.verdict.finding]))
+    findings = {each.entry: each.verdict.finding for each in judged if each.verdict.finding}
+    bodies = dict(zip(findings, pack_findings(list(findings.values())), strict=True))
     judgments = []
     for entry, snapshot, verdict, depths, read_checksum, earlier, error in judged:
         position, labels = entry.position, labels_of(snapshot.model, snapshot.tags)
@@ -57,7 +58,7 @@ def judgments_of(bulk: Bulk, judged: Sequence[Judged]) -> list[Judgment]:
             origin = Origin(
                 *position, storable(snapshot.id), conversation, labels, capped, snapshot.untimed_capture != 0
             )
-            finding = _finding_row(origin, snapshot, row, verdict.finding, next(bodies)) if verdict.finding else None
+            finding = _finding_row(origin, snapshot, row, verdict.finding, bodies[entry]) if verdict.finding else None
             events = [
                 event_row(each.identity or fingerprint((position, each)), each, origin) for each in verdict.events
             ]

@@ -56,8 +56,9 @@ class EnvelopeDecoder:
         if record.snapshot:
             return NewRequest(record.snapshot, ())
         envelope = record.envelope
-        self._texts.update(envelope.texts)
-        if not envelope.personal_data_masked:
+        if envelope.personal_data_masked:
+            self._texts.update(envelope.texts)
+        else:
             self._texts.update((key, mask_personal_data(text)) for key, text in envelope.texts.items())
         if envelope.nodes:
             self._take_nodes(envelope)
